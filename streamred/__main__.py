@@ -1,0 +1,3 @@
+from streamred.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The maintained reduct. Nothing here touches a file, a clock or a network."""
