@@ -1,0 +1,1 @@
+"""Benchmarks. Each module is one command and prints a Markdown table."""

@@ -1,0 +1,25 @@
+"""The `streamred` command. Its modules import lazily, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from streamred.cli import daemon, demo, init, reduce, report, topics
+from streamred.errors import StreamredError
+
+app = typer.Typer(
+    help="Find the attributes that a labelled stream or file really needs, with proof.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # its tracebacks can show local values, such as passwords
+)
+for family in demo, daemon, init, topics, reduce, report:
+    app.add_typer(family.commands)
+
+
+def main() -> None:
+    try:
+        app()
+    except StreamredError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
