@@ -1,0 +1,219 @@
+"""Whether a reduct predicts the classes of objects that it has not seen.
+
+Dependency cannot tell: shuffled labels have as large a positive region as real ones. So objects
+are classified by their nearest neighbours in a sample of other objects, once on the reduct and
+once on every attribute, and the outcomes are scored with every class counting the same.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any
+
+import numpy as np
+
+from streamred.engine.arrays import Floats, Ints
+from streamred.engine.results import Evidence
+from streamred.engine.voters import Columns, Values, Voters, balanced_sample
+
+RECENT = 1000  # predictions that a stream's evidence covers
+STREAM_VOTERS = 384
+FULL_CLASS = 10  # a class with fewer predictions counts for less, or its luck would drown the rest
+USEFUL = 0.25  # the share of the way from chance to perfect that a warning must rule out
+
+# Work is counted, never timed, so that equal input gives equal evidence. A unit is about 1 ns.
+WORK_PER_ROUND = 25_000
+WORK_PER_SAMPLE = 200_000
+OPENING_OBJECTS = 30_000  # a stream starts with the credit of so many, to give an early answer
+
+
+@dataclass(frozen=True)
+class Effort:
+    predictions: int
+    voters: int
+    folds: int
+
+
+FIRST_GROUP = Effort(predictions=300, voters=STREAM_VOTERS, folds=2)
+WHOLE_TABLE = Effort(predictions=RECENT, voters=1536, folds=3)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    evidence: Evidence | None
+    warnings: list[str]
+
+
+class Predictions:
+    """A stream's recent predictions. Each group earns a little credit, which they spend."""
+
+    def __init__(self) -> None:
+        self._outcomes: deque[list[int]] = deque(maxlen=RECENT)  # class, its two guesses
+        self._id_like: list[int] = []
+        self._reduct: Columns = ()
+        self._arrived = 0
+        self._spent = 0.0
+        self._earned = 0.0
+        self._voters: Voters | None = None
+        self._stale_at = 0
+        self._random = np.random.default_rng(0)
+        self._scored: tuple[Evidence | None, bool] | None = None
+
+    def observe(
+        self,
+        values: Values,
+        labels: Ints,
+        held_rows: Callable[[], Ints],
+        new_rows: Ints,
+        reduct: Columns,
+        attributes: Columns,
+    ) -> None:
+        """Predict some of `new_rows`, before they can change the reduct.
+
+        `held_rows` lists the other objects, oldest first.
+        """
+        count, width = len(new_rows), len(attributes)
+        self._reduct = reduct
+        self._arrived += count
+        self._earned += 2000 * sqrt(count) + count * _credit_per_object(width)
+        credit = self._earned - self._spent + OPENING_OBJECTS * _credit_per_object(width)
+        if credit < WORK_PER_ROUND or not count or not len(reduct):
+            return
+        if self._voters is None or self._arrived >= self._stale_at:
+            held = held_rows()
+            self._stale_at = self._arrived + len(held) // 2 + 16
+            self._voters = Voters(values, labels, held, attributes, STREAM_VOTERS, self._random)
+            self._id_like = self._voters.id_like
+            self._spent += WORK_PER_SAMPLE + self._voters.work
+        each = self._voters.work_per_vote(len(reduct))
+        # Spending a part only spreads the opening credit over the first groups.
+        wanted = max(16, int(credit / each / 6))
+        rows = balanced_sample(labels, new_rows, min(wanted, RECENT // 4), self._random)
+        self._record(self._voters.vote(values, labels, rows, reduct))
+        self._spent += WORK_PER_ROUND + each * len(rows)
+
+    def review(
+        self,
+        values: Values,
+        labels: Ints,
+        rows: Ints,
+        reduct: Columns,
+        attributes: Columns,
+        *,
+        effort: Effort = FIRST_GROUP,
+    ) -> None:
+        """Predict parts of `rows` from the rest: for a first group, which has no forerunners."""
+        self._reduct = reduct
+        if not len(reduct):
+            return
+        asked = balanced_sample(labels, rows, effort.predictions, self._random)
+        asked = asked[np.argsort(labels[asked], kind="stable")]  # each fold gets every class
+        for fold in range(min(effort.folds, len(asked))):
+            part = asked[fold :: effort.folds]
+            others = rows[~np.isin(rows, part)]
+            sample = Voters(values, labels, others, attributes, effort.voters, self._random)
+            self._record(sample.vote(values, labels, part, reduct))
+            self._id_like = sample.id_like
+        if effort is FIRST_GROUP and self._score()[1]:  # look harder before raising an alarm
+            self._outcomes.clear()
+            self.review(values, labels, rows, reduct, attributes, effort=WHOLE_TABLE)
+
+    def evidence(self) -> Evidence | None:
+        """None until objects of two classes have been predicted."""
+        return self._score()[0]
+
+    def warnings(self, names: Sequence[str], reduct: Columns | None = None) -> list[str]:
+        """Plain reasons to distrust `reduct`, by default the one last observed."""
+        chosen = self._reduct if reduct is None else reduct
+        found = [
+            f"{names[column]!r} behaves like an id: its values hardly ever repeat or overlap, so "
+            "it tells any objects apart and says nothing of new ones. Exclude it, or, if it is a "
+            "measurement, give it a width (`radius`, or --widen for a file)."
+            for column in self._id_like
+            if column in chosen
+        ]
+        evidence, at_chance = self._score()
+        if evidence and at_chance and len(chosen):
+            found.append(
+                f"The reduct does no better than chance: {evidence.accuracy:.0%} right on "
+                f"{evidence.predicted:,} unseen objects, against {evidence.chance:.0%} by guessing "
+                f"and {evidence.accuracy_all:.0%} with every attribute. Check the labels and alpha "
+                "before you act on it."
+            )
+        return found
+
+    def state(self) -> dict[str, Any]:
+        """JSON-able. It holds no object's values, so the sample is drawn anew after `restore`."""
+        return {
+            "outcomes": list(self._outcomes),
+            "id_like": self._id_like,
+            "reduct": [int(column) for column in self._reduct],
+            "arrived": self._arrived,
+            "earned": self._earned,
+            "spent": self._spent,
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> "Predictions":
+        restored = cls()
+        restored._outcomes.extend(state["outcomes"])
+        restored._id_like, restored._reduct = state["id_like"], state["reduct"]
+        restored._arrived = state["arrived"]
+        restored._earned, restored._spent = state["earned"], state["spent"]
+        return restored
+
+    def _record(self, outcomes: Ints) -> None:
+        self._outcomes.extend(outcomes.tolist())
+        self._scored = None
+
+    def _score(self) -> tuple[Evidence | None, bool]:
+        if self._scored is None:
+            self._scored = score(np.array(self._outcomes, np.int64).reshape(-1, 3))
+        return self._scored
+
+
+def held_out(
+    lo: Floats,
+    hi: Floats,
+    labels: Ints,
+    reduct: Columns,
+    names: Sequence[str],
+    attributes: Columns | None = None,
+) -> Verdict:
+    """Cross-validate any reduct of a whole table. `labels` are codes from 0."""
+    every_row = np.arange(len(labels))
+    attributes = range(len(names)) if attributes is None else attributes
+    predictions = Predictions()
+    predictions.review((lo, hi), labels, every_row, reduct, attributes, effort=WHOLE_TABLE)
+    return Verdict(predictions.evidence(), predictions.warnings(names))
+
+
+def score(outcomes: Ints) -> tuple[Evidence | None, bool]:
+    """The evidence in rows of (class, guess by reduct, guess by all), and if it is mere chance.
+
+    Accuracy is the mean of the classes' hit rates, and chance is what the best constant guess
+    scores. It is mere chance when accuracy is not 2.5 standard errors above that, and is 2
+    below `USEFUL`: a few predictions show neither, and so raise no alarm.
+    """
+    truth = outcomes[:, 0]
+    counts = np.bincount(truth)
+    if np.count_nonzero(counts) < 2:
+        return None, False
+    class_weights = np.minimum(counts, FULL_CLASS) / np.minimum(counts, FULL_CLASS).sum()
+    weights = class_weights[truth] / counts[truth]
+    accuracy, accuracy_all = weights @ (outcomes[:, 1:] == truth[:, None])
+    chance = class_weights.max()
+    error = sqrt(chance * (1 - chance) * (weights @ weights))
+    lift = accuracy - chance
+    evidence = Evidence(
+        predicted=len(truth),
+        accuracy=round(float(accuracy), 4),
+        accuracy_all=round(float(accuracy_all), 4),
+        chance=round(float(chance), 4),
+    )
+    return evidence, bool(lift < min(2.5 * error, USEFUL * (1 - chance) - 2 * error))
+
+
+def _credit_per_object(attributes: int) -> float:
+    return 40 + 1.5 * attributes
