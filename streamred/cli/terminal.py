@@ -1,0 +1,102 @@
+"""Output for people. Results go to `out`, and everything else to `err`."""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+
+if TYPE_CHECKING:
+    from streamred.formats.schema import Layout, Rejection
+
+SHOWN_NAMES = 30
+SHOWN_REJECTIONS = 20
+
+# Markup is off, so that a name such as "[red]" stays text. Style with `style=` or `Text`.
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+# Control characters, those that reorder text, and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(text: object) -> str:
+    """Users' text with everything that could steer a terminal spelled out."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def listed(names: Iterable[str], limit: int = SHOWN_NAMES) -> str:
+    """Names with commas between them; a long list is cut, and says so."""
+    every = list(names)
+    more = f" and {len(every) - limit:,} more" if len(every) > limit else ""
+    return safe(", ".join(every[:limit])) + more
+
+
+def print_json(result: Any) -> None:
+    """One line of JSON on standard output, in UTF-8 whatever the locale."""
+    import msgspec
+
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+    sys.stdout.flush()
+
+
+@contextmanager
+def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
+    """A bar on a terminal, gone when done. Call what it yields with the amount done so far."""
+    if not err.is_terminal:
+        yield lambda done, total=None: None
+        return
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    label = TextColumn("{task.description}", markup=False)
+    columns = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=err, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(safe(description), total=total)
+        yield lambda done, total=None: bar.update(task, completed=done, total=total)
+
+
+def describe_layout(layout: "Layout") -> list[str]:
+    """What was taken from a file, and what was left out and why, a line each."""
+    schema = layout.schema
+    numbers = [a for a in schema.attributes if a not in {*layout.intervals, *schema.categories}]
+    kinds = {"intervals": layout.intervals, "numbers": numbers, "categories": schema.categories}
+    roles = {"class": schema.decision, "id": schema.id, "time": schema.time}
+    by_cause = defaultdict(list)
+    for column, cause in layout.ignored.items():
+        by_cause[cause].append(column)
+    return [
+        f"Read {safe(layout.source)} as {safe(layout.format)}",
+        *(f"  {role}: {safe(column)}" for role, column in roles.items() if column),
+        *(f"  {kind} ({len(names):,}): {listed(names)}" for kind, names in kinds.items() if names),
+        *(f"  left out ({safe(cause)}): {listed(names)}" for cause, names in by_cause.items()),
+    ]
+
+
+def print_layout(layout: "Layout") -> None:
+    for line in describe_layout(layout):
+        err.print(line, style="dim", soft_wrap=True)
+    for note in layout.notes:
+        print_note(note)
+
+
+def print_note(text: str) -> None:
+    err.print(f"note: {safe(text)}", style="yellow", soft_wrap=True)
+
+
+def print_rejections(rejections: Sequence["Rejection"]) -> None:
+    """Count the skipped rows. The first are explained, and the others named by place."""
+    if not rejections:
+        return
+    count = len(rejections)
+    err.print(f"Skipped {count:,} row{'s' * (count > 1)}:", style="yellow")
+    for rejection in rejections[:SHOWN_REJECTIONS]:
+        err.print(f"  {safe(rejection)}", soft_wrap=True)
+    places = defaultdict(list)
+    for rejection in rejections[SHOWN_REJECTIONS:]:
+        places[rejection.reason.replace("_", " "), rejection.unit].append(str(rejection.record))
+    for (reason, unit), records in places.items():
+        err.print(f"  also ({reason}): {unit} {listed(records)}", soft_wrap=True)

@@ -1,0 +1,1 @@
+"""Files and messages become arrays here."""
