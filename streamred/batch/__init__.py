@@ -1,0 +1,1 @@
+"""Whole-table work: the published algorithms, rules and verification."""

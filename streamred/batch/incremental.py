@@ -1,0 +1,60 @@
+"""SIAR and GIAR: the objects arrive in order, and each group repairs the reduct before it.
+
+Repairing a set that is still a reduct changes nothing, so only the groups after which it is none
+need work. By Theorems 1 and 3, an object leaves the positive region for good when its first
+blocker arrives. Those moments show the next such group without a visit to the ones between.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamred.batch.covers import Cover
+from streamred.batch.searches import Search
+from streamred.batch.table import Table
+from streamred.engine.arrays import Ints
+
+
+def in_groups(table: Table, keep: Sequence[int], base: int, group_size: int) -> Search:
+    """Reduce the first `base` objects as CAR does, and add the others `group_size` at a time."""
+    ends = np.append(np.arange(base, len(table), group_size), len(table))
+    falls = _falls(table.finest, len(table))
+    search = Search(_head(table, ends[0]), keep=keep).start_from_core().add_best().drop()
+    steps = search.steps
+    while len(search.table) < len(table):
+        seen = _next_repair(table, search, falls, ends[ends > len(search.table)])
+        old, search = search.reduct, Search(_head(table, seen), keep=keep)
+        steps += search.start_from(old).add_best().drop().steps[1:]
+    search.steps = steps
+    return search
+
+
+def _head(table: Table, objects: int) -> Table:
+    return table if objects == len(table) else table.take(slice(objects))
+
+
+def _falls(cover: Cover, objects: int) -> Ints:
+    """For each row, the size of the table from which it is in the boundary; beyond, if never."""
+    falls = np.full(objects, objects + 1)
+    falls[cover.boundary] = np.maximum(cover.boundary, cover.earliest_blockers()) + 1
+    return falls
+
+
+def _next_repair(table: Table, search: Search, falls: Ints, ends: Ints) -> int:
+    """The first of `ends` at which the reduct may no longer be one, or else the last."""
+    lives = [falls[rows].max() for rows, _ in search.needed.values()]
+    unproven = min(lives, default=len(table))  # an attribute's last known witness falls
+    ends = ends[: np.searchsorted(ends, unproven) + 1]
+    horizon = ends[0]
+    while True:
+        # An old reduct may tell little apart, so looking far ahead would be slow and seldom pay.
+        horizon = min(2 * horizon, ends[-1])
+        by_reduct = _falls(_head(table, horizon).cover(search.reduct), horizon)
+        near = ends[ends <= horizon]
+        boundary, true_boundary = (
+            np.searchsorted(np.sort(times), near, "right") for times in (by_reduct, falls[:horizon])
+        )
+        if len(failures := near[boundary != true_boundary]):
+            return int(failures[0])
+        if horizon == ends[-1]:
+            return int(horizon)

@@ -1,0 +1,87 @@
+"""A whole table, on partitions where its classes form one and on the engine's index otherwise."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamred.batch.codes import encode
+from streamred.batch.covers import Cover, Overlap
+from streamred.batch.partitions import Partition
+from streamred.engine.arrays import Bools, Ints
+from streamred.engine.neighbours import Neighbours
+from streamred.engine.settings import RelationName
+
+
+class Table:
+    """Attributes are column numbers and objects are row numbers.
+
+    `lo` and `hi` are (rows, attributes), already checked and widened, with NaN for a missing
+    value. They may be one array, and then of any numeric type. `labels` are codes from 0.
+    """
+
+    def __init__(
+        self,
+        lo: NDArray[Any],
+        hi: NDArray[Any],
+        labels: Ints,
+        relation: RelationName = "jaccard",
+        alpha: float = 0.8,
+    ) -> None:
+        self.lo, self.hi, self.relation, self.alpha = lo, hi, relation, alpha
+        self.labels = np.ascontiguousarray(labels, np.int32)
+        self.attributes = range(lo.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def nominal(self) -> bool:
+        """Whether every value is a point and none is missing."""
+        whole_numbers = self.lo is self.hi and self.lo.dtype.kind != "f"
+        return whole_numbers or np.array_equal(self.lo, self.hi)
+
+    @cached_property
+    def _index(self) -> Neighbours:
+        lo, hi = np.asarray(self.lo, np.float64), np.asarray(self.hi, np.float64)
+        return Neighbours(lo, hi, self.labels, relation=self.relation, alpha=self.alpha)
+
+    @cached_property
+    def _whole(self) -> Cover:
+        if self.nominal:
+            return Partition.whole(encode(self.lo), self.labels)
+        return Overlap(self._index, self.labels, (), np.arange(len(self)))
+
+    def cover(self, attributes: Iterable[int] = ()) -> Cover:
+        return self._whole.refine(attributes)
+
+    @cached_property
+    def finest(self) -> Cover:
+        """The cover by every attribute."""
+        return self.cover(self.attributes)
+
+    @cached_property
+    def positive(self) -> Bools:
+        """Which rows are in the positive region of all attributes."""
+        positive = np.ones(len(self), bool)
+        positive[self.finest.boundary] = False
+        return positive
+
+    def lost(self, cover: Cover) -> tuple[Ints, Ints]:
+        """The positive rows that the cover leaves in the boundary, and a blocker for each."""
+        lost = self.positive[cover.boundary]
+        return cover.boundary[lost], cover.blockers[lost]
+
+    def apart(self, first: Ints, second: Ints) -> Bools:
+        """(pairs, attributes): which attributes tell each pair of rows apart."""
+        if self.nominal:
+            return np.asarray(self.lo[first] != self.lo[second])
+        return self._index.apart(first, second)
+
+    def take(self, rows: Ints | slice) -> "Table":
+        """The table of these rows alone, numbered from 0."""
+        lo = self.lo[rows]
+        hi = lo if self.hi is self.lo else self.hi[rows]
+        return Table(lo, hi, self.labels[rows], self.relation, self.alpha)
