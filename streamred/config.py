@@ -30,14 +30,18 @@ _SECONDS_PER = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w":
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "one value"}
 
 
+def _check_kafka_name(setting: str, name: str | None) -> None:
+    # Kafka allows 249 characters; the rest is left for the names derived from this one.
+    if name is not None and not re.fullmatch(r"(?!\.\.?$)[A-Za-z0-9._-]{1,200}", name):
+        raise ConfigError(f"{setting}: use 1 to 200 ASCII letters, digits, '.', '_' and '-'.")
+
+
 @dataclass(frozen=True)
 class Topic:
     topic: str
 
     def __post_init__(self) -> None:
-        # Kafka allows 249 characters; the rest is left for the names derived from this one.
-        if not re.fullmatch(r"(?!\.\.?$)[A-Za-z0-9._-]{1,200}", self.topic):
-            raise ConfigError("topic: use 1 to 200 ASCII letters, digits, '.', '_' and '-'.")
+        _check_kafka_name("topic", self.topic)
 
 
 @dataclass(frozen=True)
@@ -48,14 +52,13 @@ class Input:
     def __post_init__(self) -> None:
         if (self.topic is None) == (self.file is None):
             raise ConfigError("topic: give either `topic` or `file`.")
-        if self.topic is not None:
-            Topic(self.topic)
+        _check_kafka_name("topic", self.topic)
 
 
 @dataclass(frozen=True)
 class Grouping:
     size: int = 10_000
-    wait: Seconds = Seconds(1.0)  # noqa: RUF009 (a float)
+    wait: Seconds = Seconds(1.0)
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_GROUP_SIZE:
@@ -80,6 +83,15 @@ class TableConfig:
     id: str | None = None
     time: str | None = None
     max_missing: float = 0.5
+    # These say how to read a file, as the options of the same names do.
+    intervals: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    widen: float | None = None
+    missing: tuple[str, ...] = ()
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: int | None = None
+    sheet: str | None = None
     relation: str = "jaccard"
     alpha: float = 0.8
     group: Grouping = field(default_factory=Grouping)
@@ -106,8 +118,9 @@ class TableConfig:
     def settings(self, attributes: Sequence[str]) -> Settings:
         """The engine's settings for these attributes."""
         shared = {f.name: getattr(self, f.name) for f in fields(Settings)}
-        window = Window(**vars(self.window)) if self.window else None
-        return Settings(**shared | {"attributes": tuple(attributes), "window": window})
+        shared["attributes"] = tuple(attributes)
+        shared["window"] = Window(**vars(self.window)) if self.window else None
+        return Settings(**shared)
 
     def _check_route(self) -> None:
         if self.output and not self.input.topic:
@@ -127,6 +140,13 @@ class TableConfig:
             raise ConfigError('upsert: this needs ids. Set `id` to a field, or to "@key".')
         if self.input.file and self.id == "@key":
             raise ConfigError("id: a file has no Kafka key. Name a column.")
+        if self.widen is not None and not 0 <= self.widen < inf:
+            raise ConfigError(f"widen: {self.widen} is out of range. Use a finite number from 0.")
+        if self.input.topic and self.widen:
+            raise ConfigError("widen: a topic's spread is not known beforehand. Use `radius`.")
+        for name, columns in self.intervals.items():
+            if len(columns) != 2:
+                raise ConfigError(f"intervals.{name}: name two columns, as in [low, high].")
         if self.attributes is None:
             return
         for name in self.categories:
@@ -142,7 +162,7 @@ class TableConfig:
 @dataclass(frozen=True)
 class SnapshotsConfig:
     path: str = "state"  # a folder, absolute once loaded, or an object store's URL
-    every: Seconds = Seconds(60.0)  # noqa: RUF009 (a float)
+    every: Seconds = Seconds(60.0)
     options: dict[str, str] = field(default_factory=dict, repr=False)  # for the object store
 
 
@@ -160,6 +180,10 @@ class HttpConfig:
 class FleetConfig:
     name: str | None = None  # None derives it from the output topics
     instance: str | None = None  # None derives it from the host and the file's path
+
+    def __post_init__(self) -> None:
+        for setting, name in vars(self).items():
+            _check_kafka_name(setting, name)
 
 
 @dataclass(frozen=True, kw_only=True)

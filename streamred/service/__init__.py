@@ -1,0 +1,1 @@
+"""The daemon: everything between the engine and the outside world."""

@@ -1,0 +1,62 @@
+"""What subscribers receive. The names here are public; docs/event.schema.json describes them."""
+
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from streamred.engine.results import Evidence, ObjectName, Status, Summary
+
+EVENT_TYPE = "streamred.reduct.changed.v1"
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    table: str
+    version: int
+    time: str
+    reduct: list[str]
+    added: list[str]
+    removed: list[str]
+    status: Status
+    seen: int
+    objects: int
+    positive: int
+    dependency: float
+    kept: float
+    witnesses: dict[str, tuple[ObjectName, ObjectName]]
+    evidence: Evidence | None
+    warnings: list[str]
+    offsets: dict[int, int] | None = None  # per partition, the next to read; topics only
+
+    @classmethod
+    def of(
+        cls, table: str, version: int, summary: Summary, offsets: dict[int, int] | None = None
+    ) -> "Event":
+        """The event for a change. A plain summary gives the same shape for the present moment."""
+        fields: dict[str, Any] = {"added": [], "removed": [], **vars(summary)}
+        return cls(table=table, version=version, time=now(), offsets=offsets, **fields)
+
+    @classmethod
+    def decode(cls, value: bytes) -> "Event":
+        """Raises `msgspec.DecodeError` if `value` is no event."""
+        return msgspec.json.decode(value, type=cls)
+
+    def encode(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    def headers(self, topic: str) -> list[tuple[str, bytes]]:
+        """CloudEvents 1.0 in binary mode. Source and id together are unique."""
+        headers = {
+            "ce_specversion": "1.0",
+            "ce_id": str(self.version),
+            "ce_source": f"/streamred/{topic}/{quote(self.table, safe='')}",
+            "ce_type": EVENT_TYPE,
+            "ce_time": self.time,
+            "content-type": "application/json",
+        }
+        return [(name, value.encode()) for name, value in headers.items()]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
