@@ -1,0 +1,1 @@
+"""Real servers for tests, benchmarks and trials. Each listens on loopback only."""
