@@ -1,0 +1,89 @@
+"""Logs on standard error: JSON Lines for machines, plain lines for a terminal.
+
+Log with the standard library, a fixed message, and the details as fields:
+`log.info("recovered", extra={"table": name, "objects": count})`.
+"""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+_SECRET_SETTING = re.compile("password|secret|token")
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_REPEAT_SECONDS = 30
+
+
+def configure(
+    level: str = "info", settings: Iterable[Mapping[str, Any]] = (), as_json: bool | None = None
+) -> None:
+    """Set up the process's logging. The passwords, keys and tokens in `settings` are masked."""
+    secrets = [
+        str(value)
+        for section in settings
+        for key, value in section.items()
+        if value and _SECRET_SETTING.search(key)
+    ]
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Lines(secrets, not sys.stderr.isatty() if as_json is None else as_json))
+    handler.addFilter(_Repeats())
+    # Libraries stay at warnings: the Kafka client's debug lines hold whole requests.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("streamred").setLevel(level.upper())
+    logging.captureWarnings(True)
+
+
+class _Repeats(logging.Filter):
+    """In an outage the Kafka client complains of every attempt. Once in a while is enough."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith("streamred"):
+            return True
+        place = record.pathname, record.lineno
+        if 0 <= record.created - self._last.get(place, 0) < _REPEAT_SECONDS:
+            return False
+        self._last[place] = record.created
+        return True
+
+
+class _Lines(logging.Formatter):
+    def __init__(self, secrets: list[str], as_json: bool) -> None:
+        super().__init__()
+        # A secret may also arrive inside a repr. Longest first, since one may contain another.
+        forms = {form for secret in secrets for form in (secret, repr(secret)[1:-1])}
+        self._secrets = sorted(forms, key=len, reverse=True)
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        details = {key: value for key, value in vars(record).items() if key not in _STANDARD_FIELDS}
+        if record.exc_info:
+            details["traceback"] = self.formatException(record.exc_info)
+        details, message = self._masked(details), self._masked(record.getMessage())
+        moment, level = datetime.fromtimestamp(record.created, UTC), record.levelname.lower()
+        if self._as_json:
+            time = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+            head = {"time": time, "level": level, "logger": record.name, "message": message}
+            return json.dumps(head | details)
+        traceback = details.pop("traceback", "").splitlines()
+        pairs = "".join(f" {key}={value}" for key, value in details.items())
+        lines = [f"{moment.astimezone():%H:%M:%S} {level:<7} {message}{pairs}", *traceback]
+        return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
+
+    def _masked(self, value: Any) -> Any:
+        if value is None or isinstance(value, int | float):
+            return value
+        if isinstance(value, Mapping):
+            return {str(key): self._masked(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._masked(item) for item in value]
+        text = str(value)
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
