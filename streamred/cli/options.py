@@ -1,10 +1,10 @@
 """The options that every command on files shares.
 
-    @commands.command()
-    @with_table_options()
-    def reduce(file: FileArgument, table: TableOptions, trace: bool = False) -> None:
-        data = read_table(file, table.read_options())
-        settings = table.settings(data.layout)
+@commands.command()
+@with_table_options()
+def reduce(file: FileArgument, table: TableOptions, trace: bool = False) -> None:
+    data = read_table(file, table.read_options())
+    settings = table.settings(data.layout)
 """
 
 import inspect
@@ -91,6 +91,7 @@ class TableOptions:
             exclude=split_names(self.exclude),
             intervals=dict(map(_interval, self.interval or ())),
             widen=self.widen,
+            radius=tuple(_amounts("radius", self.radius)),
             missing=tuple(self.missing or ()),
             encoding=self.encoding,
             separator=self.separator,

@@ -98,6 +98,7 @@ class ReadOptions:
     # A name's columns: the lower and the upper bound, or one column twice for ranges in cells.
     intervals: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     widen: float | None = None
+    radius: tuple[str, ...] = ()  # attributes that the engine will widen, so need no notice
     missing: tuple[str, ...] = ()  # further spellings of a missing value
     encoding: str | None = None
     separator: str | None = None

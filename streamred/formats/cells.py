@@ -1,0 +1,146 @@
+"""What a cell of a table means: a number, an interval, a gap or text."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from datetime import date
+from enum import IntEnum
+from typing import Any, Literal
+
+import numpy as np
+
+from streamred.engine.arrays import Floats, Ints
+from streamred.engine.labels import class_text
+
+Mark = Literal[".", ","]  # the decimal mark
+
+# Among text, "NA" may be North America and "None" a kind of fault, so only these are gaps there.
+TEXT_GAPS = frozenset({"", "?"})
+NUMBER_GAPS = TEXT_GAPS | {
+    *("NA", "na", "N/A", "n/a", "N/a", "#N/A", "<NA>", "n.a.", "NaN", "nan", "NAN"),
+    *("null", "NULL", "Null", "None", "\\N", "-", "--", "–", "—", "."),
+}
+
+
+class Kind(IntEnum):
+    GAP = 0
+    NUMBER = 1
+    RANGE = 2
+    DASHED = 3  # "10-19" is as often the name of a category
+    TEXT = 4
+
+
+_PLAIN = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf(?:inity)?)"
+_BOUND = r"[-+]?(?:[0-9]+(?:[.,][0-9]+)*|\.[0-9]+)(?:e[-+]?[0-9]+)?"
+
+# These suit both Python's and polars' regular expressions.
+RANGES = (
+    rf"(?i)^[\[(] *({_PLAIN}) *, *({_PLAIN}) *[\])]$",
+    rf"(?i)^[\[(]? *({_BOUND}) *(?:~|–|—|\.\.| to | - ) *({_BOUND}) *[\])]?$",
+    rf"(?i)^[\[(] *({_BOUND})(?: *[;:] *|, +| +)({_BOUND}) *[\])]$",
+)
+_SHAPES = [
+    *((re.compile(pattern), Kind.RANGE) for pattern in RANGES),
+    (re.compile(rf"(?i)\[ *(({_BOUND})) *\]$"), Kind.NUMBER),
+    (re.compile(rf"(?i)({_BOUND})-({_BOUND})$"), Kind.DASHED),
+]
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9][0-9]{{0,2}}(?:[{other} '\u2019][0-9]{{3}})+(?:[{mark}][0-9]*)?")
+    for mark, other in (".,", ",.")
+}
+_LONGEST_VALUE = 700  # two numbers with every digit of a float64 written out
+
+is_plain_number = re.compile(_PLAIN, re.IGNORECASE | re.ASCII).fullmatch
+_has_only_digits = re.compile(r"[-+.0-9eE ]*").fullmatch
+_has_digit = re.compile(r"\d|inf", re.IGNORECASE).search
+_whole_number = re.compile(r"(-?[0-9]+)\.0+").fullmatch
+
+
+def _number(text: str, mark: Mark) -> float | None:
+    if _GROUPED[mark].fullmatch(text):
+        text = re.sub(f"[^-+0-9{mark}]", "", text)
+    if mark == ",":
+        text = "" if "." in text else text.replace(",", ".")
+    return float(text) if is_plain_number(text) else None
+
+
+def read_cell(text: str, mark: Mark, gaps: Collection[str] = ()) -> tuple[float, float, Kind]:
+    text = text.strip()
+    if text in NUMBER_GAPS or text in gaps:
+        return math.nan, math.nan, Kind.GAP
+    if len(text) <= _LONGEST_VALUE and _has_digit(text):
+        if not text.isascii():  # wide digits and fixed spaces; but "10²" is not 102
+            text = "".join(map(_narrow, text))
+        if (value := _number(text, mark)) is not None:
+            return value, value, Kind.NUMBER
+        for shape, kind in _SHAPES:
+            if found := shape.match(text):
+                lo, hi = _number(found[1], mark), _number(found[2], mark)
+                if lo is not None and hi is not None:
+                    return lo, hi, kind
+    return math.nan, math.nan, Kind.TEXT
+
+
+def _narrow(character: str) -> str:
+    if unicodedata.category(character) == "No":
+        return character
+    return unicodedata.normalize("NFKC", character).replace("−", "-")
+
+
+def read_cells(
+    texts: Sequence[str], mark: Mark, gaps: Collection[str] = ()
+) -> tuple[Floats, Floats, Ints]:
+    """The bounds and the kind of each text."""
+    lo = np.full(len(texts), np.nan)
+    kinds = np.full(len(texts), Kind.NUMBER)
+    others = []
+    for index, text in enumerate(texts):
+        try:
+            if mark == "." and text not in gaps and _has_only_digits(text):
+                lo[index] = float(text)
+                continue
+        except ValueError:
+            pass
+        others.append(index)
+    hi = lo.copy()
+    for index in others:
+        lo[index], hi[index], kinds[index] = read_cell(texts[index], mark, gaps)
+    return lo, hi, kinds
+
+
+def tidy(text: str) -> str:
+    """The text without differences that nobody can see."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\ufeff", "")
+    return text.strip().strip("\0")
+
+
+def read_label(text: str, gaps: Collection[str]) -> str:
+    """A class or a category; "" if it is missing. `1.0` is `1`, as in messages."""
+    text = tidy(text)
+    if text in gaps:
+        return ""
+    return whole[1] if (whole := _whole_number(text)) else text
+
+
+def cell_text(value: Any) -> str:
+    """A typed value, from a frame or a workbook, as a file of text would hold it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, np.ndarray) or (isinstance(value, np.generic) and value.dtype.kind != "M"):
+        value = value.tolist()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+        return class_text(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if hasattr(value, "left") and hasattr(value, "right"):  # pandas.Interval
+        value = value.left, value.right
+    if isinstance(value, list | tuple):
+        parts = [*map(cell_text, value)]
+        return "" if len(parts) == 2 and "" in parts else f"[{', '.join(parts)}]"
+    return str(value)

@@ -1,0 +1,76 @@
+"""The form in which every kind of table hands over its rows: chunks of columns."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from streamred.engine.arrays import Floats, Ints
+from streamred.formats.cells import Mark, read_cells
+from streamred.formats.schema import Rejection
+
+# What a column is wanted as: numbers with that decimal mark, text that repeats, or other text.
+Use = Mark | Literal["labels", "names"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """Cells as text, or as numbers where a columnar reader has converted them already.
+
+    A text is read once however often it occurs, which is what keeps Python fast enough here.
+    """
+
+    texts: Sequence[str] = ()
+    codes: Ints | None = None  # each row's index in `texts`, or -1 where `lo` and `hi` hold it
+    lo: Floats | None = None  # NaN in a gap
+    hi: Floats | None = None
+
+    @staticmethod
+    def of_texts(cells: Sequence[str]) -> "Column":
+        index = {text: code for code, text in enumerate(dict.fromkeys(cells))}
+        return Column(list(index), np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)))
+
+    def bounds(self, mark: Mark, gaps: Collection[str]) -> tuple[Floats, Floats, Ints]:
+        """Each row's bounds, and the kind of each of `texts`."""
+        lo, hi, kinds = read_cells(self.texts, mark, gaps)
+        if self.lo is None or self.hi is None:
+            return lo[self.codes], hi[self.codes], kinds
+        if self.codes is None or not len(self.texts):
+            return self.lo, self.hi, kinds
+        own = self.codes >= 0
+        return np.where(own, lo[self.codes], self.lo), np.where(own, hi[self.codes], self.hi), kinds
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Rows that follow one another. A column is converted only if it is asked for."""
+
+    column: Callable[[int, Use], Column]
+    lines: Ints
+    rejections: list[Rejection] = field(default_factory=list)
+
+    @staticmethod
+    def of_rows(
+        rows: Sequence[Sequence[str]], lines: Sequence[int], rejections: Sequence[Rejection] = ()
+    ) -> "Chunk":
+        def column(index: int, _use: Use) -> Column:
+            return Column.of_texts([row[index] for row in rows])
+
+        return Chunk(column, np.array(lines, np.int64), list(rejections))
+
+
+@dataclass
+class Source:
+    """A table that can be read from its start any number of times."""
+
+    name: str
+    format: str
+    names: list[str]  # as written: some may be empty, or occur twice
+    # Its argument says how columns will be used, so that a reader can parse them to suit.
+    chunks: Callable[[Mapping[int, Use]], Iterator[Chunk]]
+    unit: Literal["line", "row"] = "line"
+    nominal: Collection[int] = ()  # columns that the format declares to be categories
+    comma_is_likely: bool = False  # whether "1,234" might be a fraction
+    notes: list[str] = field(default_factory=list)
+    progress: Callable[[], float | None] = lambda: None
