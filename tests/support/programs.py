@@ -1,4 +1,4 @@
-"""Programs that some tests need, from the PATH or else from conda-forge."""
+"""Programs that some tests need."""
 
 import shutil
 import subprocess
@@ -7,13 +7,16 @@ from pathlib import Path
 from tests.support.servers import CACHE, UnavailableError
 
 
-def program(name, package=None):
-    """The path of a program. Its conda-forge package is installed in the cache if need be."""
-    package = package or name
-    path = Path(shutil.which(name) or CACHE / package / "bin" / name)
-    if not path.exists():
+def program(name, conda_package=None):
+    """Its path. One that is not on the PATH is installed in the cache, if conda-forge has it."""
+    if found := shutil.which(name):
+        return Path(found)
+    if conda_package is None:
+        raise UnavailableError(f"needs {name} on the PATH")
+    prefix = CACHE / conda_package
+    if not (prefix / "bin" / name).exists():
         if not shutil.which("micromamba"):
-            raise UnavailableError(f"needs {name} on the PATH, or micromamba to install {package}")
-        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", CACHE / package]
-        subprocess.run([*create, "--channel", "conda-forge", package], check=True)
-    return path
+            raise UnavailableError(f"needs {name} on the PATH, or micromamba to install it")
+        create = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix]
+        subprocess.run([*create, "--channel", "conda-forge", conda_package], check=True)
+    return prefix / "bin" / name
