@@ -1,6 +1,6 @@
 """The published searches, each for any measure. Equal candidates go in column order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -11,6 +11,8 @@ from streamred.batch.covers import Cover
 from streamred.batch.measures import POSITIVE_REGION, Measure
 from streamred.batch.table import Table
 from streamred.engine.arrays import Ints
+
+SAMPLE = 2048
 
 Action = Literal["start", "core", "add", "drop"]
 Pairs = tuple[Ints, Ints]  # positive rows, and for each a row that it could be mistaken for
@@ -35,7 +37,7 @@ class Search:
     keep: Sequence[int] = ()
     tolerance: float = 0.0
     steps: list[Step] = field(default_factory=list)
-    # For each attribute known to be needed, the positive objects that are lost without it.
+    # For each attribute known to be needed, positive objects that are lost without it.
     needed: dict[int, Pairs] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -59,9 +61,9 @@ class Search:
         score = self.table.finest.score(self.measure)
         return score + self.measure.slack(score, len(self.table))
 
-    def core(self) -> dict[int, Pairs]:
-        """The attributes, other than the kept ones, that all the rest cannot replace."""
-        free = [attribute for attribute in self.table.attributes if attribute not in self.keep]
+    def core(self, among: Iterable[int] | None = None) -> dict[int, Pairs]:
+        """The attributes, other than the kept ones, that the rest together cannot replace."""
+        free = self._candidates(among, self.keep)
         return dict(self._sift(self.table.cover(self.keep), free, dropping=False))
 
     def start_from(self, attributes: Sequence[int]) -> "Search":
@@ -73,10 +75,10 @@ class Search:
         self._move("core", self.cover.refine(self.needed), list(self.needed))
         return self
 
-    def add_best(self) -> "Search":
+    def add_best(self, among: Sequence[int] | None = None) -> "Search":
         """Add the attribute of highest outer significance, until the set suffices."""
         while not self.suffices(self.cover):
-            gains = self._significances()
+            gains = self._significances(among)
             slack = self.measure.slack(self.cover.score(self.measure), len(self.table))
             enough = max(gains.values()) - slack
             best = [attribute for attribute, gain in gains.items() if gain >= enough]
@@ -98,8 +100,11 @@ class Search:
     def drop(self, *, last_added_first: bool = False) -> "Search":
         """Drop redundant attributes one at a time, by default in column order."""
         order = self.cover.attributes[::-1] if last_added_first else self.reduct
+        self._find_easy_witnesses()
         certain = [*self.keep, *self.needed]
         doubtful = [attribute for attribute in order if attribute not in certain]
+        if not doubtful:
+            return self
         base = self.table.cover(certain)
         self.needed.update(self._sift(base, doubtful, dropping=True))
         if dropped := [attribute for attribute in doubtful if attribute not in self.needed]:
@@ -115,6 +120,15 @@ class Search:
             first = settled.take(rows).argmax()
             found[attribute] = int(rows[first]), int(blockers[first])
         return found
+
+    def _find_easy_witnesses(self) -> None:
+        """An attribute with a witness is never dropped, and a small sample often holds one."""
+        step = len(self.table) // SAMPLE
+        if step >= 8 and self.table.nominal and not self.tolerance:
+            sample = Search(self.table.take(slice(0, None, step)), keep=[*self.keep, *self.needed])
+            for attribute, (rows, blockers) in sample.core(self.cover.attributes).items():
+                if (true := self.table.positive[rows * step]).any():
+                    self.needed[attribute] = rows[true] * step, blockers[true] * step
 
     def _sift(
         self, others: Cover, attributes: Sequence[int], *, dropping: bool
@@ -135,9 +149,11 @@ class Search:
         yield from needed.items()
         yield from self._sift(others.refine(needed if dropping else early), late, dropping=dropping)
 
-    def _significances(self) -> dict[int, float]:
-        chosen = set(self.cover.attributes)
-        candidates = [attribute for attribute in self.table.attributes if attribute not in chosen]
+    def _candidates(self, among: Iterable[int] | None, chosen: Iterable[int]) -> list[int]:
+        return sorted(set(self.table.attributes if among is None else among).difference(chosen))
+
+    def _significances(self, among: Iterable[int] | None = None) -> dict[int, float]:
+        candidates = self._candidates(among, self.cover.attributes)
         gains = self.cover.score(self.measure) - self.cover.scores(self.measure, candidates)
         return dict(zip(candidates, gains.tolist(), strict=True))
 

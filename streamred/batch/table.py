@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamred.batch.codes import encode
 from streamred.batch.covers import Cover, Overlap
 from streamred.batch.partitions import Partition
-from streamred.engine.arrays import Bools, Ints
+from streamred.engine.arrays import Bools, Floats, Ints
 from streamred.engine.neighbours import Neighbours
 from streamred.engine.settings import RelationName
 
@@ -44,9 +44,14 @@ class Table:
         return whole_numbers or np.array_equal(self.lo, self.hi)
 
     @cached_property
+    def intervals(self) -> tuple[Floats, Floats]:
+        """The bounds as the engine takes them."""
+        lo = np.asarray(self.lo, np.float64)
+        return lo, lo if self.hi is self.lo else np.asarray(self.hi, np.float64)
+
+    @cached_property
     def _index(self) -> Neighbours:
-        lo, hi = np.asarray(self.lo, np.float64), np.asarray(self.hi, np.float64)
-        return Neighbours(lo, hi, self.labels, relation=self.relation, alpha=self.alpha)
+        return Neighbours(*self.intervals, self.labels, relation=self.relation, alpha=self.alpha)
 
     @cached_property
     def _whole(self) -> Cover:
@@ -73,6 +78,11 @@ class Table:
         """The positive rows that the cover leaves in the boundary, and a blocker for each."""
         lost = self.positive[cover.boundary]
         return cover.boundary[lost], cover.blockers[lost]
+
+    def kept(self, cover: Cover) -> float:
+        """The share of the positive region that the cover keeps."""
+        positive = len(self) - len(self.finest.boundary)
+        return (len(self) - len(cover.boundary)) / positive if positive else 1.0
 
     def apart(self, first: Ints, second: Ints) -> Bools:
         """(pairs, attributes): which attributes tell each pair of rows apart."""

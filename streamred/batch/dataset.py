@@ -1,0 +1,131 @@
+"""A table with its settings, and the way between its names and its numbers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamred.batch.codes import dense_codes
+from streamred.batch.table import Table
+from streamred.engine.arrays import Floats, Ints
+from streamred.engine.results import ObjectName, Status
+from streamred.engine.settings import MAX_CLASSES, Settings
+from streamred.errors import ConfigError, DataError, UsageError, suggestion
+from streamred.formats import schema
+
+Value = str | int | float | tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Excluded attributes are gone from `table` and `names`, and radii are applied."""
+
+    source: schema.Table
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        if not len(self.source.group):
+            first = "".join(f" The first: {r}" for r in self.source.rejections[:1])
+            raise DataError(f"{self.source.layout.source}: no row is usable.{first}")
+        categories = self.source.layout.schema.categories
+        if nominal := [name for name in self.settings.radius if name in categories]:
+            raise ConfigError(f"radius: {nominal[0]!r} is a category. Only numbers can widen.")
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for name in self.settings.attributes if name not in self.settings.exclude]
+
+    @cached_property
+    def table(self) -> Table:
+        settings, lo, hi = self.settings, self.source.group.lo, self.source.group.hi
+        if settings.exclude:
+            active = ~np.isin(settings.attributes, settings.exclude)
+            lo, hi = (lo[:, active],) * 2 if hi is lo else (lo[:, active], hi[:, active])
+        radius = np.array([settings.radius.get(name, 0.0) for name in self.names], np.float64)
+        if radius.any():
+            lo, hi = lo - radius, hi + radius
+        return Table(lo, hi, self._labels(), settings.relation, settings.alpha)
+
+    def _labels(self) -> Ints:
+        classes = self.source.group.classes
+        if classes.dtype.kind in "iub":
+            labels, count = dense_codes(classes)
+        else:
+            texts = classes.tolist()
+            numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
+            labels, count = np.fromiter(map(numbers.get, texts), np.int32), len(numbers)
+        if count > MAX_CLASSES:
+            layout = self.source.layout
+            raise DataError(
+                f"{layout.source}: the class {layout.schema.decision!r} has {count:,} values, and "
+                f"the limit is {MAX_CLASSES:,}. Name another column as the decision, or group them."
+            )
+        return labels
+
+    @property
+    def keep(self) -> list[int]:
+        return self.columns(self.settings.keep, "keep")
+
+    @property
+    def costs(self) -> Floats:
+        return np.array([self.settings.cost.get(name, 1.0) for name in self.names], np.float64)
+
+    def columns(self, names: Iterable[str], setting: str) -> list[int]:
+        numbers = {name: number for number, name in enumerate(self.names)}
+        columns = set()
+        for name in names:
+            if name in self.settings.exclude:
+                raise UsageError(f"{setting}: {name!r} is also excluded. Choose one of the two.")
+            if name not in numbers:
+                hint = suggestion(name, numbers)
+                raise UsageError(f"{setting}: {name!r} is not an attribute. {hint}")
+            columns.add(numbers[name])
+        return sorted(columns)
+
+    def named(self, columns: Iterable[int]) -> list[str]:
+        return [self.names[column] for column in columns]
+
+    def status(self, positive: int) -> Status:
+        if not self.table.labels.any():
+            return "one_class"
+        return "ok" if positive else "no_positive_region"
+
+    def reading(self) -> dict[str, Any]:
+        """What was taken and what was left out, for JSON."""
+        layout = self.source.layout
+        return {
+            "attributes": self.names,
+            "decision": layout.schema.decision,
+            "id": layout.schema.id,
+            "ignored": {**layout.ignored, **dict.fromkeys(self.settings.exclude, "excluded")},
+            "rejected": len(self.source.rejections),
+            "notes": list(layout.notes),
+        }
+
+    def object_name(self, row: int) -> ObjectName:
+        ids = self.source.group.ids
+        return str(ids[row]) if ids is not None and ids[row] else int(row) + 1
+
+    def pair(self, rows: Sequence[int]) -> tuple[ObjectName, ObjectName]:
+        return self.object_name(rows[0]), self.object_name(rows[1])
+
+    def witnesses(
+        self, pairs: Mapping[int, Sequence[int]]
+    ) -> dict[str, tuple[ObjectName, ObjectName]]:
+        return {self.names[column]: self.pair(rows) for column, rows in pairs.items()}
+
+    def class_of(self, row: int) -> str:
+        return str(self.source.group.classes[row])
+
+    def value(self, row: int, column: int) -> Value:
+        """As a user would write it."""
+        lo, hi = self.table.lo[row, column].item(), self.table.hi[row, column].item()
+        if lo != lo:
+            return None
+        if self.names[column] in self.source.layout.schema.categories:
+            return self.source.texts[lo]
+        if lo != hi:
+            return lo, hi
+        return int(lo) if abs(lo) < 2**53 and lo == int(lo) else float(lo)

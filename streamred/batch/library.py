@@ -1,0 +1,65 @@
+"""`reduce`, `rules` and `verify` as functions.
+
+`data` is a path, a pandas or polars frame, an array of (objects, attributes), or intervals: a pair
+`(lo, hi)` of such arrays, or one of (objects, attributes, 2). `classes` has a class for each row;
+without it the class is a column, as in a file. `options` are the table's settings (`alpha`,
+`relation`, `tolerance`, `keep`, `exclude`, `cost`, `radius`) and the options for reading
+(`names`, `decision`, `id`, `attributes`, `categories`, `intervals`, `widen`, ...).
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from streamred.batch.algorithms import Algorithm
+from streamred.batch.dataset import Dataset
+from streamred.batch.loading import as_names, load, warn_of_reading
+from streamred.batch.reduction import Reduction
+from streamred.batch.rules import RuleSet
+from streamred.batch.verification import Verification, check
+
+
+def reduce(
+    data: Any,
+    classes: Any = None,
+    *,
+    algorithm: str = "auto",
+    group_size: int | None = None,
+    base: int | None = None,
+    time_limit: float | None = None,
+    **options: Any,
+) -> Reduction:
+    """One reduct of a table. `group_size` and `base` serve giar and siar; `time_limit` smallest."""
+    chosen = Algorithm(algorithm, group_size, base, time_limit)
+    return Reduction(_load(data, classes, options), chosen)
+
+
+def rules(
+    data: Any,
+    classes: Any = None,
+    *,
+    algorithm: str | None = None,
+    time_limit: float | None = None,
+    **options: Any,
+) -> RuleSet:
+    """Core values and minimal rules, by default over bgrap's reduct, or with costs over auto's."""
+    chosen = Algorithm.for_rules(algorithm, bool(options.get("cost")), time_limit)
+    return RuleSet(_load(data, classes, options), chosen)
+
+
+def verify(
+    data: Any,
+    classes: Any = None,
+    *,
+    reduct: str | Iterable[str],
+    algorithm: str = "auto",
+    **options: Any,
+) -> Verification:
+    """Check a set of attributes against the definition, for the measure that `algorithm` keeps."""
+    chosen = Algorithm(algorithm)
+    return check(_load(data, classes, options), as_names(reduct), chosen)
+
+
+def _load(data: Any, classes: Any, options: dict[str, Any]) -> Dataset:
+    dataset = load(data, classes, options)
+    warn_of_reading(dataset)
+    return dataset

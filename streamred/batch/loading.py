@@ -1,0 +1,118 @@
+"""A dataset from whatever a Python user holds: a path, a frame or arrays."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from streamred.batch.dataset import Dataset
+from streamred.engine.group import Group
+from streamred.engine.settings import Settings
+from streamred.errors import UsageError, suggestion
+from streamred.formats.files import read_table
+from streamred.formats.schema import ReadOptions, Table
+
+SETTINGS = ("alpha", "relation", "tolerance", "keep", "exclude", "cost", "radius")
+READING = tuple(f.name for f in fields(ReadOptions) if f.name not in ("time", "upsert"))
+NAME_LISTS = ("names", "attributes", "categories", "keep", "exclude", "missing")
+SURVEYED_ROWS = 500
+
+
+def load(data: Any, classes: Any, options: Mapping[str, Any]) -> Dataset:
+    """`options` are a table's settings and the options for reading it. None means unset."""
+    known = dict.fromkeys(["names", *SETTINGS, *READING])
+    if unknown := [name for name in options if name not in known]:
+        raise UsageError(f"{unknown[0]!r} is not an option. {suggestion(unknown[0], known)}")
+    given = {
+        name: as_names(value) if name in NAME_LISTS else value
+        for name, value in options.items()
+        if value is not None
+    }
+    for name in "cost", "radius":
+        if not isinstance(given.setdefault(name, {}), Mapping):
+            raise UsageError(f"{name}: give a number for each attribute, as in {{'a': 0.5}}.")
+    reading = {name: given[name] for name in READING if name in given}
+    reading["radius"] = tuple(given["radius"])
+    source = _read(data, classes, given.get("names"), ReadOptions(**reading))
+    schema = source.layout.schema
+    settings = {name: given[name] for name in SETTINGS if name in given}
+    return Dataset(source, Settings(schema.attributes, **settings | {"exclude": schema.exclude}))
+
+
+def as_names(names: str | Iterable[Any]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def warn_of_reading(data: Dataset, *, layout_too: bool = True) -> None:
+    """A function has no terminal, so what the user must not miss becomes a warning."""
+    rejections, layout = data.source.rejections, data.source.layout
+    notes = list(layout.notes)
+    if unasked := [name for name, cause in layout.ignored.items() if "`attributes`" not in cause]:
+        causes = ", ".join(f"{name!r} ({layout.ignored[name]})" for name in unasked[:5])
+        notes.append(f"Left out {len(unasked):,} of the columns, such as {causes}")
+    notes = notes if layout_too else []
+    if rejections:
+        first = "; ".join(map(str, rejections[:3]))
+        notes.append(f"Skipped {len(rejections):,} of the rows, such as {first}")
+    for note in notes:
+        warnings.warn(note, stacklevel=4)
+
+
+def _read(data: Any, classes: Any, names: tuple[str, ...] | None, options: ReadOptions) -> Table:
+    if isinstance(data, tuple) and len(data) == 2 and np.ndim(data[0]) == 2:
+        if np.shape(data[0]) != np.shape(data[1]):
+            shapes = " and ".join(str(np.shape(side)) for side in data)
+            raise UsageError(f"lo and hi have the shapes {shapes}. Give both the same.")
+        if names is None and hasattr(data[0], "columns"):
+            names = as_names(data[0].columns)
+        data = np.stack([np.asarray(side, np.float64).T for side in data]).T
+    if getattr(data, "ndim", 2) == 3 and classes is None:
+        raise UsageError("Intervals hold no class. Give `classes`, one for each row.")
+    if names is None:
+        return _whole_numbers(data, classes, options) or read_table(data, options, classes)
+    one_each = isinstance(data, np.ndarray) and data.shape[1:2] == (len(names),)
+    if not one_each or len({*names}) < len(names):
+        raise UsageError("names: they are for arrays. Give one for each column, all different.")
+    return read_table(dict(zip(names, data.swapaxes(0, 1), strict=True)), options, classes)
+
+
+def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> Table | None:
+    """A long table of integers as it stands, without the reader's copy in floats.
+
+    No integer is missing or malformed, so the reader needs only a sample, to name the columns.
+    """
+    shape = getattr(data, "shape", ())
+    if len(shape) != 2 or shape[0] < 4 * SURVEYED_ROWS or options.widen or options.missing:
+        return None
+    if classes is not None and np.shape(classes) != shape[:1]:
+        return None
+    some = slice(0, None, shape[0] // SURVEYED_ROWS)
+    positional = getattr(data, "iloc", data)
+    if np.asarray(positional[some, :1]).dtype.kind not in "iu":
+        return None
+    some_classes = None if classes is None else np.asarray(classes)[some]
+    layout = read_table(positional[some], options, some_classes).layout
+    schema = layout.schema
+    if layout.intervals or layout.notes or schema.categories or schema.id:
+        return None
+
+    is_array = isinstance(data, np.ndarray)
+    heads = [f"x{place}" for place in range(shape[1])] if is_array else as_names(data.columns)
+    width = len(schema.attributes)
+    if tuple(heads[:width]) != schema.attributes:
+        return None
+    if classes is None:
+        if schema.decision not in heads:
+            return None
+        classes = positional[:, heads.index(schema.decision)]
+    lo = np.asarray(positional[:, :width])
+    if lo.dtype.kind not in "iu":
+        return None
+    if (labels := np.asarray(classes)).dtype.kind not in "iu":
+        read = read_table(lo[:, :1], classes=classes if hasattr(classes, "iloc") else labels)
+        if read.rejections:
+            return None
+        labels = read.group.classes
+    return Table(layout, Group(lo, lo, labels), [], {})

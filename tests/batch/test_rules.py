@@ -1,0 +1,90 @@
+"""Core values and minimal rules."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+
+from streamred.batch.library import rules
+from streamred.errors import UsageError
+from tests import naive
+from tests.batch.tables import KINDS, SEVEN_ROWS, Case
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def test_the_seven_rows_of_the_fourth_paper(tmp_path):
+    (tmp_path / "t.csv").write_text(SEVEN_ROWS)
+    found = rules(tmp_path / "t.csv")
+    assert found.reduct == ["a", "b", "d"]
+    cores = {"u1": ["b"], "u2": ["a"], "u3": ["a"], "u4": ["b", "d"], "u5": ["d"]}
+    assert found.core_values == cores | {"u6": [], "u7": []}
+    assert rules(tmp_path / "t.csv", keep="c").core_values == found.core_values
+    assert [(str(rule), rule.support) for rule in found.rules] == [
+        ("d = 2 -> 2", 3),
+        ("a = 1 and b = 0 -> 1", 2),
+        ("a = 0 -> 0", 1),
+        ("b = 1 and d = 1 -> 0", 1),
+    ]
+
+
+def matching(case, conditions):
+    def fits(values, name, value):
+        interval = value if isinstance(value, tuple) else (value, value)
+        return naive.similar(values[case.names.index(name)], interval, 0.3, case.papers.relation)
+
+    return {
+        row
+        for row, (values, _) in enumerate(case.table)
+        if all(fits(values, *condition) for condition in conditions.items())
+    }
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(12))
+def test_rules_are_certain_minimal_and_decide_the_positive_region(kind, seed):
+    case = Case(kind, seed, tolerance=0.2 * (seed % 3 == 2))
+    found = rules(*case.arguments, **case.options)
+    reduct = case.columns(found.reduct)
+    positive = case.papers.positive(reduct)
+    without = {a: case.papers.positive({*reduct} - {a}) for a in reduct}
+    assert found.core_values == {
+        row + 1: case.named(a for a in reduct if row in positive - without[a])
+        for row in range(len(case.table))
+    }
+    decided = set()
+    for rule in found.rules:
+        rows = matching(case, rule.conditions)
+        assert {str(case.table[row][1]) for row in rows} == {rule.decision}
+        assert rule.support == len(rows)
+        for spare in rule.conditions:
+            wider = matching(case, {k: v for k, v in rule.conditions.items() if k != spare})
+            assert len({case.table[row][1] for row in wider}) > 1
+        decided |= rows
+    assert decided >= positive
+    assert found.decided == len(positive)
+
+
+def test_support_is_counted_beyond_one_word_of_rows():
+    table = np.random.default_rng(0).integers(3, size=(1000, 4))
+    labels = np.where(table[:, 0] == 0, 0, table[:, 2])
+    for rule in rules(table, labels).rules:
+        rows = np.all([table[:, int(a[1:])] == v for a, v in rule.conditions.items()], axis=0)
+        assert (rule.support, {*labels[rows]}) == (rows.sum(), {int(rule.decision)})
+
+
+@pytest.mark.parametrize("core_values", [False, True])
+def test_no_cell_of_the_csv_is_a_formula(core_values):
+    columns = {"id": ["@a", "b", "c"], "=name": ["=1+1", "+x;=2", "=1+1"], "n": [-1, -1, 2]}
+    text = rules(columns | {"class": ["-a", "@b", "c"]}).to_csv(core_values=core_values)
+    cells = {cell for row in csv.reader(io.StringIO(text)) for cell in row}
+    assert {"'=name", "'=1+1", "'+x;=2", "'-a", "'@b", "-1"} <= cells
+    assert not [cell for cell in cells - {"-1"} if cell.startswith(tuple("=+-@"))]
+
+
+def test_a_repeated_id_does_not_hide_an_object():
+    found = rules({"id": ["a", "b", "b"], "x": [1, 2, 3], "class": [1, 2, 3]})
+    assert len(list(found.core_table())) == 3
+    with pytest.raises(UsageError, match="'b' names more than one object"):
+        found.as_dict()
