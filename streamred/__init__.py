@@ -4,6 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamred.batch.library import reduce as reduce
+    from streamred.batch.library import rules as rules
+    from streamred.batch.library import verify as verify
+    from streamred.batch.reduction import Reduction as Reduction
+    from streamred.batch.rules import RuleSet as RuleSet
+    from streamred.batch.verification import Verification as Verification
     from streamred.engine.reducer import Reducer as Reducer
     from streamred.engine.results import Change as Change
     from streamred.engine.results import Summary as Summary
@@ -14,9 +20,15 @@ if TYPE_CHECKING:
 _HOMES = {
     "Change": "streamred.engine.results",
     "Reducer": "streamred.engine.reducer",
+    "Reduction": "streamred.batch.reduction",
+    "RuleSet": "streamred.batch.rules",
     "StreamredError": "streamred.errors",
     "Summary": "streamred.engine.results",
+    "Verification": "streamred.batch.verification",
     "Window": "streamred.engine.settings",
+    "reduce": "streamred.batch.library",
+    "rules": "streamred.batch.library",
+    "verify": "streamred.batch.library",
 }
 __all__ = list(_HOMES)
 

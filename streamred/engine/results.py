@@ -9,7 +9,7 @@ ObjectName = str | int  # its id, or else its number in order of acceptance, fro
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """How well the classes of unseen objects were predicted, as shares of `predicted`."""
+    """How well unseen objects' classes were predicted: the mean of each class's hit rate."""
 
     predicted: int
     accuracy: float  # with the reduct

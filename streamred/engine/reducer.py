@@ -1,0 +1,356 @@
+"""A table that keeps its own reduct."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamred.engine import intake
+from streamred.engine.arrays import Ints
+from streamred.engine.evidence import Predictions
+from streamred.engine.group import Group
+from streamred.engine.index import NO_ROWS, Attributes, Work
+from streamred.engine.labels import Classes
+from streamred.engine.regions import Regions
+from streamred.engine.relevance import Relevance
+from streamred.engine.repair import NO_PAIRS, Repair
+from streamred.engine.results import Change, ObjectName, Status, Summary
+from streamred.engine.settings import RelationName, Settings, Window
+from streamred.engine.state import (
+    State,
+    convert,
+    freeze,
+    settings_from_json,
+    settings_to_json,
+    thaw,
+)
+from streamred.engine.store import Store
+from streamred.engine.upserts import Upserts
+from streamred.engine.window import Expiry
+
+
+class Reducer:
+    """Holds labelled interval objects, and after every group a true reduct of them.
+
+    >>> reducer = Reducer(["temperature", "pressure"], alpha=0.8)
+    >>> reducer.add([[20, 1], [60, 1]], [[25, 2], [70, 2]], ["ok", "hot"]).witnesses
+    {'temperature': (1, 2)}
+
+    The same groups always give the same changes. Use a reducer from one thread at a time.
+    """
+
+    def __init__(
+        self,
+        attributes: Iterable[str],
+        *,
+        alpha: float = 0.8,
+        relation: RelationName = "jaccard",
+        window: Window | Mapping[str, Any] | int | None = None,
+        upsert: bool = False,
+        radius: Mapping[str, float] | None = None,
+        tolerance: float = 0.0,
+        keep: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        cost: Mapping[str, float] | None = None,
+    ) -> None:
+        if isinstance(window, Mapping):
+            window = Window(**window)
+        elif not isinstance(window, Window | None):
+            window = Window(objects=window)
+        settings = Settings(
+            tuple(attributes), alpha, relation, window, upsert, dict(radius or {}), tolerance,
+            tuple(keep), tuple(exclude), dict(cost or {}),
+        )  # fmt: skip
+        self.work = Work()
+        self.unknown_deletions = 0
+        self._announced: list[str] | None = None
+        self._assemble(Store(settings), settings.keep, NO_PAIRS)
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        return cls(**vars(settings))
+
+    def _assemble(self, store: Store, reduct: Iterable[str], pairs: Ints) -> None:
+        self._store, self.settings = store, store.settings
+        relevance = Relevance(store)
+        self._regions = Regions(store, self._columns(reduct), relevance, self.work)
+        self._repair = Repair(store, self._regions, relevance, pairs)
+        self._upserts = Upserts(store) if self.settings.upsert else None
+        self._expiry = Expiry(self.settings.window, store) if self.settings.window else None
+        self._predictions = Predictions()
+        self._hints: list[Sequence[ObjectName]] = []
+
+    # What it holds
+
+    @property
+    def reduct(self) -> list[str]:
+        return [self.settings.attributes[column] for column in self._regions.reduct]
+
+    @property
+    def seen(self) -> int:
+        return self._store.seen
+
+    @property
+    def classes(self) -> list[str]:
+        return [name for name in self._held_classes() if name]
+
+    def __len__(self) -> int:
+        return self._store.held
+
+    def held(self) -> Group:
+        """A copy of the objects held, oldest first."""
+        store, rows = self._store, self._store.living()
+        ids, times = (
+            store.columns[c][rows] if c in store.columns else None for c in ("ids", "times")
+        )
+        classes = np.array(store.classes.names, object)[store.labels[rows]]
+        return Group(store.values[rows, :, 0], store.values[rows, :, 1], classes, ids, times)
+
+    def summary(self) -> Summary:
+        store, regions, names = self._store, self._regions, self.settings.attributes
+        self._catch_up()
+        positive = regions.positive
+        status: Status = "ok" if positive else "no_positive_region"
+        return Summary(
+            reduct=self.reduct,
+            status=status if len(self.classes) > 1 else "one_class",
+            seen=store.seen,
+            objects=store.held,
+            positive=positive,
+            dependency=positive / store.held if store.held else 1.0,
+            kept=1 - len(regions.lost) / positive if positive else 1.0,
+            witnesses={
+                names[column]: (store.name(x), store.name(y))
+                for column, (x, y) in self._repair.witnesses().items()
+            },
+            evidence=self._predictions.evidence(),
+            warnings=self._predictions.warnings(names, regions.reduct),
+        )
+
+    # Changing it
+
+    def add(
+        self,
+        lo: ArrayLike,
+        hi: ArrayLike,
+        classes: ArrayLike,
+        ids: ArrayLike | None = None,
+        times: ArrayLike | None = None,
+    ) -> Change | None:
+        """Add a group: `lo` and `hi` are (objects, attributes), with NaN for a missing value.
+
+        Returns a change for the first group, and later whenever the reduct changes.
+        Bad input raises DataError and changes nothing.
+        """
+        return self.apply(intake.as_group(lo, hi, classes, ids, times))
+
+    def apply(self, group: Group) -> Change | None:
+        """As `add`, for a group that may also delete."""
+        store, regions, was_empty = self._store, self._regions, not len(self)
+        start, new_rows = store.size, self._take_in(group)
+        if not len(group):
+            return None
+        evidence = store.values, store.labels
+        if not was_empty:
+            self._predictions.observe(
+                *evidence, lambda: store.living(start), new_rows, regions.reduct, regions.attributes
+            )
+        self._settle()
+        if was_empty:
+            self._predictions.review(*evidence, store.living(), regions.reduct, regions.attributes)
+        self._compact_if_sparse()
+        return self._announce()
+
+    def remove(self, ids: Iterable[ObjectName]) -> Change | None:
+        """Delete objects by id, or by number if they have none. Unknown ones are counted."""
+        given = [ids] if isinstance(ids, str) else list(ids)
+        names = np.array(
+            [name.item() if isinstance(name, np.generic) else name for name in given], object
+        )
+        blank = np.empty((len(names), len(self.settings.attributes)))
+        return self.apply(Group(blank, blank, names, names, deleted=np.ones(len(names), np.bool_)))
+
+    def trim(self) -> Change | None:
+        """Drop all that the full tolerance allows. A stream stops at half, so as not to flap."""
+        self._settle()
+        self._repair.shrink(self._allowed(self.settings.tolerance), ())
+        return self._announce()
+
+    def reconfigure(self, settings: Settings, *, replay: bool = False) -> Change | None:
+        """Go on under other settings. Held objects have no value for a new attribute."""
+        state = self.state()
+        arrays = state.arrays()
+        convert(state.meta, arrays, settings)
+        self._load(state.meta, arrays)
+        self._expire(0 if state.meta["clock"] is None else self._store.size)
+        if replay or self._announced is None:
+            return None
+        self._settle()
+        return self._announce()
+
+    def _take_in(self, group: Group) -> Ints:
+        """Store the group, and let go of what it deletes or pushes out. Returns its new rows."""
+        intake.check(group, self.settings)
+        store, start = self._store, self._store.size
+        objects = (
+            group if group.deleted is None or not group.deleted.any() else group[~group.deleted]
+        )
+        if len(objects):
+            store.append(objects)
+        new_rows = np.arange(start, store.size, dtype=np.int32)
+        self._regions.pending.append(new_rows)
+        if self._upserts and len(group):
+            gone, unknown = self._upserts.apply(group, start)
+            self._kill(gone)
+            self.unknown_deletions += unknown
+        elif objects is not group and group.ids is not None:
+            names = set(group.ids[group.deleted].tolist())
+            gone = store.named(names)
+            self._kill(gone[gone < start])
+            self.unknown_deletions += len(names) - len({store.name(row) for row in gone})
+        self._expire(start)
+        return new_rows
+
+    def _expire(self, start: int) -> None:
+        if self._expiry:
+            for find in lambda: self._expiry.too_old(start), self._expiry.too_many:
+                rows = find()
+                self._kill(rows)
+                if self._upserts:
+                    self._upserts.forget(rows)
+
+    def _kill(self, rows: Ints) -> None:
+        if len(rows):
+            self._store.kill(rows)
+            self._regions.release(rows)
+
+    def _compact_if_sparse(self) -> None:
+        store, regions = self._store, self._regions
+        if store.size - store.held <= store.held // 2 + 64:
+            return
+        pending = np.concatenate([NO_ROWS, *regions.pending])
+        renumbered = store.compact()
+        regions.pending = [rows[rows >= 0] for rows in [renumbered[pending]]]
+        regions.reindex()
+        self._repair.renumber(renumbered)
+        if self._expiry:
+            self._expiry.renumber(renumbered)
+        if self._upserts:
+            self._upserts.reindex()
+
+    def _settle(self) -> None:
+        regions, size, tolerance = self._regions, self._store.size, self.settings.tolerance
+        established = regions.reduct
+        if regions.unindexed and len(established) == len(self.settings.keep):
+            # Under so poor a B every object would be lost, so warm it up on the first few.
+            for stop in size >> 12, size >> 9, size >> 6, size >> 3:
+                if stop >= 64:
+                    regions.catch_up(stop)
+                    self._repair.grow(int(tolerance * stop))
+        self._catch_up()
+        self._repair.grow(self._allowed(tolerance))
+        self._repair.shrink(self._allowed(tolerance / 2), established)
+
+    def _catch_up(self) -> None:
+        store = self._store
+        self._regions.catch_up(store.size)
+        if self._hints:
+            rows = {
+                store.name(row): row
+                for row in store.named({n for pair in self._hints for n in pair})
+            }
+            pairs = [
+                [rows[name] for name in pair] for pair in self._hints if set(pair) <= set(rows)
+            ]
+            rivals = [[x, y] for x, y in pairs if store.labels[x] != store.labels[y]]
+            self._repair.offer(np.array(rivals, np.int32).reshape(-1, 2))
+            self._hints = []
+
+    def _allowed(self, loss: float) -> int:
+        return int(loss * self._regions.positive)
+
+    def _announce(self) -> Change | None:
+        before, now = self._announced, self.reduct
+        if before is not None and (now == before or set(now) == set(before)):
+            return None
+        self._announced, before = now, before or []
+        added, removed = [a for a in now if a not in before], [a for a in before if a not in now]
+        return Change(**vars(self.summary()), added=added, removed=removed)
+
+    def _columns(self, names: Iterable[str]) -> Attributes:
+        return tuple(sorted(map(self.settings.attributes.index, names)))
+
+    def _held_classes(self) -> list[str]:
+        """By code; empty where no object has the class any more."""
+        store = self._store
+        return [name if store.counts[code] else "" for code, name in enumerate(store.classes.names)]
+
+    # Saving and recovering it
+
+    def state(self) -> State:
+        """Quick to take, and unaffected by later groups. It holds nothing of deleted objects."""
+        store, deleted_at = self._store, self._upserts.deleted_at if self._upserts else {}
+        clock = None
+        if self._expiry and np.isfinite(self._expiry.clock[0]):
+            now, ahead, behind = self._expiry.clock
+            clock = [now, int(store.alive[store.size - ahead : store.size].sum()), behind]
+        meta = {
+            "settings": settings_to_json(self.settings),
+            "seen": store.seen,
+            "classes": self._held_classes(),
+            "reduct": self.reduct,
+            "announced": self._announced,
+            "clock": clock,
+            "unknown_deletions": self.unknown_deletions,
+            "predictions": self._predictions.state(),
+        }
+        deletions = {
+            "deleted_digests": np.fromiter(deleted_at, np.int64),
+            "deleted_times": np.fromiter(deleted_at.values(), np.float64),
+        }
+        pending = np.concatenate([NO_ROWS, *self._regions.pending])
+        return State(meta, freeze(store, pending, self._repair.pairs(), deletions))
+
+    @classmethod
+    def restore(cls, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """Continue from a state, whose proofs still stand. The index is rebuilt when needed."""
+        reducer = cls.from_settings(settings_from_json(meta["settings"]))
+        reducer._load(meta, arrays)
+        if meta["clock"] is None:
+            reducer._expire(0)
+        return reducer
+
+    def _load(self, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+        store = Store(
+            settings_from_json(meta["settings"]),
+            thaw(arrays),
+            Classes(meta["classes"]),
+            meta["seen"],
+        )
+        self._assemble(store, meta["reduct"], np.array(arrays["pairs"]))
+        self._regions.pending = [np.unique(arrays["pending"])]
+        self._announced, self.unknown_deletions = meta["announced"], meta["unknown_deletions"]
+        if meta["predictions"]:
+            self._predictions = Predictions.restore(meta["predictions"])
+        if self._expiry and meta["clock"]:
+            self._expiry.clock = tuple(meta["clock"])
+        if self._upserts:
+            digests, times = arrays["deleted_digests"].tolist(), arrays["deleted_times"].tolist()
+            self._upserts.deleted_at.update(zip(digests, times, strict=True))
+            self._kill(self._upserts.reindex())
+
+    def replay(self, group: Group) -> None:
+        """Take in a group whose outcome is already known, and leave the reduct to `adopt`."""
+        self._take_in(group)
+        self._compact_if_sparse()
+
+    def adopt(
+        self, reduct: Iterable[str], witnesses: Mapping[str, Sequence[ObjectName]] | None = None
+    ) -> None:
+        """Take a reduct that was proven, and announced, for the objects now held."""
+        if (columns := self._columns(reduct)) != self._regions.reduct:
+            self._regions.replace(columns)
+        self._announced = self.reduct
+        if witnesses:
+            self._hints = list(witnesses.values())

@@ -1,0 +1,168 @@
+"""The positive regions of all attributes, C, and of the reduct, B, kept by paper 1's theorems.
+
+An object is outside POS_C exactly when it has a *blocker*, and outside POS_B exactly when it has a
+*confuser* (see `Store`). One with a confuser but no blocker is *lost*: B fails it.
+"""
+
+import numpy as np
+
+from streamred.engine.arrays import Ints
+from streamred.engine.index import NO_ROWS, Attributes, Index, PoorFilterError, Work, ask
+from streamred.engine.memory import WIDEST_INDEX
+from streamred.engine.relation import apart
+from streamred.engine.relevance import Relevance
+from streamred.engine.search import BOTH_WAYS, ONE_WAY
+from streamred.engine.store import NOBODY, Store
+
+
+class Regions:
+    def __init__(self, store: Store, reduct: Attributes, relevance: Relevance, work: Work) -> None:
+        settings = store.settings
+        self.attributes = tuple(
+            a for a, name in enumerate(settings.attributes) if name not in settings.exclude
+        )
+        self.reduct = reduct
+        self.pending: list[Ints] = []  # rows that have yet to look for partners
+        self.disturbed = True  # whether an object's region may have changed, for others to reset
+        self._store, self._relevance, self._work = store, relevance, work
+        self.reindex()
+
+    @property
+    def positive(self) -> int:
+        return self._store.held - self._boundary
+
+    @property
+    def unindexed(self) -> bool:
+        return not self._indexed
+
+    def reindex(self) -> None:
+        """Derive everything anew from the store's columns."""
+        store = self._store
+        self._index, self._wide_index = Index(self._work), Index(self._work)
+        self._indexed = 0
+        alive, blocked = store.alive[: store.size], store.blockers[: store.size] >= 0
+        self._boundary = int((alive & blocked).sum())
+        confused = store.confusers[: store.size] >= 0
+        self.lost = np.flatnonzero(alive & confused & ~blocked).astype(np.int32)
+
+    def release(self, dead: Ints) -> None:
+        """Objects whose partner has just died must look for another."""
+        store, self.disturbed = self._store, True
+        if not (store.confusers[dead] >= 0).any():  # then they were nobody's partner either
+            return
+        self._boundary -= int((store.blockers[dead] >= 0).sum())
+        rows = np.flatnonzero(store.confusers[: store.size] >= 0).astype(np.int32)
+        orphans = rows[store.alive[rows] & ~store.alive[store.confusers[rows]]]
+        if unblocked := int((store.blockers[orphans] >= 0).sum()):
+            self._boundary -= unblocked
+            self._index.forget_settled()
+            self._wide_index.forget_settled()
+        store.blockers[orphans] = store.confusers[orphans] = NOBODY
+        self.pending.append(orphans)
+        self._note_lost([])
+
+    def catch_up(self, size: int) -> None:
+        """Settle the pending rows below `size` against the other rows below it."""
+        store, self._indexed = self._store, size
+        if not self.pending:
+            return
+        rows = (
+            self.pending[0] if len(self.pending) == 1 else np.unique(np.concatenate(self.pending))
+        )
+        self.pending = []
+        if size < store.size:
+            self.pending, rows = [rows[rows >= size]], rows[rows < size]
+
+        # Theorems 1 and 3 on B. Where that finds nothing, Theorem 2 says that all is well.
+        confused: list[Ints] = []
+        whole = len(rows) == size > 512
+        self._ready().match(
+            None if whole else rows, ask(BOTH_WAYS, self.reduct, store.confusers), confused
+        )
+        # What is similar on C is similar on B, so only these rows can be in a new pair on C.
+        suspects = (
+            rows[store.confusers[rows] >= 0]
+            if confused or self._boundary or len(self.lost)
+            else NO_ROWS
+        )
+        if len(suspects):
+            self._find_blockers(suspects)
+            self._note_lost(confused)
+
+    def _find_blockers(self, suspects: Ints) -> None:
+        store = self._store
+        blocked: list[Ints] = []
+        question = ask(BOTH_WAYS, self.attributes, store.blockers)
+        try:
+            self._ready().match(suspects, question, blocked, insist=False)
+        except PoorFilterError:  # B is small, as it is where nearly everything is boundary
+            shares = self._relevance.rival_shares()
+            best = sorted(self.attributes, key=shares.__getitem__)[:WIDEST_INDEX]
+            self._wide_index.update(store.table, self._indexed, store.blockers, tuple(sorted(best)))
+            self._wide_index.match(suspects, question, blocked)
+        for rows in blocked:
+            store.confusers[rows] = store.blockers[rows]  # holds for whatever B may become
+            self._boundary += len(rows)
+            self.disturbed = True
+
+    def lost_pairs(self, most: int) -> Ints:
+        """Lost rows beside their confusers, evenly spread if there are more than `most`."""
+        rows = self.lost[:: len(self.lost) // most + 1]
+        return np.column_stack([rows, self._store.confusers[rows]])
+
+    def extend(self, added: Attributes) -> None:
+        """Add attributes to B, which frees the lost objects that have no other confuser."""
+        store, pairs = self._store, self.lost_pairs(len(self.lost) + 1)
+        self.reduct = tuple(sorted({*self.reduct, *added}))
+        freed = self.lost[apart(store.table, pairs, np.array(added, np.int64)).any(axis=1)]
+        store.confusers[freed] = NOBODY
+        self._ready().match(freed, ask(ONE_WAY, self.reduct, store.confusers), [])
+        self._note_lost([])
+
+    def losses_without(self, attribute: int, known: Ints, enough: int) -> Ints:
+        """Pairs that begin with distinct objects of POS_B and are similar on the rest of B.
+
+        `known` are such pairs. The result has `enough` at least, or else all that there are.
+        """
+        store, confusers = self._store, self._store.confusers
+        rest = [a for a in self.reduct if a != attribute]
+        confusers[known[:, 0]] = known[:, 1]
+        closed = [known[:, 0]]
+        # A self-join meets each pair once, but cannot pass over the objects that are closed.
+        if 4 * (self.positive - len(self.lost)) < store.held:
+            rows = store.living()[::-1]
+            self._ready().match(
+                rows[confusers[rows] < 0], ask(ONE_WAY, rest, confusers, enough), closed
+            )
+        else:
+            self._ready().match(None, ask(BOTH_WAYS, rest, confusers, enough), closed)
+        rows = np.concatenate(closed)
+        pairs = np.column_stack([rows, confusers[rows]])
+        confusers[rows] = NOBODY
+        self._work.witness_searches += 1
+        self._work.whole_joins += len(rows) < enough
+        return pairs
+
+    def drop(self, attribute: int, losses: Ints) -> None:
+        """`losses` are all that `losses_without` finds."""
+        self.reduct = tuple(a for a in self.reduct if a != attribute)
+        self._store.confusers[losses[:, 0]] = losses[:, 1]
+        self._note_lost([losses[:, 0]])
+
+    def replace(self, reduct: Attributes) -> None:
+        """Take any other B. Every object will look for its confuser again."""
+        store, self.reduct = self._store, reduct
+        store.confusers[self.lost] = NOBODY
+        self.lost, self.pending, self.disturbed = NO_ROWS, [store.living()], True
+
+    def _ready(self) -> Index:
+        store = self._store
+        self._index.update(store.table, self._indexed, store.blockers, self.reduct)
+        return self._index
+
+    def _note_lost(self, closed: list[Ints]) -> None:
+        store, rows = self._store, np.concatenate([self.lost, *closed])
+        self.lost = rows[
+            store.alive[rows] & (store.confusers[rows] >= 0) & (store.blockers[rows] < 0)
+        ]
+        self.disturbed = True

@@ -1,0 +1,124 @@
+"""Makes B a reduct again: it grows until it loses no more than allowed, then sheds what it can."""
+
+import numpy as np
+
+from streamred.engine.arrays import Ints
+from streamred.engine.index import Attributes
+from streamred.engine.regions import Regions
+from streamred.engine.relation import apart
+from streamred.engine.relevance import Relevance
+from streamred.engine.store import Store
+
+NO_PAIRS = np.empty((0, 2), np.int32)
+PAIRS_PER_CHOICE = 512
+SPARE_PAIRS = 2048
+
+
+class Repair:
+    """Keeps pairs that prove each attribute's need, and searches only when too few are left."""
+
+    def __init__(self, store: Store, regions: Regions, relevance: Relevance, spares: Ints) -> None:
+        settings = store.settings
+        self._store, self._regions, self._relevance = store, regions, relevance
+        self._kept = {settings.attributes.index(name) for name in settings.keep}
+        self._proofs: dict[int, Ints] = {}
+        self._spares = spares  # rival pairs that may prove something for another B
+        self._proven_for: tuple[Attributes, int] | None = None
+        self._sorted_for: Attributes | None = None
+
+    def pairs(self) -> Ints:
+        """Every pair that is kept."""
+        return np.concatenate([*self._proofs.values(), self._spares])
+
+    def offer(self, pairs: Ints) -> None:
+        self._spares, self._sorted_for = np.concatenate([pairs, self._spares]), None
+
+    def renumber(self, renumbered: Ints) -> None:
+        self._spares, self._proofs, self._sorted_for = moved(self.pairs(), renumbered), {}, None
+
+    def grow(self, allowed: int) -> None:
+        """Add attributes until at most `allowed` objects are lost."""
+        regions = self._regions
+        while len(regions.lost) > allowed:
+            pairs = regions.lost_pairs(PAIRS_PER_CHOICE)
+            self.offer(pairs[:64])
+            regions.extend(self._choose(pairs, allowed * len(pairs) // len(regions.lost)))
+
+    def _choose(self, pairs: Ints, allowed: int) -> Attributes:
+        """The best attributes that between them tell all but `allowed` of the pairs apart."""
+        attributes = np.array(self._regions.attributes)
+        merits = self._relevance.merits()[attributes]
+        separated, chosen = apart(self._store.table, pairs, attributes), []
+        while len(separated) > allowed:
+            counts = separated.sum(axis=0)
+            if not counts.any():
+                raise RuntimeError("a positive object has a rival that no attribute tells apart")
+            best = np.argmax(np.where(10 * counts >= counts.max(), merits, -1))
+            chosen.append(int(attributes[best]))
+            separated = separated[~separated[:, best]]
+        return tuple(chosen)
+
+    def shrink(self, allowed: int, established: Attributes) -> None:
+        """Drop attributes, the worst first, while at most `allowed` objects are lost.
+
+        One that is not `established` also goes if it does nothing, whatever the loss.
+        """
+        regions = self._regions
+        if not regions.disturbed and self._proven_for == (regions.reduct, allowed):
+            return
+
+        def room(attribute: int) -> int:
+            spare = allowed - len(regions.lost)
+            return spare if attribute in established else max(spare, 0)
+
+        droppable = [a for a in regions.reduct if a not in self._kept]
+        if any(0 <= room(a) >= len(self._proof(a)) for a in droppable):
+            merits = self._relevance.merits()
+            for attribute in sorted(droppable, key=lambda a: (merits[a], -a)):
+                spare = room(attribute)
+                # A quarter to spare, so that the proof outlasts some growth of the table.
+                if spare >= 0 and len(self._prove(attribute, spare + 1, spare // 4)) <= spare:
+                    regions.drop(attribute, self._proofs[attribute])
+        regions.disturbed, self._proven_for = False, (regions.reduct, allowed)
+
+    def witnesses(self) -> dict[int, tuple[int, int]]:
+        """A pair of rows for each attribute that has one, but for those kept by order."""
+        proofs = {a: self._prove(a, 1) for a in self._regions.reduct if a not in self._kept}
+        return {a: (int(min(p[0])), int(max(p[0]))) for a, p in proofs.items() if len(p)}
+
+    def _prove(self, attribute: int, needed: int, extra: int = 0) -> Ints:
+        """At least `needed` objects that would be lost without the attribute, or else all."""
+        proof = self._proof(attribute)
+        if len(proof) < needed:
+            proof = self._regions.losses_without(attribute, proof, needed + extra)
+            self._proofs[attribute] = proof
+        return proof
+
+    def _proof(self, attribute: int) -> Ints:
+        """What still stands of the attribute's pairs."""
+        if self._sorted_for != self._regions.reduct:
+            self._sort_pairs()
+        store, pairs = self._store, self._proofs[attribute]
+        standing = store.alive[pairs].all(axis=1) & (store.confusers[pairs[:, 0]] < 0)
+        if not standing.all():
+            pairs = self._proofs[attribute] = pairs[standing]
+        return pairs
+
+    def _sort_pairs(self) -> None:
+        """Give each pair to the attribute of B that alone tells it apart, if there is one."""
+        store, reduct, pairs = self._store, self._regions.reduct, self.pairs()
+        pairs = pairs[store.alive[pairs].all(axis=1)]
+        separated = apart(store.table, pairs, np.array(reduct, np.int64))
+        alone = separated.sum(axis=1) == 1
+        self._proofs, self._spares = {}, pairs[~alone][:SPARE_PAIRS]
+        for column, attribute in enumerate(reduct):
+            own = pairs[alone & separated[:, column]]
+            own = np.concatenate([own, own[:, ::-1]])
+            self._proofs[attribute] = own[np.unique(own[:, 0], return_index=True)[1]]
+        self._sorted_for = reduct
+
+
+def moved(pairs: Ints, renumbered: Ints) -> Ints:
+    """The pairs under new row numbers, less those of dead rows."""
+    pairs = renumbered[pairs]
+    return pairs[(pairs >= 0).all(axis=1)]

@@ -1,0 +1,70 @@
+"""Random tables, and a check of a reducer against the definitions."""
+
+import numpy as np
+
+from tests import naive
+
+
+def names(count):
+    return [f"a{number}" for number in range(count)]
+
+
+def random_table(seed, objects, attributes, bound=5, classes=3, missing=0.08):
+    """Small whole bounds, so that ties, points and twins are common."""
+    random = np.random.default_rng(seed)
+    bounds = np.sort(random.integers(bound, size=(objects, attributes, 2)), axis=2).astype(float)
+    bounds[random.random((objects, attributes)) < missing] = np.nan
+    twins = random.random(objects) < 0.2
+    bounds[twins] = bounds[random.integers(objects, size=twins.sum())]
+    return bounds[..., 0], bounds[..., 1], random.integers(classes, size=objects)
+
+
+def as_objects(lo, hi, classes):
+    return [
+        (
+            [None if low != low else (low, high) for low, high in zip(lows, highs, strict=True)],
+            label,
+        )
+        for lows, highs, label in zip(lo.tolist(), hi.tolist(), list(classes), strict=True)
+    ]
+
+
+def check(reducer, held):
+    """`held` maps each object's id or number to the object."""
+    settings, summary, table = reducer.settings, reducer.summary(), list(held.values())
+    relation = settings.alpha, settings.relation
+    column = settings.attributes.index
+    usable = [column(name) for name in settings.attributes if name not in settings.exclude]
+    reduct = [column(name) for name in summary.reduct]
+    whole = naive.positive(table, usable, *relation)
+
+    def lost(attributes):
+        return len(whole - naive.positive(table, attributes, *relation))
+
+    assert (summary.objects, summary.positive) == (len(table), len(whole))
+    assert set(map(column, settings.keep)) <= set(reduct) <= set(usable)
+    assert lost(reduct) <= settings.tolerance * len(whole)
+    assert round((1 - summary.kept) * len(whole)) == lost(reduct)
+    for name in set(summary.reduct) - set(settings.keep):
+        assert lost([a for a in reduct if a != column(name)]) > settings.tolerance / 2 * len(whole)
+        assert settings.tolerance or name in summary.witnesses
+    for name, pair in summary.witnesses.items():
+        x, y = (held[one] for one in pair)
+        assert x[1] != y[1]
+        assert naive.apart(x, y, reduct, *relation) == [column(name)]
+        assert whole & {list(held).index(one) for one in pair}
+
+
+def similar_pairs(lo, hi, attributes, alpha, relation):
+    """The whole relation as a matrix, for tables too large for the naive loops."""
+    similar = np.ones((len(lo), len(lo)), bool)
+    for a in attributes:
+        lo_x, hi_x, lo_y, hi_y = lo[:, a, None], hi[:, a, None], lo[:, a], hi[:, a]
+        if relation == "jaccard":
+            overlap = np.minimum(hi_x, hi_y) - np.maximum(lo_x, lo_y)
+            near = overlap > (alpha + naive.TIE) * (np.maximum(hi_x, hi_y) - np.minimum(lo_x, lo_y))
+        else:
+            shift = abs((lo_x - lo_y) + (hi_x - hi_y))
+            near = shift <= (alpha + naive.TIE) * ((hi_x - lo_x) + (hi_y - lo_y))
+        similar &= near | ((lo_x == lo_y) & (hi_x == hi_y)) | np.isnan(lo_x) | np.isnan(lo_y)
+    return similar

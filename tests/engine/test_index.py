@@ -1,0 +1,80 @@
+"""Tables large enough to have trees, merges and threads, against a matrix of all pairs."""
+
+import numpy as np
+import pytest
+
+from benchmarks.planted import SHAPES, plant
+from streamred import Reducer
+from streamred.engine import threads
+from streamred.engine.neighbours import Neighbours
+from tests.engine.tables import names, random_table, similar_pairs
+
+RELATIONS = [("jaccard", 0.0), ("jaccard", 0.5), ("jaccard", 0.8), ("dominance", 0.2)]
+
+
+def awkward_table(kind, size):
+    if kind in SHAPES:
+        return plant(size, attributes=7, shape=kind, seed=size)
+    lo, hi, labels = random_table(size, size, 7, bound=6, missing=0.3 if kind == "sparse" else 0.01)
+    scale, shift = {"tiny": (1e-200, 0), "huge": (1e250, 0), "offset": (1, 1e15)}.get(kind, (1, 0))
+    return lo * scale + shift, hi * scale + shift, labels
+
+
+@pytest.mark.parametrize(("relation", "alpha"), RELATIONS)
+@pytest.mark.parametrize("kind", [*SHAPES, "ties", "sparse", "tiny", "huge", "offset"])
+def test_the_index_loses_no_pair(kind, relation, alpha):
+    lo, hi, labels = awkward_table(kind, 2600 if kind in ("gaps", "sparse") else 1100)
+    index = Neighbours(lo, hi, labels, relation, alpha)
+    for attributes in [3], [0, 1, 2, 4], [4, 1], []:
+        similar = similar_pairs(lo, hi, attributes, alpha, relation)
+        rivals = similar & (labels[:, None] != labels)
+        counts = np.column_stack(
+            [similar[:, labels == label].sum(axis=1) for label in range(labels.max() + 1)]
+        )
+        assert (index.label_counts(attributes) == counts).all()
+        earliest = np.where(rivals.any(axis=1), rivals.argmax(axis=1), -1)
+        assert (index.blockers(attributes, earliest=True) == earliest).all()
+        for found in index.blockers(attributes), index.blockers(attributes, np.arange(len(lo))):
+            assert ((found >= 0) == (earliest >= 0)).all()
+            assert rivals[found >= 0, found[found >= 0]].all()
+
+
+@pytest.mark.parametrize(
+    ("alpha", "tolerance", "window"),
+    [(0.2, 0, None), (0.6, 0, None), (0.6, 0.05, None), (0.4, 0, 900), (0.5, 0.05, 900)],
+)
+@pytest.mark.parametrize("kind", [*SHAPES, "ties"])
+def test_a_longer_stream_always_has_a_reduct(kind, alpha, tolerance, window):
+    lo, hi, labels = awkward_table(kind, 2400)
+    similar = [similar_pairs(lo, hi, [a], alpha, "jaccard") for a in range(7)]
+    rivals = labels[:, None] != labels
+    reducer, stop = Reducer(names(7), alpha=alpha, tolerance=tolerance, window=window), 0
+    for size in 700, 1, 30, 600, 300, 260, 1, 508:
+        group, stop = slice(stop, stop + size), stop + size
+        reducer.add(lo[group], hi[group], labels[group])
+        held = (slice(max(stop - (window or stop), 0), stop),) * 2
+
+        def positive(attributes, held=held):
+            pairs = np.logical_and.reduce([rivals[held], *(similar[a][held] for a in attributes)])
+            return int((~pairs.any(axis=1)).sum())
+
+        summary, whole = reducer.summary(), positive(range(7))
+        reduct = {int(name[1:]) for name in summary.reduct}
+        assert (summary.positive, round(summary.kept * whole)) == (whole, positive(reduct))
+        assert whole - positive(reduct) <= tolerance * whole
+        assert all(whole - positive(reduct - {a}) > tolerance / 2 * whole for a in reduct)
+
+
+def stream(lo, hi, labels, group=10_000, **settings):
+    reducer = Reducer(names(lo.shape[1]), **settings)
+    groups = (slice(start, start + group) for start in range(0, len(lo), group))
+    return reducer, [reducer.add(lo[rows], hi[rows], labels[rows]) for rows in groups]
+
+
+def test_changes_do_not_depend_on_the_threads(monkeypatch):
+    table, outcomes = plant(50_000), []
+    for cores in 1, 2, 5:
+        monkeypatch.setattr(threads, "CORES", cores)
+        reducer, changes = stream(*table, alpha=0.6)
+        outcomes.append((changes, reducer.work))
+    assert outcomes[0] == outcomes[1] == outcomes[2]

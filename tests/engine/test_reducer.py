@@ -1,0 +1,133 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from streamred import Reducer
+from streamred.errors import ConfigError, DataError
+from tests import naive
+from tests.engine.tables import as_objects, check, names, random_table
+
+
+def numbered(objects):
+    return dict(enumerate(objects, start=1))
+
+
+@pytest.mark.parametrize("relation", ["jaccard", "dominance"])
+@pytest.mark.parametrize("seed", range(40))
+def test_every_group_leaves_a_reduct_and_an_old_one_stays(seed, relation):
+    alpha, step = (0, 0.25, 0.5, 0.8)[seed % 4], (1, 3, 11)[seed % 3]
+    lo, hi, classes = random_table(seed, 33, 5)
+    reducer, objects = (
+        Reducer(names(5), alpha=alpha, relation=relation),
+        as_objects(lo, hi, classes),
+    )
+    for start in range(0, 33, step):
+        before, group = reducer.reduct, slice(start, start + step)
+        change = reducer.add(lo[group], hi[group], classes[group])
+        table = objects[: group.stop]
+        check(reducer, numbered(table))
+        stands = naive.is_reduct(table, [names(5).index(a) for a in before], alpha, relation)
+        assert (change is None) == (stands and start > 0)
+        if change:
+            assert {*before, *change.added} - set(change.removed) == set(change.reduct)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_tolerance_keep_exclude_and_cost(seed):
+    lo, hi, classes = random_table(seed, 40, 6, bound=7)
+    tolerance = (0, 0.1, 0.3)[seed % 3]
+    reducer = Reducer(
+        names(6), alpha=0.3, tolerance=tolerance, keep=["a1"], exclude=["a2"], cost={"a0": 3}
+    )
+    objects = as_objects(lo, hi, classes)
+    for stop in range(4, 41, 4):
+        change = reducer.add(lo[stop - 4 : stop], hi[stop - 4 : stop], classes[stop - 4 : stop])
+        check(reducer, numbered(objects[:stop]))
+        if change and change.removed and not change.added:
+            assert 1 - change.kept <= tolerance / 2 + 1e-12
+    reducer.trim()
+    check(reducer, numbered(objects))
+    whole = naive.positive(objects, [0, 1, 3, 4, 5], 0.3)
+    for name in set(reducer.reduct) - {"a1"}:
+        rest = [int(other[1:]) for other in reducer.reduct if other != name]
+        assert len(whole - naive.positive(objects, rest, 0.3)) > tolerance * len(whole)
+
+
+@pytest.mark.parametrize("relation", ["jaccard", "dominance"])
+@pytest.mark.parametrize("scale", [2.0**-1000, 1e-30, 1e30, 2.0**1022])
+def test_extreme_magnitudes_give_the_result_of_exact_arithmetic(scale, relation, monkeypatch):
+    lo, hi, classes = random_table(1, 25, 4, bound=7, missing=0)
+    lo, hi = (lo - 3) * scale, (hi - 3) * scale
+    reducer = Reducer(names(4), alpha=Fraction(1, 4), relation=relation)
+    reducer.add(lo, hi, classes)
+    monkeypatch.setattr(naive, "TIE", Fraction(naive.TIE))
+    exact = np.vectorize(Fraction)
+    check(reducer, numbered(as_objects(exact(lo), exact(hi), classes)))
+
+
+def test_more_than_64_attributes_are_all_needed():
+    points = np.vstack([np.zeros(70), np.eye(70)])
+    change = Reducer(names(70)).add(points, points, [0] + [1] * 70)
+    assert change.witnesses == {name: (1, 2 + column) for column, name in enumerate(names(70))}
+
+
+def test_an_empty_reduct_says_why():
+    reducer = Reducer(["a"])
+    assert reducer.add([[1]], [[2]], ["x"]).status == "one_class"
+    assert reducer.add([[1]], [[2]], ["y"]) is None
+    assert (reducer.summary().status, reducer.reduct) == ("no_positive_region", [])
+
+
+def test_spellings_of_a_class():
+    reducer = Reducer(["a"])
+    reducer.add([[0]] * 5, [[0]] * 5, [1, 1.0, "1", np.int8(1), True])
+    assert reducer.classes == ["1", "true"]
+
+
+def test_the_cheaper_of_two_equal_attributes_is_chosen():
+    points = [[0, 0], [1, 1]]
+    assert Reducer(["a", "b"]).add(points, points, [0, 1]).reduct == ["a"]
+    assert Reducer(["a", "b"], cost={"a": 2}).add(points, points, [0, 1]).reduct == ["b"]
+
+
+def test_a_radius_makes_near_points_similar():
+    points = [[1.0], [1.01]]
+    assert Reducer(["a"]).add(points, points, [0, 1]).positive == 2
+    assert Reducer(["a"], radius={"a": 0.5}).add(points, points, [0, 1]).positive == 0
+
+
+@pytest.mark.parametrize(
+    ("lo", "hi", "classes", "message"),
+    [
+        ([[0], [3]], [[1], [2]], "xy", r"Row 1: 'a' is \[3.0, 2.0\]"),
+        ([[0], [0]], [[1], [np.inf]], "xy", "Row 1.*finite"),
+        ([[0], [0]], [[1], [1]], ["x", None], "Row 1 has no class"),
+        ([[0], [0]], [[1], [1]], [1.0, np.nan], "Row 1 has no class"),
+        ([[0, 0]], [[1, 1]], "x", "a column for each attribute"),
+        ([["low"]], [[1]], "x", "Give numbers"),
+        (np.zeros((10_001, 1)), np.zeros((10_001, 1)), range(10_001), "more than 10,000 classes"),
+    ],
+)
+def test_bad_input_is_refused_whole(lo, hi, classes, message):
+    reducer = Reducer(["a"])
+    reducer.add([[5], [7]], [[6], [8]], ["x", "y"])
+    before = reducer.summary()
+    with pytest.raises(DataError, match=message):
+        reducer.add(lo, hi, list(classes))
+    assert reducer.summary() == before
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"alpha": 1}, "alpha: 1 is out of range"),
+        ({"relation": "jacard"}, "Did you mean 'jaccard'"),
+        ({"keep": ["presure"]}, "Did you mean 'pressure'"),
+        ({"keep": ["flow"], "exclude": ["flow"]}, "also excluded"),
+        ({"window": 0}, "holds nothing"),
+    ],
+)
+def test_bad_settings_name_the_remedy(settings, message):
+    with pytest.raises(ConfigError, match=message):
+        Reducer(["pressure", "flow"], **settings)
