@@ -8,8 +8,7 @@ tables:
     decision: weather
     id: id
     upsert: true
-    alpha: 0.6
-    group: {size: 100, wait: 1s}
+    group: {size: 90, wait: 1s}
 snapshots: {path: /var/lib/streamred/state}
 http: {host: 0.0.0.0}  # inside the container; compose.yaml publishes it on loopback only
 fleet: {instance: compose}  # a new container then takes the old one's place at once

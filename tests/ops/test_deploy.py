@@ -74,3 +74,16 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(tmp_path):
     analyze = program("systemd-analyze")
     assert unit.name not in output(analyze, "verify", unit)  # a warning names the file
     output(analyze, "security", "--offline=true", "--threshold=20", unit)
+
+
+def test_the_image_compiles_every_kernel_of_the_daemon():
+    script = (DEPLOY / "compile_kernels.py").read_text() + (
+        "\nimport sys; from numba.core.dispatcher import Dispatcher\n"
+        "for name, module in list(sys.modules.items()):\n"
+        "    for kernel in vars(module).values() if name.startswith('streamred.') else ():\n"
+        "        if isinstance(kernel, Dispatcher) and kernel.targetoptions.get('nogil'):\n"
+        "            print(kernel.__name__, len(kernel.signatures))"
+    )
+    compiled = dict(line.split() for line in output(sys.executable, "-c", script).splitlines())
+    assert compiled
+    assert [kernel for kernel, signatures in compiled.items() if signatures == "0"] == []

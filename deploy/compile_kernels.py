@@ -1,0 +1,40 @@
+"""Take the daemon's every path once, so that numba's cache holds its kernels.
+
+The Dockerfile runs this. Elsewhere, run it once as the user that the daemon runs as.
+"""
+
+import json
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from streamred import Reducer, Window
+from streamred.formats.messages import MessageDecoder
+from streamred.formats.schema import Schema
+
+NAMES = tuple("abcdefghijkl")
+WINDOW = Window(objects=5000, age=60)
+random = np.random.default_rng(1)
+decoder = MessageDecoder(Schema(NAMES, id="id", upsert=True))
+
+
+def group(size):
+    messages = [b'{"id": 1, "deleted": true}', b"bad"]
+    for lows in random.normal(size=(size, len(NAMES))).round(1).tolist():
+        values = {name: [low, low + 3] for name, low in zip(NAMES, lows, strict=True)}
+        labels = {"id": int(random.integers(20_000)), "decision": sum(lows) > 0}
+        messages.append(json.dumps(values | labels).encode())
+    return decoder.decode(messages, timestamps=[0] * len(messages)).group
+
+
+for alpha, tolerance in product((0.2, 0.8), (0.0, 0.05)):
+    reducer = Reducer(NAMES, alpha=alpha, tolerance=tolerance, window=WINDOW, upsert=True)
+    for size in 1, 50, 4000, 1, 4000:
+        reducer.apply(group(size))
+    state, summary = reducer.state(), reducer.summary()
+    reducer = Reducer.restore(state.meta, state.arrays())
+    reducer.replay(group(50))
+    reducer.adopt(summary.reduct, summary.witnesses)
+    reducer.reconfigure(replace(reducer.settings, relation="dominance"))
+    reducer.apply(group(50))
