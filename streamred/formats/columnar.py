@@ -40,7 +40,7 @@ def has_blank_row(frame: pl.DataFrame) -> bool:
 
 def chunk(frame: pl.DataFrame, first_line: int) -> Chunk:
     lines = np.arange(first_line, first_line + len(frame))
-    return Chunk(lambda place, use: _column(frame.to_series(place).alias("cell"), use), lines)
+    return Chunk(lambda place, use: _column(frame.to_series(place), use), lines)
 
 
 def _column(cells: pl.Series, use: Use) -> Column:
@@ -49,14 +49,15 @@ def _column(cells: pl.Series, use: Use) -> Column:
     if use == "names" or use == "labels":
         return _labels(cells)
     if cells.dtype.is_numeric():
-        values = cells.cast(pl.Float64).to_numpy()
+        values = cells.to_numpy().astype(np.float64, copy=False)
         return Column(lo=values, hi=values)
     if cells.dtype == pl.String:
         return _numbers(cells, use)
     if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric():
         pairs = cells.cast(pl.List(pl.Float64))
         if (pairs.list.len() == 2).all():
-            return Column(lo=pairs.list.first().to_numpy(), hi=pairs.list.last().to_numpy())
+            lower, upper = pairs.list.first().to_numpy(), pairs.list.last().to_numpy()
+            return Column(lo=lower, hi=upper, paired=True)
     return _labels(cells)
 
 

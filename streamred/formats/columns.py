@@ -25,6 +25,7 @@ class Column:
     codes: Ints | None = None  # each row's index in `texts`, or -1 where `lo` and `hi` hold it
     lo: Floats | None = None  # NaN in a gap
     hi: Floats | None = None
+    paired: bool = False  # whether its type makes every cell an interval, even one with no width
 
     @staticmethod
     def of_texts(cells: Sequence[str]) -> "Column":

@@ -37,7 +37,7 @@ class Dialect:
     quote: str = '"'
     arff: bool = False
 
-    def rows(self, block: bytes, first_line: int) -> Iterator[Row | Rejection]:
+    def rows(self, block: bytes, first_line: int, width: int = 0) -> Iterator[Row | Rejection]:
         """A quote that never closes costs its own line, and not those after it."""
         text = block.decode(errors="surrogateescape")
         lines = text.split("\n")[:-1]
@@ -51,15 +51,22 @@ class Dialect:
             start, reader = at, self._reader(lines, at, strict=True)
             try:
                 for cells in reader:
+                    end = start + reader.line_num
+                    if end > at + 1 and self._are_rows(lines[at:end], width):
+                        raise csv.Error  # two stray quotes, with good rows between them
                     if damaged and _UNDECODED.search("".join(cells)):
                         cause = "it has bytes outside the file's encoding. Set --encoding."
                         yield Rejection("malformed", cause, first_line + at, unit="line")
                     else:
                         yield first_line + at, cells
-                    at = start + reader.line_num
+                    at = end
             except csv.Error:
                 yield self._loosely(lines[at], first_line + at)
                 at += 1
+
+    def _are_rows(self, lines: list[str], width: int) -> bool:
+        whole = [line.count(self.separator) == width - 1 for line in lines]
+        return width > 2 and whole[0] and 2 * sum(whole) > len(lines)
 
     def _loosely(self, line: str, number: int) -> Row | Rejection:
         if len(line) > csv.field_size_limit():
@@ -98,7 +105,7 @@ class _Text:
             if large and line > self.heading.line + 1 and self.dialect.separator != " ":
                 yield from self._columnar(line, block, uses)
             else:
-                yield self.heading.chunk(self.dialect.rows(block, line), "line")
+                yield self._row_by_row(line, block)
 
     @property
     def _quote(self) -> bytes:
@@ -113,8 +120,10 @@ class _Text:
             if 2 * _SMALLEST_PIECE < len(piece) < len(block) // 2:
                 yield from self._columnar(start, piece, uses)
             else:
-                chunk = self._regular(start, piece, uses)
-                yield chunk or self.heading.chunk(self.dialect.rows(piece, start), "line")
+                yield self._regular(start, piece, uses) or self._row_by_row(start, piece)
+
+    def _row_by_row(self, line: int, block: bytes) -> Chunk:
+        return self.heading.chunk(self.dialect.rows(block, line, len(self.heading.names)), "line")
 
     def _regular(self, line: int, block: bytes, uses: Mapping[int, Use]) -> Chunk | None:
         """The block's rows, if polars reads them as the csv module would."""
@@ -161,8 +170,8 @@ def open_delimited(file: Input, encoding: str, options: ReadOptions) -> Source:
         return _open_arff(file, encoding, head)
     if head.count(b"\0", 0, 1000) > 50:
         raise DataError(
-            f"{file.name} is not a table in a known format. If it is UTF-16 text, "
-            "use --encoding utf-16-le."
+            f"{file.name} is not in a known format. Save it as CSV, JSON Lines, Parquet, xlsx "
+            "or ARFF; if it is one of them, set --encoding."
         )
     dialect = Dialect(_separator(head, options))
     sample = dialect.sample(head, options.header or 0)

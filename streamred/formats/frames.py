@@ -28,7 +28,7 @@ def _column(cells: Any, use: Use) -> Column:
     if cells.dtype.kind in "iuf" and use in (".", ","):
         values = cells.to_numpy(np.float64, na_value=np.nan) if is_pandas else cells.astype(float)
         lo, hi = (values, values) if values.ndim == 1 else values.T
-        return Column(lo=lo, hi=hi)
+        return Column(lo=lo, hi=hi, paired=values.ndim == 2)
     if is_pandas and cells.dtype != object:
         codes, distinct = cells.factorize()
         codes = np.where(codes < 0, len(distinct), codes)
@@ -110,9 +110,8 @@ def open_workbook(file: Input, options: ReadOptions) -> Source:
         if options.sheet is not None and options.sheet not in book.sheet_names:
             hint = suggestion(options.sheet, book.sheet_names)
             raise UsageError(f"sheet: {file.name} has no {options.sheet!r}. {hint}")
-        sheets = [
-            *map(book.get_sheet_by_name, [options.sheet] if options.sheet else book.sheet_names)
-        ]
+        names = [options.sheet] if options.sheet else book.sheet_names
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
         # A cover or a page of notes often comes first.
         sheet = next((s for s in sheets if s.height > 1 and s.width > 1), sheets[0])
         grid = sheet.to_python(skip_empty_area=False)

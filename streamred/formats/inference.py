@@ -166,10 +166,8 @@ class Inference:
             raise UsageError(f"upsert: {self.source.name} has no column 'id'. Name one with `id`.")
         reserved = {id_column, time, DELETED if options.upsert else None}
 
-        known = {name: (name,) for name in self.names} | {
-            name: tuple(dict.fromkeys([pair.lower, pair.upper]))
-            for name, pair in self._pairs.items()
-        }
+        known = {name: pair.columns for name, pair in self._pairs.items()}
+        known |= {name: (name,) for name in self.names} | intervals
         columns = {a: known[self._find("attributes", a, known)] for a in options.attributes}
         nominal = {self._find("categories", name, profiles) for name in options.categories}
         used = {column for bounds in (intervals | columns).values() for column in bounds}
@@ -217,7 +215,7 @@ class Inference:
             if not (flaw := self._flaw(pair)):
                 intervals.pop(pair.lower, None)
                 intervals.pop(pair.upper, None)
-                intervals[name] = tuple(dict.fromkeys([pair.lower, pair.upper]))
+                intervals[name] = pair.columns
             elif not self.options.attributes:
                 self._notes.append(
                     f"{pair.lower!r} and {pair.upper!r} are no interval: {flaw}. "

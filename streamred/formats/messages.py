@@ -85,9 +85,11 @@ def split(
 ) -> tuple[Bytes, Ints, Ints, Ints]:
     """The messages as one buffer, their objects, the objects' fields, and their verdicts."""
     text = np.frombuffer(b"\0".join([*messages, b"\0"]), np.uint8)
-    ends = np.cumsum(np.fromiter(map(len, messages), np.int64, len(messages)) + 1) - 1
+    sizes = np.fromiter(map(len, messages), np.int64, len(messages))
+    ends = np.cumsum(sizes + 1) - 1
     # Room for the densest JSON. Pages that the scanner does not reach are never touched.
-    objects = np.empty((len(text) // 2 + 1, 7), np.int32)
+    room = np.where(text[ends - sizes] == ord("{"), 0, np.minimum(sizes // 2, most_objects)) + 1
+    objects = np.empty((room.sum(), 7), np.int32)
     fields = np.empty((len(text) // 4 + 1, 3), np.int32)
     stack, verdicts = np.empty(len(text), np.uint8), np.empty(len(messages), np.int32)
     count = scanner.scan(text, ends, *table, most_objects, objects, fields, stack, verdicts)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from streamred.formats.cells import TEXT_GAPS, Kind, read_label
 from streamred.formats.rules import quoted
@@ -31,10 +32,11 @@ def notices(layout: Layout, profiles: Mapping[str, Profile], options: ReadOption
         yield (
             f"Continuous numbers with no width: {some(layout.continuous)}. Such values are similar "
             "only when equal, so almost any such column is a trivial reduct. Give them a width "
-            "with --widen W (v ± W·σ; try 0.5), or with `radius`."
+            "with --widen W (v ± W·σ; try 0.5) or a radius. If pairs of them are bounds, "
+            "use --interval NAME=LO,HI."
         )
-    if not layout.intervals and not options.attributes and (numbers[1:] or layout.continuous):
-        yield from _about_unpaired(numbers, profiles, bool(layout.continuous))
+    if not layout.intervals and not options.attributes:
+        yield from _about_unpaired(numbers, profiles)
     if options.widen and not numbers:
         yield "--widen changed nothing: no attribute is a plain number. See --attributes."
 
@@ -83,17 +85,16 @@ def _about_spelling(labels: Mapping[str, Profile], options: ReadOptions) -> Iter
         yield f"{text!r} counts as a value in {some([*gaps])}. If not, use --missing {text}."
 
 
-def _about_unpaired(
-    numbers: Sequence[str], profiles: Mapping[str, Profile], continuous: bool
-) -> Iterator[str]:
+def _about_unpaired(numbers: Sequence[str], profiles: Mapping[str, Profile]) -> Iterator[str]:
     """Neighbours of which one never exceeds the other may be bounds under unknown names."""
-    for first, second in zip(numbers, numbers[1:], strict=False):
-        if first not in profiles or second not in profiles or not _are_akin(first, second):
+    for first, second in pairwise(numbers):
+        if first not in profiles or second not in profiles:
+            continue
+        if not _are_akin(first, second):
             continue
         for lower, upper in (first, second), (second, first):
             low, high = profiles[lower].numbers, profiles[upper].numbers
-            varied = continuous or profiles[lower].variety > 4
-            if varied and (low < high).any() and not (low > high).any():
+            if profiles[lower].variety > 4 and (low < high).any() and not (low > high).any():
                 yield (
                     f"No intervals were found. If {lower!r} and {upper!r} bound one, use "
                     f"--interval NAME={lower},{upper} and the same for each other pair."
@@ -102,6 +103,6 @@ def _about_unpaired(
 
 
 def _are_akin(first: str, second: str) -> bool:
-    """Whether the names share about half of their letters, at the start or at the end."""
-    half = (min(len(first), len(second)) + 1) // 2
-    return first[:half] == second[:half] or first[-half:] == second[-half:]
+    """Whether the names are alike but for one character in one place, as in "size1", "size2"."""
+    differences = sum(a != b for a, b in zip(first, second, strict=False))
+    return len(first) == len(second) > 2 and differences == 1

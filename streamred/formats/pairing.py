@@ -31,6 +31,11 @@ class Pair:
     lower: str
     upper: str
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Both bounds can stand in one column."""
+        return tuple(dict.fromkeys([self.lower, self.upper]))
+
 
 def _fold(text: str) -> str:
     """Without case, accents, spaces and the marks that join words."""

@@ -25,11 +25,11 @@ _COMPRESSIONS = {
     rb"\x1f\x8b": "gzip",
     rb"BZh[1-9]1AY&SY": "bz2",
     rb"\xfd7zXZ\x00": "lzma",
-    rb"\x28\xb5\x2f\xfd": "zstandard",
 }
 # What spreadsheets write. With every encoding to choose from, a few accents pass for Thai.
 _ENCODINGS = (
-    "ascii utf-8 utf-8-sig utf-16 utf-32 cp1252 cp1250 cp1251 gb18030 cp932 cp949 big5hkscs"
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949", "big5hkscs"),
 )
 _LONGEST_QUOTE = 1 << 20
 
@@ -93,14 +93,15 @@ class Input:
                 return codecs.lookup(given).name
             except LookupError:
                 raise UsageError(f"encoding: {given!r} is unknown. Try utf-8 or cp1252.") from None
-        if self.head.isascii():
+        is_wide = b"\0" in self.head[:200]
+        if self.head.isascii() and not is_wide:
             return "utf-8"
         import chardet
 
         # Only words tell; among digits, the statistics of a language are lost.
         lines = self.head[: self.head.rfind(b"\n") + 1] if len(self.head) == HEAD_BYTES else b""
-        words = re.findall(rb"[A-Za-z]{0,20}[\x80-\xff][^\n,;\t]*", lines or self.head)
-        found = chardet.detect(b" ".join(words), include_encodings=_ENCODINGS.split())
+        words = b" ".join(re.findall(rb"[A-Za-z]{0,20}[\x80-\xff][^\n,;\t]*", lines or self.head))
+        found = chardet.detect(self.head if is_wide else words, include_encodings=_ENCODINGS)
         return codecs.lookup(found["encoding"] or "utf-8").name
 
     def blocks(

@@ -86,6 +86,7 @@ class Profile:
             self._count_texts(column.texts, column.codes[column.codes >= 0], kinds)
         if count := int(np.count_nonzero(converted)):
             wide = 0 if lo is hi else int(np.count_nonzero(converted & (lo != hi)))
+            wide = count if column.paired else wide
             self.counts.update({Kind.NUMBER: count - wide, Kind.RANGE: wide})
             self.repeats = True
 
