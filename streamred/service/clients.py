@@ -52,7 +52,7 @@ class UnreachableError(StreamredError):
 def client_settings(section: Mapping[str, Any]) -> dict[str, Any]:
     """Every setting, checked and typed: the section's over ours over the library's."""
     given = {key: _typed(key, value) for key, value in section.items() if value is not None}
-    settings = _LIBRARY | _DEFAULTS | given | _FIXED
+    settings: dict[str, Any] = _LIBRARY | _DEFAULTS | given | _FIXED
     if "heartbeat_interval_ms" not in given:
         # Members learn of a rebalance from heartbeats, so this is part of every takeover.
         settings["heartbeat_interval_ms"] = min(1_000, settings["session_timeout_ms"] // 3)
