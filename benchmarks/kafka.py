@@ -74,7 +74,7 @@ class Bench:
     def whole_command(self, topic):
         """Seconds from start to exit, the last snapshot included; and the configuration."""
         config = self.config({"t": self.table(topic)})
-        return timed(lambda: streamred("run", config, "--until-end")), config
+        return timed(lambda: run_to_end(config)), config
 
     @cached_property
     def array_run(self):
@@ -84,12 +84,16 @@ class Bench:
         topic = self.send(self.new_topic(), in_arrays(self.messages[:20_000]))
         config = self.config({"t": self.table(topic, window={"objects": 8000})})
         for _ in "first run", "restart":
-            streamred("run", config, "--until-end")
+            run_to_end(config)
 
 
 def in_arrays(messages):
     starts = range(0, len(messages), PER_ARRAY)
     return [b"[%b]" % b",".join(messages[start : start + PER_ARRAY]) for start in starts]
+
+
+def run_to_end(config):
+    streamred("run", config, "--until-end", seconds=PATIENCE_SECONDS)
 
 
 def timed(work):
@@ -189,7 +193,7 @@ def takeover(bench):
         shared = {"path": store.url(), "options": store.options}
         tables = {"t": bench.table(bench.arrays)}
         first, second = (bench.config(tables, snapshots=shared) for _ in range(2))
-        streamred("run", first, "--until-end")
+        run_to_end(first)
         with Daemon(first) as owner:
             owner.wait_for("t", bench.objects, PATIENCE_SECONDS)
             with Daemon(second) as spare:

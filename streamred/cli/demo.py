@@ -101,8 +101,8 @@ def _conclude(summary: "Summary") -> None:
     _say(f"  Keep:  {spelled(summary.reduct)}\n  Spare: {spelled(spare) or 'none'}")
     if evidence := summary.evidence:
         _say(
-            f"Days not yet seen were predicted with {evidence.accuracy:.0%} balanced accuracy by the "
-            f"reduct, and {evidence.accuracy_all:.0%} by all readings. Chance gives "
+            f"Days not yet seen were predicted with {evidence.accuracy:.0%} balanced accuracy "
+            f"by the reduct, and {evidence.accuracy_all:.0%} by all readings. Chance gives "
             f"{evidence.chance:.0%}."
         )
     out.print()
@@ -127,5 +127,5 @@ def _compiling_notice() -> Iterator[None]:
         def on_end(self, _: Any) -> None:
             pass
 
-    with event.install_listener("numba:compile", Notice()):  # type: ignore[no-untyped-call]
+    with event.install_listener("numba:compile", Notice()):
         yield

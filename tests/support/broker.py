@@ -227,10 +227,7 @@ class _Jars:
     def _run(self, *arguments):
         with self._log.open("ab") as log:
             command = [*self._java, *arguments, self._file]
-            # In a session of its own, so that Ctrl-C leaves it to serve the clients' shutdown.
-            self._process = subprocess.Popen(
-                command, stdout=log, stderr=log, start_new_session=True
-            )
+            self._process = subprocess.Popen(command, stdout=log, stderr=log)
 
 
 def _fetch_jars(folder):
