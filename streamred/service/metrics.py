@@ -93,8 +93,12 @@ class TableMetrics:
         self._accuracies = each("accuracy_ratio", ["reduct", "all", "chance"])
         for series in self._accuracies.values():
             series.set(nan)  # zero would say that every prediction was wrong
-        self._series["objects_limit"].set(limit)
         self._removed = False
+        self.limit(limit)
+
+    def limit(self, objects: int) -> None:
+        """Without `max_objects`, it falls as the other tables grow."""
+        self._series["objects_limit"].set(objects)
 
     def group(
         self, seconds: float, accepted: int, reasons: Iterable[str] = (), unknown_deletions: int = 0
