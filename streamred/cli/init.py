@@ -37,15 +37,18 @@ def init(
     ] = None,
 ) -> None:
     """Print a commented configuration for data like FILE's."""
+    from streamred.cli import terminal
     from streamred.formats.files import open_file
-    from streamred.report.sweep import SAMPLE, recommend_alpha
 
     options = table.read_options()
     reader = open_file(file, options)
     settings = (table if alpha is None else replace(table, alpha=alpha)).settings(reader.layout)
-    sample, reason = _sample(reader, SAMPLE), "Your choice."
+    terminal.print_layout(reader.layout)
+    reason = "The threshold of similarity."
     if alpha is None:
-        recommended = recommend_alpha(sample, settings)
+        from streamred.report.sweep import SAMPLE, recommend_alpha
+
+        recommended = recommend_alpha(_sample(reader, SAMPLE), settings)
         settings, reason = replace(settings, alpha=recommended.alpha), recommended.reason
     lines = _configuration(file, reader.layout, options, settings, reason)
     sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
@@ -60,7 +63,6 @@ def _sample(reader: "Reader", size: int) -> "Group":
 
     random, rejections = np.random.default_rng(0), []
     kept, lots = list[Group](), np.empty(0)
-    terminal.print_layout(reader.layout)
     with terminal.progress("Reading", 1.0) as advance:
         for batch in reader.batches():
             rejections += batch.rejections

@@ -62,7 +62,7 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
 def describe_layout(layout: "Layout") -> list[str]:
     """What was taken from a file, and what was left out and why, a line each."""
     schema = layout.schema
-    numbers = [a for a in schema.attributes if a not in {*layout.intervals, *schema.categories}]
+    numbers = layout.numbers
     kinds = {"intervals": layout.intervals, "numbers": numbers, "categories": schema.categories}
     roles = {"class": schema.decision, "id": schema.id, "time": schema.time}
     by_cause = defaultdict(list)

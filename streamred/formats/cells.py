@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import date
 from enum import IntEnum
 from typing import Any, Literal
@@ -54,7 +55,6 @@ _LONGEST_VALUE = 700  # two numbers with every digit of a float64 written out
 is_plain_number = re.compile(_PLAIN, re.IGNORECASE | re.ASCII).fullmatch
 _has_only_digits = re.compile(r"[-+.0-9eE ]*").fullmatch
 _has_digit = re.compile(r"\d|inf", re.IGNORECASE).search
-_whole_number = re.compile(r"(-?[0-9]+)\.0+").fullmatch
 
 
 def _number(text: str, mark: Mark) -> float | None:
@@ -92,21 +92,23 @@ def read_cells(
     texts: Sequence[str], mark: Mark, gaps: Collection[str] = ()
 ) -> tuple[Floats, Floats, Ints]:
     """The bounds and the kind of each text."""
-    lo = np.full(len(texts), np.nan)
-    kinds = np.full(len(texts), Kind.NUMBER)
-    others = []
-    for index, text in enumerate(texts):
-        try:
-            if mark == "." and text not in gaps and _has_only_digits(text):
-                lo[index] = float(text)
-                continue
-        except ValueError:
-            pass
-        others.append(index)
-    hi = lo.copy()
-    for index in others:
-        lo[index], hi[index], kinds[index] = read_cell(texts[index], mark, gaps)
-    return lo, hi, kinds
+    plain = ["" if text in NUMBER_GAPS else text for text in texts]
+    if mark == ",":
+        plain = [text.replace(".", "_").replace(",", ".") for text in plain]
+    if not gaps and _has_only_digits("".join(plain)):
+        with suppress(ValueError):  # the usual column, at a tenth of the cost
+            values = np.array([float(text or "nan") for text in plain], np.float64)
+            return values, values, np.where(np.isnan(values), Kind.GAP, Kind.NUMBER)
+    cells = np.array([read_cell(text, mark, gaps) for text in texts], np.float64).reshape(-1, 3)
+    return cells[:, 0], cells[:, 1], cells[:, 2].astype(np.intp)
+
+
+def without_sentinels(lo: Floats, hi: Floats, missing: Sequence[str]) -> Floats:
+    """The lower bounds, with NaN for a number such as -999 that the user has declared a gap."""
+    if not missing:
+        return lo
+    sentinels = read_cells(missing, ".")[0]
+    return np.where(np.isin(lo, sentinels) | np.isin(hi, sentinels), np.nan, lo)
 
 
 def tidy(text: str) -> str:
@@ -119,9 +121,7 @@ def tidy(text: str) -> str:
 def read_label(text: str, gaps: Collection[str]) -> str:
     """A class or a category; "" if it is missing. `1.0` is `1`, as in messages."""
     text = tidy(text)
-    if text in gaps:
-        return ""
-    return whole[1] if (whole := _whole_number(text)) else text
+    return "" if text in gaps else class_text(text)
 
 
 def cell_text(value: Any) -> str:
@@ -130,9 +130,7 @@ def cell_text(value: Any) -> str:
         return value
     if isinstance(value, np.ndarray) or (isinstance(value, np.generic) and value.dtype.kind != "M"):
         value = value.tolist()
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
+    if value is None or isinstance(value, int | float):
         return class_text(value)
     if isinstance(value, date):
         return value.isoformat()

@@ -1,7 +1,9 @@
 """Everything that polars reads: blocks of a large CSV, Parquet, and its own frames."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,25 +14,33 @@ from streamred.formats.columns import Chunk, Column, Source, Use
 from streamred.formats.streams import Input
 
 _CHUNK_CELLS = 1 << 20
+_USUAL_GAPS = "?", "NA", "null", "NULL"
 
 
 def read_block(
     block: bytes, separator: str, quote: str, width: int, uses: Mapping[int, Use]
 ) -> pl.DataFrame | None:
     """Numbers are parsed in the same pass if all of them are plain, and else read as text."""
-    text = {str(place): pl.String() for place in range(width)}
-    numbers = {str(place): pl.Float64() for place, use in uses.items() if use == "."}
-    for schema in [text | numbers, text] if numbers else [text]:
-        try:
+    text = dict.fromkeys(map(str, range(width)), pl.String)
+    # polars has one decimal mark for a file, and with a comma it still accepts a point.
+    comma = separator != "," and {*uses.values()} == {","} and b"." not in block
+    numbers = [str(place) for place, use in uses.items() if use == ("," if comma else ".")]
+    typed = {**text, **dict.fromkeys(numbers, pl.Float64)}
+
+    def attempts() -> Iterator[dict[str, Any]]:
+        yield {"schema": typed, "decimal_comma": comma}
+        for gap in _USUAL_GAPS:
+            if f"{separator}{gap}{separator}".encode() in block:
+                gaps = dict.fromkeys(numbers, gap)
+                yield {"schema": typed, "decimal_comma": comma, "null_values": gaps}
+                break
+        yield {"schema": text}
+
+    for attempt in attempts():
+        with suppress(pl.exceptions.PolarsError, OSError):  # OSError: it starts like a zip file
             return pl.read_csv(
-                block,
-                has_header=False,
-                schema=schema,
-                separator=separator,
-                quote_char=quote or None,
+                block, has_header=False, separator=separator, quote_char=quote or None, **attempt
             )
-        except (pl.exceptions.PolarsError, OSError):  # OSError: the block starts like a zip
-            continue
     return None
 
 

@@ -34,6 +34,8 @@ class Column:
 
     def bounds(self, mark: Mark, gaps: Collection[str]) -> tuple[Floats, Floats, Ints]:
         """Each row's bounds, and the kind of each of `texts`."""
+        if self.codes is None and self.lo is not None and self.hi is not None:
+            return self.lo, self.hi, np.empty(0, np.intp)
         lo, hi, kinds = read_cells(self.texts, mark, gaps)
         if self.lo is None or self.hi is None:
             return lo[self.codes], hi[self.codes], kinds

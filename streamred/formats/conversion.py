@@ -1,12 +1,19 @@
 """From a table's chunks to objects."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from streamred.engine.arrays import Floats, Ints
 from streamred.engine.group import Group
-from streamred.formats.cells import NUMBER_GAPS, TEXT_GAPS, Kind, read_cells, read_label, tidy
+from streamred.formats.cells import (
+    NUMBER_GAPS,
+    TEXT_GAPS,
+    Kind,
+    read_label,
+    tidy,
+    without_sentinels,
+)
 from streamred.formats.columns import Chunk, Column, Source, Use
 from streamred.formats.inference import Inference
 from streamred.formats.rules import Candidates, Texts, admit, category_code, seconds
@@ -27,7 +34,6 @@ class TableReader:
         self._gaps = TEXT_GAPS.union(options.missing)
         numbered = not inference.profiles[self.layout.schema.decision].is_category
         self._class_gaps = self._gaps | NUMBER_GAPS if numbered else self._gaps
-        self._missing_numbers = read_cells(options.missing, ".")[0]
 
     @property
     def progress(self) -> float | None:
@@ -59,8 +65,9 @@ class TableReader:
         ids = times = deleted = None
         if schema.id:
             cells = column(schema.id, "names")
-            plain = (joined := "".join(cells.texts)).isascii() and joined.isprintable()
-            ids = _spread(cells, [*map(str.strip if plain else tidy, cells.texts)])
+            untidy = not (joined := "".join(cells.texts)).isascii() or " " in joined
+            untidy = untidy or not joined.isprintable()
+            ids = _spread(cells, [*map(tidy, cells.texts)] if untidy else cells.texts)
         if schema.time:
             cells = column(schema.time, "labels")
             times = np.array([*map(seconds, cells.texts)], np.float64)[cells.codes]
@@ -108,10 +115,9 @@ class TableReader:
             values = np.array(codes, np.float64)[cells.codes]
             return values, values, np.flatnonzero([len(text) > MAX_TEXT_LENGTH for text in labels])
         low, high, kinds = cells.bounds(use, self._options.missing)
-        if len(self._missing_numbers):  # such as -999, which may have been converted already
-            low = np.where(np.isin(low, self._missing_numbers) & (low == high), np.nan, low)
+        low = without_sentinels(low, high, self._options.missing)
         return low, high, np.flatnonzero(kinds >= (Kind.TEXT if dashes else Kind.DASHED))
 
 
-def _spread(cells: Column, texts: list[str]) -> Texts:
+def _spread(cells: Column, texts: Sequence[str]) -> Texts:
     return np.array(texts, object)[cells.codes]

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from streamred.formats.columns import Chunk, Source, Use
 from streamred.formats.heading import SAMPLE_ROWS, Heading, Row, find_heading, is_total, usual_width
 from streamred.formats.schema import ReadOptions, Rejection
 from streamred.formats.streams import Input, count_bytes, split_lines
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _SEPARATORS = "\t;|,"  # on a tie the earlier wins: commas also stand inside numbers and text
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -76,7 +80,7 @@ class Dialect:
             return Rejection("malformed", "a quote is not closed.", number, unit="line")
         return number, next(self._reader([line], 0, strict=False))
 
-    def _reader(self, lines: list[str], start: int, strict: bool) -> "csv.Reader":
+    def _reader(self, lines: list[str], start: int, strict: bool) -> "Reader":
         return csv.reader(
             (f"{lines[at]}\n" for at in range(start, len(lines))),
             delimiter=self.separator,
@@ -198,7 +202,7 @@ def _separator(head: bytes, options: ReadOptions) -> str:
 
 
 def _open_arff(file: Input, encoding: str, head: bytes) -> Source:
-    names, nominal = [], []
+    names, nominal = list[str](), list[int]()
     lines = head.decode(errors="replace").split("\n")
     for number, line in enumerate(lines, 1):
         if declared := _ARFF_ATTRIBUTE.match(line):

@@ -53,8 +53,7 @@ class Reader:
         if self._radii is None:
             self._radii = np.zeros(len(self.layout.schema.attributes))
             if self._widen:
-                fixed = {*self.layout.intervals, *self.layout.schema.categories}
-                plain = [name not in fixed for name in self.layout.schema.attributes]
+                plain = np.isin(self.layout.schema.attributes, self.layout.numbers)
                 self._radii += np.where(plain, self._widen * _deviations(self._reader.batches()), 0)
         return self._radii
 
@@ -109,9 +108,9 @@ def _open_format(path: str, options: ReadOptions, live: bool) -> _Format:
     if file and file.head.startswith(_WORKBOOKS):
         return TableReader(open_workbook(file, options), options)
     encoding = file.encoding(options.encoding) if file else "utf-8"
-    if file and not _JSON_NAME.search(path):
-        if not _JSON_START.match(codecs.decode(file.head[:4096], encoding, "replace")):
-            return TableReader(open_delimited(file, encoding, options), options)
+    start = codecs.decode(file.head[:4096], encoding, "replace") if file else ""
+    if file and not _JSON_NAME.search(path) and not _JSON_START.match(start):
+        return TableReader(open_delimited(file, encoding, options), options)
     from streamred.formats.jsonlines import JsonReader
 
     # JSON is Unicode. A stray byte costs its own line, and must not change how others read.

@@ -33,18 +33,27 @@ def _column(cells: Any, use: Use) -> Column:
         codes, distinct = cells.factorize()
         codes = np.where(codes < 0, len(distinct), codes)
         return Column([*map(cell_text, distinct.tolist()), ""], codes)
-    if is_pandas:
-        cells = cells.where(cells.notna(), None)
-    elif cells.dtype.kind in "biufM" and cells.ndim == 1:
+    if not is_pandas and cells.dtype.kind in "biufM" and cells.ndim == 1:
         distinct, codes = np.unique(cells, return_inverse=True)
         return Column([*map(cell_text, distinct)], codes)
-    return Column.of_texts([*map(cell_text, cells.tolist())])
+    items = cells.tolist()
+    if set(map(type, items)) != {str}:
+        items = cells.where(cells.notna(), None).tolist() if is_pandas else items
+        items = [*map(cell_text, items)]
+    return Column.of_texts(items)
 
 
 def _of_columns(kind: str, names: list[str], columns: Sequence[Any]) -> Source:
+    texts: dict[int, Column] = {}  # the survey has done the work that conversion needs
+
+    def column(place: int, use: Use) -> Column:
+        found = texts.get(place) or _column(columns[place], use)
+        if found.lo is None:
+            texts[place] = found
+        return found
+
     def chunks(_uses: Mapping[int, Use]) -> Iterator[Chunk]:
-        lines = np.arange(1, len(columns[0]) + 1)
-        yield Chunk(lambda place, use: _column(columns[place], use), lines)
+        yield Chunk(column, np.arange(1, len(columns[0]) + 1))
 
     if not columns:
         raise DataError("The table has no columns. Give it attributes and a class.")

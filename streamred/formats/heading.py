@@ -159,7 +159,7 @@ def find_heading(name: str, sample: Sequence[Row], given: int | None, unit: str)
 def _merge(groups: list[str], bounds: list[str]) -> list[str]:
     """Names from two rows, such as "Temperature" above "min" and "max"."""
     groups = groups + [""] * (len(bounds) - len(groups))
-    spanning = accumulate(groups, lambda last, cell: cell or last)
+    spanning: Iterable[str] = accumulate(groups, lambda last, cell: cell or last)
     return [
         f"{group}_{bound}" if is_bound_word(bound) else bound or own
         for own, group, bound in zip(groups, spanning, bounds, strict=False)

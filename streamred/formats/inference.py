@@ -108,9 +108,10 @@ class Inference:
         profiles, options = self.profiles, self.options
         marks_known = not self.source.comma_is_likely or any(p.mark for p in profiles.values())
         pairs = [pair for pair in self._pairs.values() if not self._flaw(pair)]
+        intervals = {p.name for p in pairs} | {n for n, p in profiles.items() if p.is_interval}
         if options.attributes:
-            return marks_known and {*options.attributes} <= {p.name for p in pairs}
-        if not pairs and not any(profile.is_interval for profile in profiles.values()):
+            return marks_known and {*options.attributes} <= intervals
+        if not intervals:
             return False
         named = (
             name for name, written in zip(self.names, self.source.names, strict=True) if written
@@ -176,7 +177,8 @@ class Inference:
             raise UsageError(f"attributes: {decision!r} is the class. Leave it out.")
         ignored = self._unusable(reserved | {decision}, nominal)
         if not options.attributes:
-            plain = (name for name in self.names if name not in {decision, *reserved, *ignored})
+            barred = {decision, *reserved, *ignored}
+            plain = (name for name in self.names if name not in barred)
             columns = {name: bounds for name, bounds in intervals.items() if bounds != (decision,)}
             columns = {name: bounds for name, bounds in columns.items() if bounds[0] not in nominal}
             others = [name for name in plain if not columns or name in nominal]
@@ -243,7 +245,7 @@ class Inference:
             )
         if free[-1] != real[-1]:
             self._notes.append(
-                f"The last column cannot be the class, so {free[-1]!r} is. --decision names another."
+                f"The last column cannot be the class, so {free[-1]!r} is. See --decision."
             )
         return free[-1]
 
@@ -294,8 +296,8 @@ class Inference:
         if len(schema.attributes) > MAX_ATTRIBUTES:
             count = f"{len(schema.attributes):,} attributes, and the limit is {MAX_ATTRIBUTES:,}"
             raise DataError(f"{layout.source} has {count}. Choose some with --attributes.")
-        widened = {*layout.intervals, *schema.categories, *options.radius, *schema.exclude}
-        points = [name for name in schema.attributes if name not in widened and not options.widen]
+        widened = {*options.radius, *schema.exclude}
+        points = [name for name in layout.numbers if name not in widened and not options.widen]
         continuous = (a for a in points if self.profiles[layout.columns[a][0]].is_continuous)
         layout = replace(layout, ignored=ignored, continuous=tuple(continuous))
         return replace(layout, notes=(*self._notes, *notices(layout, self.profiles, options)))

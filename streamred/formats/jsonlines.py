@@ -15,7 +15,6 @@ from streamred.formats.messages import MessageDecoder, load_json, number, split
 from streamred.formats.schema import (
     DELETED,
     KEY,
-    MAX_MESSAGE_BYTES,
     Decoded,
     Layout,
     ReadOptions,
@@ -91,7 +90,8 @@ def _infer(name: str, sample: list[dict[str, object]], options: ReadOptions) -> 
     if not sample:
         raise DataError(f"{name} holds no JSON object. Write one on each line, in UTF-8.")
     # The longest object gives the order, so that a gap in the first cannot move the last field.
-    fields = dict.fromkeys(chain(max(sample, key=len), *sample))
+    longest = max(sample, key=len)
+    fields = dict.fromkeys(chain(longest, *sample))
     usual = {key for key in fields if 2 * sum(key in found for found in sample) > len(sample)}
     nested = [
         key
@@ -135,14 +135,14 @@ class JsonReader:
         self._decoder = MessageDecoder(
             self.layout.schema,
             pairs=self.layout.columns,
-            gaps=NUMBER_GAPS.union(options.missing),
+            missing=options.missing,
             texts=self.texts,
         )
 
     def _open_file(self, file: Input, encoding: str, options: ReadOptions) -> None:
         _, messages = next(_lines(file.blocks(encoding)))
-        is_lines = len(messages) > 1 and next(_objects(messages[:1]), None) is not None
-        is_lines = is_lines and len(messages[0]) <= MAX_MESSAGE_BYTES
+        whole = [next(_objects([line]), None) is not None for line in messages[:10]]
+        is_lines = len(whole) > 1 and 2 * sum(whole) > len(whole)
         array = None if is_lines else _array(file, encoding)
         self._batches = lambda: _lines(file.blocks(encoding)) if array is None else array
         layout = _infer(file.name, _sample(self._batches()), options)

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -13,6 +13,7 @@ from streamred.engine.arrays import Bytes, Floats, Ints
 from streamred.engine.group import Group
 from streamred.engine.labels import class_text
 from streamred.formats import scanner
+from streamred.formats.cells import NUMBER_GAPS, TEXT_GAPS, without_sentinels
 from streamred.formats.encoding import encode as encode
 from streamred.formats.rules import (
     TEXT_RULE,
@@ -99,8 +100,8 @@ def split(
 class MessageDecoder:
     """Stateless: what becomes of a message depends on that message alone.
 
-    A file's reader may add `pairs`, further fields that bound an attribute; `gaps`, texts that
-    mean a missing number; and `texts`, which then gathers the text of each category's code.
+    A file's reader may add `pairs`, further fields that bound an attribute; `missing`, which
+    makes gaps of "?" and its like and of these; and `texts`, to gather each category's text.
     """
 
     def __init__(
@@ -108,10 +109,12 @@ class MessageDecoder:
         schema: Schema,
         *,
         pairs: Mapping[str, tuple[str, ...]] | None = None,
-        gaps: Collection[str] = (),
+        missing: Sequence[str] | None = None,
         texts: dict[float, str] | None = None,
     ) -> None:
-        self.schema, self._gaps, self._texts = schema, gaps, texts
+        self.schema, self._missing, self._texts = schema, missing or (), texts
+        self._number_gaps = frozenset() if missing is None else NUMBER_GAPS.union(missing)
+        self._text_gaps = frozenset() if missing is None else TEXT_GAPS.union(missing)
         own_id = None if schema.id == KEY else schema.id
         pairs = pairs or {}
         self._categories = {
@@ -226,6 +229,10 @@ class MessageDecoder:
         found = Candidates(group, faults)
         if waiting:
             self._finish_numbers(text, pending[:waiting], bounds, found)
+        if self._missing:
+            bounds[0] = without_sentinels(bounds[0], bounds[1], self._missing)
+        for gap in self._text_gaps:
+            group.classes[group.classes == gap] = ""
         for column, name in self._categories.items():
             texts, wrong = _labels(values(name), fractions=True)
             bounds[:, :, column] = self._codes(texts.tolist())
@@ -248,14 +255,13 @@ class MessageDecoder:
             for (row, column), value in zip(left[:, 1:3].tolist(), load_json(values), strict=True):
                 bound = number(value)
                 numbers.append(math.nan if bound is None else bound)
-                if bound is None and not (isinstance(value, str) and value in self._gaps):
+                if bound is None and not (isinstance(value, str) and value in self._number_gaps):
                     found.unreadable.setdefault((row, column), value)
         bounds[left[:, 0], left[:, 1], left[:, 2]] = np.fromiter(numbers, np.float64, len(left))
 
     def _codes(self, texts: list[str]) -> list[float]:
-        codes = {text: category_code(text) for text in set(texts)}
-        if "?" in self._gaps:
-            codes["?"] = math.nan
+        codes = {text: category_code(class_text(text)) for text in set(texts)}
+        codes |= dict.fromkeys(self._text_gaps, math.nan)
         if self._texts is not None:
             self._texts |= {code: text for text, code in codes.items() if not math.isnan(code)}
         return [codes[text] for text in texts]

@@ -1,5 +1,6 @@
 """Readings that follow the rules, and yet may not be what the user means."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -11,6 +12,7 @@ from streamred.formats.survey import Profile
 
 _CLASS_NAMES = {"class", "label", "target"}
 _LIKELY_GAPS = "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"
+_has_unit = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[^\d.,]{1,6}").fullmatch
 
 
 def some(names: Sequence[str]) -> str:
@@ -27,7 +29,11 @@ def notices(layout: Layout, profiles: Mapping[str, Profile], options: ReadOption
         labels[schema.decision] = profiles[schema.decision]
     yield from _about_spelling(labels, options)
 
-    numbers = [a for a in schema.attributes if a not in {*layout.intervals, *schema.categories}]
+    if not layout.intervals or options.attributes:
+        considered = [*labels, *(() if options.attributes else layout.ignored)]
+        yield from _about_units({name: profiles[name] for name in considered if name in profiles})
+
+    numbers = layout.numbers
     if layout.continuous:
         yield (
             f"Continuous numbers with no width: {some(layout.continuous)}. Such values are similar "
@@ -65,6 +71,17 @@ def _about_categories(categories: Mapping[str, Profile]) -> Iterator[str]:
     if mixed := [name for name, p in inferred.items() if p.mostly_values and p.counts[Kind.TEXT]]:
         example = quoted(inferred[mixed[0]].examples[Kind.TEXT])
         yield f"Text such as {example} among the numbers makes categories of {some(mixed)}."
+
+
+def _about_units(columns: Mapping[str, Profile]) -> Iterator[str]:
+    measured = [
+        name
+        for name, profile in columns.items()
+        if len(profile.texts) > 10 and all(map(_has_unit, profile.texts))
+    ]
+    if measured:
+        example = quoted(min(columns[measured[0]].texts))
+        yield f"Values such as {example} in {some(measured)} count as text. Remove their units."
 
 
 def _about_spelling(labels: Mapping[str, Profile], options: ReadOptions) -> Iterator[str]:

@@ -76,7 +76,7 @@ def find_pairs(names: Sequence[str]) -> list[Pair]:
     # Names that differ only in the word go first, so "T_lo" does not pair with "t_hi".
     pairs, free = {}, set(range(len(names)))
     for exact in True, False:
-        waiting = defaultdict(list)
+        waiting: defaultdict[object, list[tuple[int, str]]] = defaultdict(list)
         for glued, rank, _, place, side, rest, start in sorted(found):
             key = (glued, rest, rank, start) if exact else (glued, _fold(rest))
             partners = [other for other in waiting[key, 1 - side] if place != other[0] in free]

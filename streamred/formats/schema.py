@@ -120,6 +120,12 @@ class Layout:
     notes: tuple[str, ...] = ()  # sentences that the user should see
     continuous: tuple[str, ...] = ()  # attributes of many different numbers, with no width
 
+    @property
+    def numbers(self) -> list[str]:
+        """The attributes that are neither intervals nor categories."""
+        others = {*self.intervals, *self.schema.categories}
+        return [name for name in self.schema.attributes if name not in others]
+
 
 @dataclass(frozen=True)
 class Table:

@@ -65,7 +65,7 @@ class Profile:
 
     @property
     def is_name(self) -> bool:
-        return self.is_category and not (self.repeats or self.declared_nominal or self.filled < 2)
+        return not (self.mostly_values or self.repeats or self.declared_nominal or self.filled < 2)
 
     @property
     def is_continuous(self) -> bool:

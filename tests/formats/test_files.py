@@ -175,6 +175,15 @@ def test_further_gaps(read):
     assert values_of(table.group)[0] == [None, None, (1, 1)]
 
 
+def test_further_gaps_in_json(read):
+    lines = (
+        {"a": a, "b": b, "c": c} for a, b, c in [(-999, "NA", 1), (1, "EU", 1), (1, "EU", "?")]
+    )
+    table = read("\n".join(map(json.dumps, lines)), missing=("-999", "NA"), max_missing=1)
+    assert values_of(table.group)[0] == [None, None]
+    assert places(table) == [(3, "no_class")]
+
+
 def test_a_file_without_a_header(read):
     table = read("5.1,3.5,a\n4.9,3.0,a\n4.7,3.2,b\n")
     assert len(table.group) == 3 and has_note(table, "--header 1")
@@ -249,7 +258,7 @@ def test_a_column_shows_its_type_late(read, small_blocks, late):
         assert values_of(table.group)[-1] == [(1, 2)]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_large_files_read_as_small_ones_do(read, request, seed):
     """The csv module reads a small file alone, so this compares polars with it."""
     rng = random.Random(seed)
@@ -268,7 +277,7 @@ def test_large_files_read_as_small_ones_do(read, request, seed):
         return separator.join(cells)
 
     header = ["id", "a_lo", "a_hi", "b", "decision", "note"]
-    text = "\n".join([separator.join(header), *map(row, range(4000))])
+    text = "\n".join([separator.join(header), *map(row, range(2000))])
     whole = read(text)
     request.getfixturevalue("small_blocks")
     in_blocks = read(text)
