@@ -3,19 +3,17 @@
 # ruff: noqa: N803, N806 (scikit-learn calls its table X)
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from streamred.batch.algorithms import Algorithm
 from streamred.batch.dataset import Dataset
-from streamred.batch.loading import load, warn_of_reading
+from streamred.batch.loading import load, numbered, warn_of_reading
 from streamred.batch.reduction import Reduction
 from streamred.engine.arrays import Bools
 from streamred.engine.reducer import Reducer
 from streamred.engine.results import Summary
-from streamred.engine.settings import Window
 from streamred.errors import DataError, UsageError
 from streamred.formats.cells import tidy
 
@@ -126,8 +124,8 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _add(self, data: Dataset) -> Reducer:
         if self._reducer is None:
-            window = None if self.window is None else Window(objects=self.window)
-            self._reducer = Reducer.from_settings(replace(data.settings, window=window))
+            settings: dict[str, Any] = {**vars(data.settings), "window": self.window}
+            self._reducer = Reducer(**settings)
         reducer, group = self._reducer, data.source.group
         reducer.add(group.lo, group.hi, group.classes, group.ids)
         return reducer
@@ -144,8 +142,7 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self, "reduct_")
-        numbered = [f"x{place}" for place in range(self.n_features_in_)]
-        names = getattr(self, "feature_names_in_", numbered)
+        names = getattr(self, "feature_names_in_", numbered(self.n_features_in_))
         chosen = {column for name in self.reduct_ for column in self._layout.columns[name]}
         return np.array([(tidy(n) or f"column{at}") in chosen for at, n in enumerate(names, 1)])
 

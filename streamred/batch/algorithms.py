@@ -125,7 +125,8 @@ class Algorithm:
                 "Leave it out, or use auto, which keeps a tolerant reduct incrementally."
             )
         size = 1 if self.name == "siar" else self.group_size or 10_000
-        return _solution(in_groups(data.table, data.keep, self.base or size, size))
+        first = _core_add_drop(Search(data.table.head(self.base or size), keep=data.keep))
+        return _solution(in_groups(data.table, first, size))
 
 
 def _solution(search: Search, proof: Smallest | None = None) -> Solution:

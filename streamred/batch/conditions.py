@@ -52,7 +52,7 @@ def cover_with_rules(
         chosen = cores[row].copy()
         _choose(values, *of_class(table.labels[row]), chosen, friends, rivals)
         undecided &= ~friends
-        columns = [reduct[place] for place in np.flatnonzero(chosen)]
+        columns = [reduct[place] for place in np.flatnonzero(chosen).tolist()]
         yield row, columns, int(np.bitwise_count(friends).sum())
 
 

@@ -6,9 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from streamred.batch.codes import dense_codes
 from streamred.batch.measures import Measure, Scores, Total
-from streamred.engine.arrays import Ints
+from streamred.engine.arrays import Floats, Ints
 from streamred.engine.neighbours import Neighbours
+from streamred.engine.settings import RelationName
+
+MAX_KINDS = 1024
 
 
 class Cover(ABC):
@@ -51,14 +55,42 @@ class Cover(ABC):
         """The candidates that make some object positive that none before them does."""
 
 
+class WholeIndex(Neighbours):
+    """The engine's index, with a short cut for attributes that take few values."""
+
+    def __init__(
+        self, lo: Floats, hi: Floats, labels: Ints, relation: RelationName, alpha: float
+    ) -> None:
+        super().__init__(lo, hi, labels, relation, alpha)
+        self.labels, self._sides, self._similarity = labels, (lo, hi), (relation, alpha)
+
+    def counts(self, attributes: Sequence[int]) -> Ints:
+        """(rows, labels): how many objects of each label are similar to each row.
+
+        The index visits every similar pair, and there are most where many rows are equal. So a
+        few kinds of row are compared once each, and weighted by their numbers.
+        """
+        kinds, count = np.zeros(len(self.labels), np.int64), 1
+        for values in (side[:, attribute] for attribute in attributes for side in self._sides):
+            codes, size = dense_codes(values)
+            numbers, count = dense_codes(kinds * size + codes)
+            kinds = numbers.astype(np.int64)
+            if count > MAX_KINDS or 4 * count > len(kinds):
+                return self.label_counts(attributes)
+        examples, classes = np.zeros(count, np.int64), int(self.labels.max()) + 1
+        examples[kinds] = np.arange(len(kinds))
+        lo, hi = (side[examples] for side in self._sides)
+        similar = Neighbours(lo, hi, np.arange(count), *self._similarity).label_counts(attributes)
+        members = np.bincount(kinds * classes + self.labels, minlength=count * classes)
+        return np.asarray(similar @ members.reshape(count, classes))[kinds]
+
+
 class Overlap(Cover):
     """Classes that may overlap, read from the engine's index when first asked for."""
 
-    def __init__(
-        self, index: Neighbours, labels: Ints, attributes: Sequence[int], unsettled: Ints
-    ) -> None:
+    def __init__(self, index: WholeIndex, attributes: Sequence[int], unsettled: Ints) -> None:
         self.attributes = tuple(attributes)
-        self._index, self._labels = index, labels
+        self._index, self._labels = index, index.labels
         self._unsettled = unsettled  # every other row is known to be positive
         self._children: dict[int, Overlap] = {}
         self._scores: dict[Measure, float] = {}
@@ -66,7 +98,8 @@ class Overlap(Cover):
     @cached_property
     def _pairs(self) -> tuple[Ints, Ints]:
         rows = self._unsettled
-        blockers = self._index.blockers(self.attributes, rows) if len(rows) else rows
+        asked = None if len(rows) == len(self._labels) else rows  # a whole join goes both ways
+        blockers = self._index.blockers(self.attributes, asked) if len(rows) else rows
         return rows[blockers >= 0], blockers[blockers >= 0]
 
     @property
@@ -86,7 +119,7 @@ class Overlap(Cover):
             return self
         if len(added) == 1 and added[0] in self._children:
             return self._children[added[0]]
-        return Overlap(self._index, self._labels, [*self.attributes, *added], self.boundary)
+        return Overlap(self._index, [*self.attributes, *added], self.boundary)
 
     def _child(self, candidate: int) -> "Overlap":
         return self._children.setdefault(candidate, self.refine([candidate]))
@@ -95,7 +128,7 @@ class Overlap(Cover):
         if measure.total is Total.IMPURE_OBJECTS or not len(self._unsettled):
             return len(self.boundary)
         if measure not in self._scores:
-            counts = self._index.label_counts(self.attributes).astype(np.int64, copy=False)
+            counts = self._index.counts(self.attributes)
             impurities = measure.term(counts.sum(axis=1)) - measure.term(counts).sum(axis=1)
             self._scores[measure] = impurities.sum().item()
         return self._scores[measure]
@@ -109,7 +142,7 @@ class Overlap(Cover):
     def _unlike_pairs(self) -> int:
         if not len(self.boundary):
             return 0
-        counts = self._index.label_counts(self.attributes)
+        counts = self._index.counts(self.attributes)
         return int(counts.sum() - counts[np.arange(len(counts)), self._labels].sum()) // 2
 
     def first_to_settle(self, ranked: Sequence[int]) -> list[int]:

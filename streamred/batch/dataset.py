@@ -51,7 +51,8 @@ class Dataset:
     def _labels(self) -> Ints:
         classes = self.source.group.classes
         if classes.dtype.kind in "iub":
-            labels, count = dense_codes(classes)
+            codes, count = dense_codes(classes)
+            labels = codes.view(np.int32)
         else:
             texts = classes.tolist()
             numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}

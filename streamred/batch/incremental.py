@@ -5,8 +5,6 @@ need work. By Theorems 1 and 3, an object leaves the positive region for good wh
 blocker arrives. Those moments show the next such group without a visit to the ones between.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from streamred.batch.covers import Cover
@@ -15,22 +13,17 @@ from streamred.batch.table import Table
 from streamred.engine.arrays import Ints
 
 
-def in_groups(table: Table, keep: Sequence[int], base: int, group_size: int) -> Search:
-    """Reduce the first `base` objects as CAR does, and add the others `group_size` at a time."""
-    ends = np.append(np.arange(base, len(table), group_size), len(table))
+def in_groups(table: Table, search: Search, group_size: int) -> Search:
+    """Go on from a finished search of the table's first objects, `group_size` more at a time."""
+    ends = np.append(np.arange(len(search.table), len(table), group_size), len(table))
     falls = _falls(table.finest, len(table))
-    search = Search(_head(table, ends[0]), keep=keep).start_from_core().add_best().drop()
-    steps = search.steps
+    steps = list(search.steps)
     while len(search.table) < len(table):
         seen = _next_repair(table, search, falls, ends[ends > len(search.table)])
-        old, search = search.reduct, Search(_head(table, seen), keep=keep)
+        old, search = search.reduct, Search(table.head(seen), keep=search.keep)
         steps += search.start_from(old).add_best().drop().steps[1:]
     search.steps = steps
     return search
-
-
-def _head(table: Table, objects: int) -> Table:
-    return table if objects == len(table) else table.take(slice(objects))
 
 
 def _falls(cover: Cover, objects: int) -> Ints:
@@ -49,7 +42,7 @@ def _next_repair(table: Table, search: Search, falls: Ints, ends: Ints) -> int:
     while True:
         # An old reduct may tell little apart, so looking far ahead would be slow and seldom pay.
         horizon = min(2 * horizon, ends[-1])
-        by_reduct = _falls(_head(table, horizon).cover(search.reduct), horizon)
+        by_reduct = _falls(table.head(horizon).cover(search.reduct), horizon)
         near = ends[ends <= horizon]
         boundary, true_boundary = (
             np.searchsorted(np.sort(times), near, "right") for times in (by_reduct, falls[:horizon])

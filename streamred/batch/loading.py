@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ def load(data: Any, classes: Any, options: Mapping[str, Any]) -> Dataset:
     known = dict.fromkeys(["names", *SETTINGS, *READING])
     if unknown := [name for name in options if name not in known]:
         raise UsageError(f"{unknown[0]!r} is not an option. {suggestion(unknown[0], known)}")
-    given = {
+    given: dict[str, Any] = {
         name: as_names(value) if name in NAME_LISTS else value
         for name, value in options.items()
         if value is not None
@@ -37,12 +37,18 @@ def load(data: Any, classes: Any, options: Mapping[str, Any]) -> Dataset:
     reading["radius"] = tuple(given["radius"])
     source = _read(data, classes, given.get("names"), ReadOptions(**reading))
     schema = source.layout.schema
+    given["exclude"] = schema.exclude
     settings = {name: given[name] for name in SETTINGS if name in given}
-    return Dataset(source, Settings(schema.attributes, **settings | {"exclude": schema.exclude}))
+    return Dataset(source, Settings(schema.attributes, **settings))
 
 
 def as_names(names: str | Iterable[Any]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def numbered(columns: int) -> tuple[str, ...]:
+    """The names that the reader gives an array's columns."""
+    return tuple(f"x{place}" for place in range(columns))
 
 
 def warn_of_reading(data: Dataset, *, layout_too: bool = True) -> None:
@@ -68,8 +74,11 @@ def _read(data: Any, classes: Any, names: tuple[str, ...] | None, options: ReadO
         if names is None and hasattr(data[0], "columns"):
             names = as_names(data[0].columns)
         data = np.stack([np.asarray(side, np.float64).T for side in data]).T
-    if getattr(data, "ndim", 2) == 3 and classes is None:
-        raise UsageError("Intervals hold no class. Give `classes`, one for each row.")
+    if getattr(data, "ndim", 2) == 3:
+        if classes is None:
+            raise UsageError("Intervals hold no class. Give `classes`, one for each row.")
+        every = names or numbered(data.shape[1])  # also a column that happens to hold only points
+        options = replace(options, attributes=options.attributes or every)
     if names is None:
         return _whole_numbers(data, classes, options) or read_table(data, options, classes)
     one_each = isinstance(data, np.ndarray) and data.shape[1:2] == (len(names),)
@@ -83,7 +92,7 @@ def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> Table | Non
 
     No integer is missing or malformed, so the reader needs only a sample, to name the columns.
     """
-    shape = getattr(data, "shape", ())
+    shape: tuple[int, ...] = getattr(data, "shape", (0,))
     if len(shape) != 2 or shape[0] < 4 * SURVEYED_ROWS or options.widen or options.missing:
         return None
     if classes is not None and np.shape(classes) != shape[:1]:
@@ -99,9 +108,9 @@ def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> Table | Non
         return None
 
     is_array = isinstance(data, np.ndarray)
-    heads = [f"x{place}" for place in range(shape[1])] if is_array else as_names(data.columns)
+    heads = numbered(shape[1]) if is_array else as_names(data.columns)
     width = len(schema.attributes)
-    if tuple(heads[:width]) != schema.attributes:
+    if heads[:width] != schema.attributes:
         return None
     if classes is None:
         if schema.decision not in heads:

@@ -95,8 +95,9 @@ class Partition(Cover):
         columns, offsets = self._slots(ranked)
         taken = np.zeros(len(ranked), bool)
 
-        def settle(*piece: Any) -> None:
-            _settle(*piece, columns, offsets, np.zeros(offsets[-1], np.uint32), taken)
+        def settle(cells: Unsigned, labels: Unsigned, bounds: Unsigned) -> None:
+            owners = np.zeros(offsets[-1], np.uint32)
+            _settle(cells, labels, bounds, columns, offsets, owners, taken)
 
         self._by_piece(settle, offsets[-1])
         return [candidate for candidate, first in zip(ranked, taken, strict=True) if first]
@@ -115,10 +116,10 @@ class Partition(Cover):
     def _tally_pass(self, terms: Scores, candidates: Sequence[int]) -> Scores:
         columns, offsets = self._slots(candidates)
 
-        def tally(*piece: Any) -> Scores:
+        def tally(cells: Unsigned, labels: Unsigned, bounds: Unsigned) -> Scores:
             counts = np.zeros((3, offsets[-1]), np.uint32)
             parts, totals = np.zeros(offsets[-1], terms.dtype), np.zeros(counts.shape, terms.dtype)
-            _tally(*piece, columns, offsets, terms, *counts, parts, totals)
+            _tally(cells, labels, bounds, columns, offsets, terms, counts, parts, totals)
             return np.add.reduceat(totals, offsets[:-1], axis=1).T
 
         nothing = np.zeros((len(columns), len(Total)), terms.dtype)
@@ -160,7 +161,7 @@ def _keep_mixed(
         notes[child, mixed] |= (notes[child, 0] > 0) & (notes[child, last_label] != labels[place])
         notes[child, last_label] = labels[place]
         notes[child, 0] += 1
-    blocks = total = bounds[0] = 0
+    blocks = total = bounds[0] = np.int64(0)
     for number in range(len(notes)):
         size, stays = np.int64(notes[number, 0]), np.int64(notes[number, mixed])
         notes[number, next_place] = total if stays else len(rows)  # pure rows go to a spare place
@@ -172,7 +173,7 @@ def _keep_mixed(
         target = notes[child, next_place]
         kept_rows[target], kept_labels[target] = rows[place], labels[place]
         notes[child, next_place] += notes[child, mixed]
-    return blocks
+    return int(blocks)
 
 
 @kernel
@@ -183,9 +184,7 @@ def _tally(
     columns: Unsigned,
     offsets: Unsigned,
     terms: Scores,
-    in_run: Unsigned,
-    in_block: Unsigned,
-    touched: Unsigned,
+    counts: Unsigned,
     parts: Scores,
     totals: Scores,
 ) -> None:
@@ -195,6 +194,7 @@ def _tally(
     visited. A second visit to one finds zeros and adds nothing.
     """
     slots, width = len(parts), len(columns)
+    in_run, in_block, touched = counts[0], counts[1], counts[2]
     for block in range(len(bounds) - 1):
         start, end, noted = bounds[block], bounds[block + 1], 0
         few = (end - start) * width < slots

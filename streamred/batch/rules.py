@@ -15,7 +15,6 @@ from streamred.batch.conditions import cover_with_rules
 from streamred.batch.dataset import Dataset, Value
 from streamred.batch.searches import Search
 from streamred.engine.results import ObjectName
-from streamred.errors import UsageError
 
 # A spreadsheet runs text that starts so, unless it is a plain number.
 _FORMULA = re.compile(r"(?![+-][0-9.]+\Z)(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
@@ -84,14 +83,13 @@ class RuleSet:
         for name, cores in zip(self.reduct, self._cores.T, strict=True):
             for row in np.flatnonzero(cores).tolist():
                 found[row].append(name)
-        by_name = {str(self._data.object_name(row)): row for row in range(self.objects)}
-        if len(by_name) < self.objects:
-            twice = next(n for at, (n, row) in enumerate(by_name.items()) if at != row)
-            raise UsageError(
-                f"id: {twice!r} names more than one object, and core values are listed by id. "
-                "Choose an id column whose values all differ, or ask for CSV."
-            )
-        return {self._data.object_name(row): names for row, names in enumerate(found)}
+        named: dict[ObjectName, list[str]] = {}
+        for row, attributes in enumerate(found):
+            key = self._data.object_name(row)
+            while key in named:  # a repeated id must not hide an object
+                key = f"{key} #{row + 1}"
+            named[key] = attributes
+        return named
 
     def core_table(self) -> Iterator[CoreRow]:
         """Each object with its core values, in the table's order."""

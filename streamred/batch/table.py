@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamred.batch.codes import encode
-from streamred.batch.covers import Cover, Overlap
+from streamred.batch.covers import Cover, Overlap, WholeIndex
 from streamred.batch.partitions import Partition
 from streamred.engine.arrays import Bools, Floats, Ints
-from streamred.engine.neighbours import Neighbours
 from streamred.engine.settings import RelationName
 
 
@@ -50,14 +49,14 @@ class Table:
         return lo, lo if self.hi is self.lo else np.asarray(self.hi, np.float64)
 
     @cached_property
-    def _index(self) -> Neighbours:
-        return Neighbours(*self.intervals, self.labels, relation=self.relation, alpha=self.alpha)
+    def _index(self) -> WholeIndex:
+        return WholeIndex(*self.intervals, self.labels, relation=self.relation, alpha=self.alpha)
 
     @cached_property
     def _whole(self) -> Cover:
         if self.nominal:
             return Partition.whole(encode(self.lo), self.labels)
-        return Overlap(self._index, self.labels, (), np.arange(len(self)))
+        return Overlap(self._index, (), np.arange(len(self)))
 
     def cover(self, attributes: Iterable[int] = ()) -> Cover:
         return self._whole.refine(attributes)
@@ -95,3 +94,6 @@ class Table:
         lo = self.lo[rows]
         hi = lo if self.hi is self.lo else self.hi[rows]
         return Table(lo, hi, self.labels[rows], self.relation, self.alpha)
+
+    def head(self, objects: int) -> "Table":
+        return self if objects >= len(self) else self.take(slice(objects))

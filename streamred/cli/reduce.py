@@ -54,6 +54,8 @@ def reduce(
 
     chosen = Algorithm(algorithm, group_size, base, time_limit)
     data = _read(file, table)
+    if algorithm == "granularity" and table.relation != "dominance" and not data.table.nominal:
+        print_note(f"The relation is {table.relation}. For the paper's, add --relation dominance.")
     with progress("Reducing"):
         reduction = Reduction(data, chosen)
         result = reduction.as_dict(core=core, trace=trace, substitutes=substitutes)

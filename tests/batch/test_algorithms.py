@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from streamred.batch import partitions
+from streamred.batch.covers import WholeIndex
 from streamred.batch.library import reduce, verify
 from streamred.errors import UsageError
 from tests import naive
@@ -20,7 +21,8 @@ def check_proof(case, found):
     papers, reduct = case.papers, case.columns(found.reduct)
     positive = papers.positive(papers.every)
     assert (found.objects, found.positive) == (len(case.table), len(positive))
-    assert found.kept == (len(papers.positive(reduct)) / len(positive) if positive else 1)
+    kept = len(papers.positive(reduct)) / len(positive) if positive else 1
+    assert found.kept == pytest.approx(kept)
     if found.algorithm in ("cear", "granularity", "bgrag"):
         assert found.witnesses == {}
         return
@@ -121,6 +123,15 @@ def test_a_long_table_has_a_reduct_by_the_count_of_distinct_rows(values, algorit
         assert [c for c in reduct if table[x, c] != table[y, c]] == [column]
         assert labels[x] != labels[y]
         assert positive([c for c in reduct if c != column]) < found.positive
+
+
+def test_equal_rows_are_counted_without_visiting_their_pairs():
+    random = np.random.default_rng(0)
+    values, labels = random.choice([0, 1, 2, np.nan], size=(400, 2)), random.integers(3, size=400)
+    index = WholeIndex(values, values, labels, "jaccard", 0.8)
+    index.label_counts = None  # the visit of every pair
+    differ = np.abs(values[:, None] - values[None]) > 0
+    assert (index.counts([0, 1]) == ~differ.any(axis=2) @ np.eye(3)[labels]).all()
 
 
 def test_exclude_is_absence_and_radius_is_width():

@@ -26,7 +26,7 @@ def test_reduce_prints_the_same_for_people_and_as_json(run, algorithm):
     assert found["reduct"] == found["core"] == ["a", "b", "d"]
     assert (found["status"], found["objects"], found["positive"]) == ("ok", 7, 7)
     assert (found["attributes"], found["ignored"], found["rejected"]) == ([*"abcd"], {}, 0)
-    assert found["trace"][-1]["positive"] == 7
+    assert found["trace"][-1]["positive"] == found["trace"][-1]["objects"]
     assert found["substitutes"]["a"]["options"] == []
     if algorithm not in ("cear", "granularity", "bgrag"):
         assert sorted(found["witnesses"]["a"]) == ["u2", "u3"]

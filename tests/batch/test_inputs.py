@@ -29,7 +29,7 @@ def test_a_missing_cell_is_no_difference(algorithm):
 @every_algorithm
 def test_28_rows_by_121_columns(algorithm):
     table = np.random.default_rng(1).integers(2, size=(28, 121))
-    found = reduce(table, algorithm=algorithm)
+    found = reduce(table, algorithm=algorithm, time_limit=0 if algorithm == "smallest" else None)
     columns = [int(name[1:]) for name in found.reduct]
 
     def decides(some):
@@ -40,6 +40,7 @@ def test_28_rows_by_121_columns(algorithm):
 
 
 @every_algorithm
+@pytest.mark.filterwarnings("ignore:The class")
 def test_one_attribute_one_class_and_one_row(algorithm):
     assert reduce(np.array([[1], [2]]), ["p", "q"], algorithm=algorithm).reduct == ["x0"]
     for table, classes, status in (

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from streamred.batch.library import rules
-from streamred.errors import UsageError
 from tests import naive
 from tests.batch.tables import KINDS, SEVEN_ROWS, Case
 
@@ -85,6 +84,4 @@ def test_no_cell_of_the_csv_is_a_formula(core_values):
 
 def test_a_repeated_id_does_not_hide_an_object():
     found = rules({"id": ["a", "b", "b"], "x": [1, 2, 3], "class": [1, 2, 3]})
-    assert len(list(found.core_table())) == 3
-    with pytest.raises(UsageError, match="'b' names more than one object"):
-        found.as_dict()
+    assert list(found.core_values) == ["a", "b", "b #3"]
