@@ -50,7 +50,7 @@ def init(
 
         recommended = recommend_alpha(_sample(reader, SAMPLE), settings)
         settings, reason = replace(settings, alpha=recommended.alpha), recommended.reason
-    lines = _configuration(file, reader.layout, options, settings, reason)
+    lines = _configuration(file, reader, options, settings, reason)
     sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
 
 
@@ -115,11 +115,11 @@ def _setting(name: str, value: object, comment: str = "") -> Iterator[str]:
 
 
 def _configuration(
-    file: str, layout: "Layout", options: "ReadOptions", settings: "Settings", reason: str
+    file: str, reader: "Reader", options: "ReadOptions", settings: "Settings", reason: str
 ) -> Iterator[str]:
     from streamred.cli.terminal import listed
 
-    schema = layout.schema
+    layout, schema = reader.layout, reader.layout.schema
     name = re.sub(r"[^A-Za-z0-9_]+", "-", Path(file).name.split(".")[0])[:60].strip("-") or "table"
     yield from (
         "# Save this as config.yaml and start it with `streamred run`.",
@@ -138,6 +138,12 @@ def _configuration(
     for setting in _READING:
         if getattr(options, setting) not in (None, (), {}):
             yield from _setting(setting, getattr(options, setting))
+    if options.widen:
+        radii = zip(schema.attributes, reader.radii().tolist(), strict=True)
+        yield from _comment(
+            "A topic has no `widen`. For messages of single numbers, it amounts to:"
+        )
+        yield f"{_INDENT}# radius: {_yaml({a: float(f'{r:.6g}') for a, r in radii if r})}"
     yield ""
     left_out = f" Left out: {listed(layout.ignored)}." if layout.ignored else ""
     yield from _setting(
