@@ -37,7 +37,8 @@ class Bench:
         self.messages = planted.messages(*planted.plant(objects, ATTRIBUTES))
 
     def send(self, topic, messages):
-        self.broker.send(topic, messages, batch_size=512 << 10)
+        for start in range(0, len(messages), 60_000):  # the client's queue has no bound
+            self.broker.send(topic, messages[start : start + 60_000], batch_size=512 << 10)
         return topic
 
     def new_topic(self):

@@ -10,6 +10,7 @@ ALLOWED = (
     *("streamred.engine", "streamred.errors", "llvmlite", "numba", "numpy"),
     *("bisect", "collections", "concurrent.futures", "contextlib", "copy", "dataclasses", "enum"),
     *("functools", "heapq", "itertools", "math", "operator", "threading", "typing"),
+    *("hashlib", "inspect.signature", "json", "numbers", "re"),
     *("os.cpu_count", "os.sched_getaffinity", "os.getpid"),
 )
 
