@@ -1,5 +1,6 @@
 """The `streamred` command. Its modules import lazily, so that `--help` is quick."""
 
+import os
 import sys
 
 import typer
@@ -18,6 +19,9 @@ for family in demo, daemon, init, topics, reduce, report:
 
 
 def main() -> None:
+    # Nothing here uses BLAS. These spare numpy its threads, and numba an import of SciPy.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.modules.setdefault("scipy.linalg.cython_blas", None)  # type: ignore[arg-type]
     try:
         app()
     except StreamredError as error:

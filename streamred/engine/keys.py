@@ -5,31 +5,37 @@ Take an interval's middle m and half-width h. Two intervals are similar
   by dominance, when their ranges  m ± α·h  overlap;
   by Jaccard,   when their ranges  m ± h·(1 − α)/(1 + α)  overlap, and so do  [α·h, h].
 
-A range is stored as two integer keys, its *sides*: `start` and `~end`. Then y overlaps x when
-`key_y[side] <= ~key_x[side ^ 1]` on both sides, and no other code need tell the two apart.
-Keys round, but never out of order, so they let every similar pair through, and a few more.
+A range is stored as two integer keys, `start` and `~end`. Then y overlaps x when each of y's keys
+is at most x's *reach* there, the complement of x's other key, so no other code need tell starts
+from ends. Keys round, but never out of order: they let every similar pair through, and a few more.
+
+Under Jaccard a similar interval is at most 1/α times as wide, so its range starts no lower than
+x's *floor*. That bound is the tighter one where widths vary.
 """
+
+from collections.abc import Iterable
 
 import numpy as np
 
 from streamred.engine.arrays import Floats, Ints
 from streamred.engine.compile import inlined, kernel
 from streamred.engine.relation import TIE, Table
-from streamred.engine.simd import Keys
+from streamred.engine.simd import Keys, prefetch
 
-OPEN = -(2**31)  # a side without a bound, as a missing value has
+OPEN = -(2**31)  # the key of a range without bounds, as a missing value has
 SHUT = 2**31 - 1
+UNUSED = -1  # in place of a range
 
 
-def sides_per_attribute(table: Table) -> int:
-    return 2 if table.dominance else 4
+def ranges_of(table: Table, attributes: Iterable[int]) -> list[int]:
+    """A range's number is 2 · attribute for the middles, and one more for the widths."""
+    return [2 * a + kind for a in attributes for kind in range(1 if table.dominance else 2)]
 
 
-def choose_origins(table: Table, size: int) -> Floats:
-    """What to subtract from each attribute, so that values such as timestamps get distinct keys."""
-    sample = np.sort(table.values[: size : size // 32 + 1, :, 0], axis=0) / 2
-    known = np.maximum((~np.isnan(sample)).sum(axis=0), 1)
-    columns = np.arange(sample.shape[1])
+def choose_origins(table: Table, rows: Ints, ranges: Ints) -> Floats:
+    """What to subtract from each range, so that values such as timestamps get distinct keys."""
+    sample = np.sort(table.values[rows[:, None], ranges >> 1, 0], axis=0) / 2
+    known, columns = (~np.isnan(sample)).sum(axis=0), np.arange(len(ranges))
     low, high = sample[known // 4, columns], sample[3 * known // 4, columns]
     return np.where(high - low < np.abs(low) / 64, 2 * low, 0.0)
 
@@ -42,22 +48,30 @@ def _key(number: float) -> int:
 
 
 @kernel
-def fill_keys(table: Table, rows: Ints, attributes: Ints, origins: Floats, keys: Keys) -> None:
+def fill_keys(
+    table: Table, rows: Ints, ranges: Ints, origins: Floats, places: Ints, keys: Keys, floors: Keys
+) -> None:
+    """Write each range's two keys, and its floor if there are `floors`, at its place."""
     values, alpha = table.values, table.alpha
     share = alpha + TIE if table.dominance else (1 - alpha) / (1 + alpha)
+    widest = 1 + 2.001 / np.float64(alpha)
     for place in range(len(rows)):
-        row = np.uint64(rows[place])
-        for column in range(len(attributes)):
-            attribute = np.uint64(attributes[column])
+        row, soon = np.uint64(rows[place]), rows[min(place + 12, len(rows) - 1)]
+        for number in range(len(ranges)):
+            attribute, lane = max(ranges[number] >> 1, 0), np.uint64(2 * places[number])
+            prefetch(values, 2 * (soon * values.shape[1] + attribute))
             lo = (values[row, attribute, 0] - table.radius[attribute]) / 2
             hi = (values[row, attribute, 1] + table.radius[attribute]) / 2
-            middle, half = lo + hi, hi - lo
+            half = hi - lo
             # The margins cover the rounding here and in `similar`.
-            reach = share * half + 1e-14 * (abs(lo) + abs(hi)) + 1e-300
-            known = reach < np.inf
-            side = column * (2 if table.dominance else 4)
-            keys[place, side] = _key(middle - reach - origins[attribute]) if known else OPEN
-            keys[place, side + 1] = ~_key(middle + reach - origins[attribute]) if known else OPEN
-            if not table.dominance:
-                keys[place, side + 2] = _key(alpha * half - 1e-300) if known else OPEN
-                keys[place, side + 3] = ~_key(half + 1e-300) if known else OPEN
+            if ranges[number] & 1:
+                start, end, floor = alpha * half - 1e-300, half + 1e-300, -np.inf
+            else:
+                spread = share * half + 1e-14 * (abs(lo) + abs(hi)) + 1e-300
+                start, end = lo + hi - spread - origins[number], lo + hi + spread - origins[number]
+                floor = -np.inf if table.dominance else lo + hi - spread * widest - origins[number]
+            known = half < np.inf and ranges[number] != UNUSED
+            keys[place, lane] = _key(start) if known else OPEN
+            keys[place, lane + np.uint64(1)] = ~_key(end) if known else OPEN
+            if len(floors):
+                floors[place, np.uint64(places[number])] = _key(floor) if known else OPEN

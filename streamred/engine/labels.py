@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,16 +16,17 @@ _WHOLE = re.compile(r"(-?\d+)\.0+")
 
 def class_text(value: object) -> str:
     """The one spelling of a class, so that 1, 1.0 and "1" agree. Empty if there is no class."""
+    if isinstance(value, str):
+        return whole[1] if (whole := _WHOLE.fullmatch(value)) else str(value)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if isinstance(value, Real) and value % 1 == 0:
-        return str(int(value))  # type: ignore[call-overload]
-    if value is None or (value == value) is not True and not isinstance(value, np.generic):
+    if isinstance(value, int | float) and value % 1 == 0:
+        return str(int(value))
+    if value is None or ((value == value) is not True and not isinstance(value, np.generic)):
         return ""  # None, NaN, or a frame library's own missing value
     if isinstance(value, np.generic):
         return class_text(value.item())
-    text = str(value)
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    return class_text(str(value))
 
 
 class Classes:
@@ -36,19 +36,28 @@ class Classes:
         self.names = list(names)
         self._codes = {name: code for code, name in enumerate(self.names) if name}
 
-    def encode(self, classes: NDArray[Any], counts: Ints) -> list[int]:
+    def encode(self, classes: NDArray[Any], counts: Ints) -> Ints:
         """`counts` has the number of objects held for each code."""
+        places: Ints | slice = slice(None)
+        if classes.dtype.kind in "biuf" and len(classes) > 64:
+            distinct = np.sort(classes)
+            distinct = distinct[np.append(True, distinct[1:] != distinct[:-1])]
+            classes, places = distinct, np.searchsorted(distinct, classes)
         items = classes.tolist()
-        if classes.dtype == object and set(map(type, items)) != {str}:
-            items = [class_text(item) for item in items]  # as keys, True and 1 would be one
-        texts = {item: class_text(item) for item in dict.fromkeys(items)}
-        if new := [text for text in dict.fromkeys(texts.values()) if text not in self._codes]:
-            if "" in new:
-                row = next(row for row, item in enumerate(items) if not class_text(item))
-                raise DataError(f"Row {row} has no class. Label it, or leave it out.")
-            self._learn(new, set(texts.values()), counts)
-        codes = {item: self._codes[text] for item, text in texts.items()}
-        return list(map(codes.__getitem__, items))
+        if not items or type(items[0]) is not str:
+            items = list(map(class_text, items))
+        try:
+            codes = np.fromiter(map(self._codes.__getitem__, items), np.int32, len(items))
+        except (KeyError, TypeError):  # a new class, or another spelling of one
+            texts = np.array(list(map(class_text, items)), object)
+            if len(unlabelled := np.flatnonzero((texts == "")[places])):
+                raise DataError(
+                    f"Row {unlabelled[0]} has no class. Label it, or leave it out."
+                ) from None
+            in_use = dict.fromkeys(texts.tolist())
+            self._learn([text for text in in_use if text not in self._codes], set(in_use), counts)
+            codes = np.fromiter(map(self._codes.__getitem__, texts.tolist()), np.int32, len(items))
+        return codes[places]
 
     def _learn(self, new: list[str], in_use: set[str], counts: Ints) -> None:
         free = list(range(len(self.names), min(len(self.names) + len(new), MAX_CLASSES)))

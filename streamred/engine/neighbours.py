@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamred.engine.arrays import Bools, Floats, Ints
-from streamred.engine.index import Index, Work, ask
-from streamred.engine.memory import WIDEST_INDEX
+from streamred.engine.index import Index, ask
 from streamred.engine.relation import Table, apart
+from streamred.engine.results import Work
 from streamred.engine.search import BOTH_WAYS, COUNT, EARLIEST, ONE_WAY
 from streamred.engine.settings import RelationName
 from streamred.engine.store import NOBODY
@@ -36,8 +36,6 @@ class Neighbours:
         self._rows = np.arange(size, dtype=np.int32)
         self._nobody = np.full(size, NOBODY, np.int32)
         self._index = Index(self.work)
-        pairs = np.random.default_rng(0).integers(max(size, 1), size=(min(size, 512), 2))
-        self._separated = self.apart(pairs[:, 0], pairs[:, 1]).sum(axis=0)
 
     def blockers(
         self, attributes: Sequence[int], rows: Ints | None = None, *, earliest: bool = False
@@ -75,7 +73,8 @@ class Neighbours:
     def _ready(
         self, attributes: Sequence[int], table: Table | None = None, index: Index | None = None
     ) -> Index:
-        best = sorted(map(int, attributes), key=lambda a: -self._separated[a])[:WIDEST_INDEX]
         index = index or self._index
-        index.update(table or self.table, len(self._rows), self._nobody, tuple(sorted(best)))
+        index.shelf.update(
+            table or self.table, len(self._rows), self._nobody, tuple(sorted(map(int, attributes)))
+        )
         return index

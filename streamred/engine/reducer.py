@@ -10,13 +10,13 @@ from streamred.engine import intake
 from streamred.engine.arrays import Ints
 from streamred.engine.evidence import Predictions
 from streamred.engine.group import Group
-from streamred.engine.index import NO_ROWS, Attributes, Work
+from streamred.engine.index import NO_ROWS
 from streamred.engine.labels import Classes
 from streamred.engine.regions import Regions
-from streamred.engine.relevance import Relevance
 from streamred.engine.repair import NO_PAIRS, Repair
-from streamred.engine.results import Change, ObjectName, Status, Summary
+from streamred.engine.results import Change, ObjectName, Status, Summary, Work
 from streamred.engine.settings import RelationName, Settings, Window
+from streamred.engine.shelf import Attributes
 from streamred.engine.state import (
     State,
     convert,
@@ -73,9 +73,8 @@ class Reducer:
 
     def _assemble(self, store: Store, reduct: Iterable[str], pairs: Ints) -> None:
         self._store, self.settings = store, store.settings
-        relevance = Relevance(store)
-        self._regions = Regions(store, self._columns(reduct), relevance, self.work)
-        self._repair = Repair(store, self._regions, relevance, pairs)
+        self._regions = Regions(store, self._columns(reduct), self.work)
+        self._repair = Repair(store, self._regions, pairs)
         self._upserts = Upserts(store) if self.settings.upsert else None
         self._expiry = Expiry(self.settings.window, store) if self.settings.window else None
         self._predictions = Predictions()

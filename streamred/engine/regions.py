@@ -7,16 +7,16 @@ An object is outside POS_C exactly when it has a *blocker*, and outside POS_B ex
 import numpy as np
 
 from streamred.engine.arrays import Ints
-from streamred.engine.index import NO_ROWS, Attributes, Index, PoorFilterError, Work, ask
-from streamred.engine.memory import WIDEST_INDEX
+from streamred.engine.index import NO_ROWS, Index, PoorFilterError, ask
 from streamred.engine.relation import apart
-from streamred.engine.relevance import Relevance
+from streamred.engine.results import Work
 from streamred.engine.search import BOTH_WAYS, ONE_WAY
+from streamred.engine.shelf import Attributes
 from streamred.engine.store import NOBODY, Store
 
 
 class Regions:
-    def __init__(self, store: Store, reduct: Attributes, relevance: Relevance, work: Work) -> None:
+    def __init__(self, store: Store, reduct: Attributes, work: Work) -> None:
         settings = store.settings
         self.attributes = tuple(
             a for a, name in enumerate(settings.attributes) if name not in settings.exclude
@@ -24,7 +24,7 @@ class Regions:
         self.reduct = reduct
         self.pending: list[Ints] = []  # rows that have yet to look for partners
         self.disturbed = True  # whether an object's region may have changed, for others to reset
-        self._store, self._relevance, self._work = store, relevance, work
+        self._store, self._work = store, work
         self.reindex()
 
     @property
@@ -55,8 +55,8 @@ class Regions:
         orphans = rows[store.alive[rows] & ~store.alive[store.confusers[rows]]]
         if unblocked := int((store.blockers[orphans] >= 0).sum()):
             self._boundary -= unblocked
-            self._index.forget_settled()
-            self._wide_index.forget_settled()
+            self._index.shelf.forget_settled()
+            self._wide_index.shelf.forget_settled()
         store.blockers[orphans] = store.confusers[orphans] = NOBODY
         self.pending.append(orphans)
         self._note_lost([])
@@ -96,9 +96,9 @@ class Regions:
         try:
             self._ready().match(suspects, question, blocked, insist=False)
         except PoorFilterError:  # B is small, as it is where nearly everything is boundary
-            shares = self._relevance.rival_shares()
-            best = sorted(self.attributes, key=shares.__getitem__)[:WIDEST_INDEX]
-            self._wide_index.update(store.table, self._indexed, store.blockers, tuple(sorted(best)))
+            self._wide_index.shelf.update(
+                store.table, self._indexed, store.blockers, self.attributes
+            )
             self._wide_index.match(suspects, question, blocked)
         for rows in blocked:
             store.confusers[rows] = store.blockers[rows]  # holds for whatever B may become
@@ -157,7 +157,7 @@ class Regions:
 
     def _ready(self) -> Index:
         store = self._store
-        self._index.update(store.table, self._indexed, store.blockers, self.reduct)
+        self._index.shelf.update(store.table, self._indexed, store.blockers, self.reduct)
         return self._index
 
     def _note_lost(self, closed: list[Ints]) -> None:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streamred.engine.arrays import Ints
-from streamred.engine.index import Attributes
+from streamred.engine.arrays import Floats, Ints
 from streamred.engine.regions import Regions
 from streamred.engine.relation import apart
-from streamred.engine.relevance import Relevance
+from streamred.engine.relevance import relevance
+from streamred.engine.shelf import Attributes
 from streamred.engine.store import Store
 
 NO_PAIRS = np.empty((0, 2), np.int32)
@@ -17,9 +17,11 @@ SPARE_PAIRS = 2048
 class Repair:
     """Keeps pairs that prove each attribute's need, and searches only when too few are left."""
 
-    def __init__(self, store: Store, regions: Regions, relevance: Relevance, spares: Ints) -> None:
+    def __init__(self, store: Store, regions: Regions, spares: Ints) -> None:
         settings = store.settings
-        self._store, self._regions, self._relevance = store, regions, relevance
+        self._store, self._regions = store, regions
+        self._costs = np.array([settings.cost.get(name, 1.0) for name in settings.attributes])
+        self._merits, self._merits_stale_at = self._costs, (0, 0)
         self._kept = {settings.attributes.index(name) for name in settings.keep}
         self._proofs: dict[int, Ints] = {}
         self._spares = spares  # rival pairs that may prove something for another B
@@ -47,7 +49,7 @@ class Repair:
     def _choose(self, pairs: Ints, allowed: int) -> Attributes:
         """The best attributes that between them tell all but `allowed` of the pairs apart."""
         attributes = np.array(self._regions.attributes)
-        merits = self._relevance.merits()[attributes]
+        merits = self._current_merits()[attributes]
         separated, chosen = apart(self._store.table, pairs, attributes), []
         while len(separated) > allowed:
             counts = separated.sum(axis=0)
@@ -57,6 +59,14 @@ class Repair:
             chosen.append(int(attributes[best]))
             separated = separated[~separated[:, best]]
         return tuple(chosen)
+
+    def _current_merits(self) -> Floats:
+        """Relevance for cost, estimated again once as many objects have come as it drew from."""
+        store, (seen, classes) = self._store, self._merits_stale_at
+        if store.seen >= seen or (classes < 2 <= np.count_nonzero(store.counts)):
+            self._merits = relevance(store.table, store.size) / self._costs
+            self._merits_stale_at = store.seen + store.held, int(np.count_nonzero(store.counts))
+        return self._merits
 
     def shrink(self, allowed: int, established: Attributes) -> None:
         """Drop attributes, the worst first, while at most `allowed` objects are lost.
@@ -73,7 +83,7 @@ class Repair:
 
         droppable = [a for a in regions.reduct if a not in self._kept]
         if any(0 <= room(a) >= len(self._proof(a)) for a in droppable):
-            merits = self._relevance.merits()
+            merits = self._current_merits()
             for attribute in sorted(droppable, key=lambda a: (merits[a], -a)):
                 spare = room(attribute)
                 # A quarter to spare, so that the proof outlasts some growth of the table.

@@ -39,3 +39,14 @@ class Change(Summary):
 
     added: list[str]
     removed: list[str]
+
+
+@dataclass
+class Work:
+    """What the engine has done so far. The same input always gives the same counts."""
+
+    leaf_visits: int = 0
+    pairs_compared: int = 0
+    objects_indexed: int = 0
+    witness_searches: int = 0
+    whole_joins: int = 0

@@ -14,13 +14,15 @@ import numpy as np
 
 from streamred.engine import simd, tree
 from streamred.engine.arrays import Bools, Ints
+from streamred.engine.bands import BAND
 from streamred.engine.compile import inlined, kernel
+from streamred.engine.keys import SHUT
 from streamred.engine.relation import Table, similar_on
-from streamred.engine.segment import LEVELS, Leaves
+from streamred.engine.segment import Leaves
 from streamred.engine.simd import BITS, LANES, WORDS, Keys, Words
 
-STAGE = 8  # sides tested between two looks at which queries still have candidates
-BATCH = 256  # queries whose candidates are in the cache at once
+FOREIGN = -(2**40)
+BATCH = 64  # queries whose candidates are in the cache at once
 ALL, ONE, EMPTY = np.uint64(2**64 - 1), np.uint64(1), np.uint64(0)
 
 # Rows of the masks that follow the batch's own.
@@ -44,39 +46,52 @@ class Probe(NamedTuple):
     """Queries, and the part of a segment to put them to."""
 
     rows: Ints
-    keys: Keys
-    sides: Ints  # the segment's sides to filter on, in whole stages
-    opposite: Ints  # for each side of the segment, the column of `keys` to test it with, or NONE
+    keys: Keys  # of every row: (bands, rows, LANES)
+    floors: Keys
+    blind: Keys  # (bands, LANES): SHUT in the lanes that must not filter, and else OPEN
     first: int  # the leaves that start at these positions
     last: int
+    position: int  # of the first query, if they are a run of this segment's own rows, or FOREIGN
     patience: int  # give up after this many exact tests have failed
 
 
 class Scratch(NamedTuple):
-    labels: Ints
+    reaches: Keys  # (bands, queries, LANES)
+    floors: Keys
     closed: Bools
     batch: Ints
+    offsets: Keys
     masks: Words
 
 
 @inlined
-def _filter(leaves: Leaves, leaf: int, probe: Probe, batch: Ints, count: int, masks: Words) -> int:
-    """Narrow each query's mask. Moves those with candidates to the front, and counts them."""
-    keys, marks, sets = probe.keys, leaves.marks, leaves.sets
-    for stage in range(0, len(probe.sides), STAGE):
+def _filter(leaves: Leaves, leaf: int, own: int, scratch: Scratch, queries: Ints) -> int:
+    """Put the queries that have candidates in `batch`, and those in `masks`. Returns how many."""
+    reaches, batch, offsets, masks = scratch.reaches, scratch.batch, scratch.offsets, scratch.masks
+    count = len(queries)
+    for place in range(count):
+        batch[place] = queries[place]
+    if not len(reaches):
+        for place in range(count):
+            simd.store(masks, place * WORDS, simd.load_set(masks, LIVING * WORDS))
+    for band in range(len(reaches)):
+        if not count:
+            break
+        ladder = simd.load_ladder(leaves.ladders[leaf, band], 0)
+        sets, reach = leaves.sets[leaf, band], reaches[band]
+        for place in range(count):
+            line = simd.load_line(reach, batch[place] * LANES)
+            simd.store(offsets, place * LANES, simd.climb(ladder, line))
         kept = 0
         for place in range(count):
-            query = batch[place]
-            mask = simd.load(masks, place * WORDS)
-            for step in range(STAGE):
-                side = probe.sides[np.uint64(stage + step)]
-                at = leaf * marks.shape[1] + side
-                key = keys[query, np.uint64(probe.opposite[np.uint64(side)])]
-                level = simd.count_at_least(marks, at * LANES, key)
-                mask = simd.both(mask, simd.load(sets, (at * LEVELS + level) * WORDS))
-            batch[np.uint64(kept)] = query
-            simd.store(masks, kept * WORDS, mask)
-            kept += simd.any_set(mask)
+            mask = simd.load_set(masks, (place if band else LIVING) * WORDS)
+            mask = simd.both(mask, simd.bits_from(own + batch[place] + 1))
+            for lane in range(LANES):
+                mask = simd.both(mask, simd.load_set(sets, offsets[place, lane]))
+            if simd.any_set(mask):
+                batch[kept] = batch[place]
+                simd.store(masks, kept * WORDS, mask)
+                kept += 1
         count = kept
     return count
 
@@ -89,15 +104,14 @@ def _confirm(
     """Test one query's candidates exactly. Returns the new `found`, the tests and the failures."""
     masks, query, tests, failures = scratch.masks, scratch.batch[place], 0, 0
     counting = question.goal == COUNT
+    scratch.closed[query] |= question.partners[x] >= 0
     for word in range(WORDS):
         candidates = masks[place, word] & masks[LIVING, word]
+        if scratch.closed[query]:
+            candidates &= masks[UNPAIRED, word]
         if candidates and not counting:
-            candidates &= simd.which_differ(leaves.labels, first + 64 * word, scratch.labels[query])
-        while True:
-            if scratch.closed[query]:
-                candidates &= masks[UNPAIRED, word]
-            if not candidates:
-                break
+            candidates &= simd.which_differ(leaves.labels, first + 64 * word, table.labels[x])
+        while candidates:
             offset = simd.lowest_bit(candidates)
             bit = ONE << np.uint64(offset)
             candidates &= ~bit
@@ -127,35 +141,67 @@ def _confirm(
                 found += 1
                 scratch.closed[query] = True
                 masks[UNPAIRED, word] &= ~bit
+                candidates &= masks[UNPAIRED, word]
     return found, tests, failures
 
 
 @inlined
-def _admit(
-    node: Ints, question: Question, probe: Probe, scratch: Scratch, queries: Ints, out: Ints
-) -> int:
-    """Copy the queries that may find something below the node, and count them."""
-    column = tree.NONE if node[tree.SIDE] == tree.NONE else probe.opposite[node[tree.SIDE]]
-    count = 0
-    if column == tree.NONE:
-        count = len(queries)
-        for place in range(count):
+def _admit(node: Ints, probe: Probe, scratch: Scratch, queries: Ints, out: Ints) -> int:
+    """Copy the queries that can reach the node, and count them."""
+    size, count, side = len(queries), 0, node[tree.SIDE]
+    while size and probe.position + queries[size - 1] >= node[tree.LAST]:
+        size -= 1  # the node's objects will find that query, when it is their turn
+    if side == tree.NONE or not len(probe.blind) or probe.blind[0, side] == SHUT:
+        for place in range(size):
             out[place] = queries[place]
-    else:
-        keys, reach = probe.keys, ~node[tree.BOUND]
-        for place in range(len(queries)):
-            query = queries[place]
-            out[np.uint64(count)] = query
-            count += keys[query, np.uint64(column)] <= reach
+        return size
+    reach, bound = scratch.reaches[0, :, side], node[tree.BOUND]
+    floors, ceiling = scratch.floors[:, side // 2], node[tree.CEILING]
+    for place in range(size):
+        query = queries[place]
+        out[np.uint64(count)] = query
+        count += (bound <= reach[query]) & (ceiling == SHUT or floors[query] <= ceiling)
+    return count
+
+
+@inlined
+def _dismiss(
+    node: Ints, table: Table, question: Question, probe: Probe, scratch: Scratch, queries: Ints
+) -> int:
+    """Drop the queries that have nothing to gain from the node's objects, and count the rest."""
     open_only = node[tree.SETTLED] != 0 or question.goal == ONE_WAY
     if question.goal == COUNT or not (open_only or node[tree.LABEL] != tree.NONE):
-        return count
+        return len(queries)
     kept = 0
-    for place in range(count):
-        query = out[place]
-        out[np.uint64(kept)] = query
-        kept += (scratch.labels[query] != node[tree.LABEL]) & ~(open_only & scratch.closed[query])
+    for place in range(len(queries)):
+        query = queries[np.uint64(kept)] = queries[place]
+        row = np.uint64(probe.rows[query])
+        closed = open_only and (scratch.closed[query] | (question.partners[row] >= 0))
+        kept += (table.labels[row] != node[tree.LABEL]) & (not closed)
     return kept
+
+
+@inlined
+def _enlist(probe: Probe, scratch: Scratch) -> None:
+    """Gather the queries' keys side by side."""
+    rows = probe.rows
+    for band in range(len(scratch.reaches)):
+        keys, blind = probe.keys[band], simd.load_line(probe.blind, band * LANES)
+        for query in range(len(rows)):
+            row, soon = rows[query], rows[min(query + 32, len(rows) - 1)]
+            simd.prefetch(keys, soon * LANES)
+            reach = simd.mirrored(simd.load_line(keys, row * LANES))
+            simd.store(scratch.reaches[band], query * LANES, simd.greatest(reach, blind))
+            if not band:
+                simd.prefetch(probe.floors, soon * BAND)
+                for number in range(BAND):
+                    scratch.floors[query, number] = probe.floors[np.uint64(row), number]
+
+
+@kernel
+def _aligned_lines(count: int) -> Keys:
+    memory = np.empty((count + 1) * LANES, np.int32)
+    return memory[-np.int64(memory.ctypes.data) % 64 // 4 :][: count * LANES]
 
 
 @kernel
@@ -163,21 +209,22 @@ def search(
     table: Table, leaves: Leaves, question: Question, probe: Probe
 ) -> tuple[Ints, int, int, int]:
     """Returns pairs of a query's row and its partner's, the leaf visits, the tests and failures."""
-    size = len(probe.rows)
-    masks = np.empty((BATCH + 2, WORDS), np.uint64)
+    size, bands, masks = len(probe.rows), len(probe.blind), np.empty((BATCH + 2, WORDS), np.uint64)
     scratch = Scratch(
-        np.empty(size, np.int32), np.empty(size, np.bool_), np.empty(BATCH, np.uint32), masks
+        _aligned_lines(bands * size).reshape((bands, size, LANES)),
+        np.empty((size, BAND), np.int32),
+        np.zeros(size, np.bool_),
+        np.empty(BATCH, np.uint32),
+        np.empty((BATCH, LANES), np.int32),
+        masks,
     )
     # The queries that have reached each depth of the path from the root.
     lists = np.empty((leaves.depth + 2, size), np.uint32)
     lengths = np.empty(leaves.depth + 2, np.int64)
-    lengths[0] = 0
+    lengths[0] = size
     for query in range(size):
-        row = probe.rows[query]
-        scratch.labels[query] = table.labels[row]
-        scratch.closed[query] = question.partners[row] >= 0
-        lists[0, lengths[0]] = query
-        lengths[0] += table.alive[row]
+        lists[0, query] = query
+    _enlist(probe, scratch)
 
     enough = 2 * question.enough - 1  # a row can be closed once as a query, once as an object
     pairs = np.empty((size + BITS + min(enough, probe.last - probe.first), 2), np.int32)
@@ -185,10 +232,10 @@ def search(
     while number < len(leaves.nodes) and found < enough and failures <= probe.patience:
         node = leaves.nodes[number]
         first, depth, count = node[tree.FIRST], node[tree.DEPTH], 0
+        queries = lists[depth + 1]
         if node[tree.LAST] > probe.first and first < probe.last:
-            count = _admit(
-                node, question, probe, scratch, lists[depth, : lengths[depth]], lists[depth + 1]
-            )
+            count = _admit(node, probe, scratch, lists[depth, : lengths[depth]], queries)
+            count = _dismiss(node, table, question, probe, scratch, queries[:count])
         lengths[depth + 1] = count
         number = number + 1 if count else node[tree.NEXT]
         if not count or node[tree.LEAF] == tree.NONE or first < probe.first:
@@ -200,18 +247,20 @@ def search(
             masks[LIVING, word] = ALL >> np.uint64(64 - objects) if objects else EMPTY
             masks[UNPAIRED, word] = EMPTY if question.goal == ONE_WAY else ALL
         for start in range(0, count, BATCH):
-            batched = 0
-            for place in range(start, min(start + BATCH, count)):
-                query = lists[depth + 1, place]
-                mask = simd.load(masks, (UNPAIRED if scratch.closed[query] else LIVING) * WORDS)
-                mask = simd.both(mask, simd.load(masks, LIVING * WORDS))
-                scratch.batch[np.uint64(batched)] = query
-                simd.store(masks, batched * WORDS, mask)
-                batched += simd.any_set(mask)
+            if found >= enough or failures > probe.patience:
+                break
             for place in range(
-                _filter(leaves, node[tree.LEAF], probe, scratch.batch, batched, masks)
+                _filter(
+                    leaves,
+                    node[tree.LEAF],
+                    probe.position - first,
+                    scratch,
+                    queries[start : min(start + BATCH, count)],
+                )
             ):
                 x = probe.rows[scratch.batch[place]]
+                if not table.alive[x]:
+                    continue
                 found, tested, failed = _confirm(
                     table, leaves, first, question, x, place, scratch, pairs, found
                 )

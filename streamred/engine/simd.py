@@ -17,22 +17,26 @@ from numpy.typing import NDArray
 from streamred.engine.compile import Function
 
 WORDS = 8
-BITS = 64 * WORDS
-LANES = 16
+BITS = 64 * WORDS  # in a set
+LANES = 16  # keys in a line
+LEVELS = 16  # lines in a ladder
 
 Words = NDArray[np.uint64]
 Keys = NDArray[np.int32]
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
-_BITSET = ir.VectorType(_I64, WORDS)
 
 
-class _BitsetType(types.Type):  # type: ignore[misc]
-    """BITS bits that stay in registers."""
+class _Vector(types.Type):  # type: ignore[misc]
+    """A value that stays in registers."""
+
+    def __init__(self, element: Any, count: int) -> None:
+        self.llvm = ir.VectorType(element, count)
+        super().__init__(str(self.llvm))
 
 
-_bitset = _BitsetType("Bitset")
-register_model(_BitsetType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _BITSET))
+register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
+_SET, _LINE, _LADDER = _Vector(_I64, WORDS), _Vector(_I32, LANES), _Vector(_I32, LEVELS * LANES)
 
 
 def _lowered(result: Any, emit: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -46,7 +50,9 @@ def _lowered(result: Any, emit: Callable[..., Any]) -> Callable[[Function], Func
             def plain(kind: Any, value: Any) -> Any:
                 if isinstance(kind, types.Array):
                     return context.make_array(kind)(context, builder, value).data
-                return value if kind == _bitset else context.cast(builder, value, kind, types.int64)
+                if isinstance(kind, _Vector):
+                    return value
+                return context.cast(builder, value, kind, types.int64)
 
             emitted = emit(builder, *map(plain, call.args, values))
             return context.get_dummy_value() if result == types.none else emitted
@@ -59,44 +65,72 @@ def _lowered(result: Any, emit: Callable[..., Any]) -> Callable[[Function], Func
     return register
 
 
-def _address(builder: Any, array: Any, at: Any, vector: Any) -> Any:
-    return builder.bitcast(builder.gep(array, [at]), vector.as_pointer())
+def _loader(vector: Any) -> Callable[..., Any]:
+    def emit(b: Any, array: Any, at: Any) -> Any:
+        return b.load(b.bitcast(b.gep(array, [at]), vector.as_pointer()), align=4, typ=vector)
+
+    return emit
 
 
-def _load(builder: Any, array: Any, at: Any, vector: Any = _BITSET) -> Any:
-    return builder.load(_address(builder, array, at, vector), align=4, typ=vector)
+def _store(b: Any, array: Any, at: Any, value: Any) -> None:
+    b.store(value, b.bitcast(b.gep(array, [at]), value.type.as_pointer()), align=4)
 
 
-def _compare(builder: Any, relation: str, lanes: int, keys: Any, at: Any, key: Any) -> Any:
-    vector = ir.VectorType(_I32, lanes)
-    first = builder.insert_element(vector(None), builder.trunc(key, _I32), _I32(0))
-    repeated = builder.shuffle_vector(first, first, vector(None))
-    holds = builder.icmp_signed(relation, _load(builder, keys, at, vector), repeated)
-    return builder.bitcast(holds, ir.IntType(lanes))
+def _pick(b: Any, vector: Any, lanes: list[int]) -> Any:
+    return b.shuffle_vector(vector, vector, ir.VectorType(_I32, len(lanes))(lanes))
 
 
-def _word(holds: NDArray[np.bool_]) -> np.uint64:
-    return np.uint64(int.from_bytes(np.packbits(holds, bitorder="little").tobytes(), "little"))
+def _line(value: int) -> Any:
+    return _LINE.llvm([value] * LANES)
 
 
-@_lowered(_bitset, _load)
-def load(words: Words, at: int) -> Words:
+@_lowered(types.none, _store)
+def store(array: NDArray[Any], at: int, vector: NDArray[Any]) -> None:
+    array.ravel()[at : at + len(vector)] = vector
+
+
+def _prefetch(b: Any, array: Any, at: Any) -> None:
+    address = b.bitcast(b.gep(array, [at]), ir.IntType(8).as_pointer())
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = b.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    b.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+
+@_lowered(types.none, _prefetch)
+def prefetch(array: NDArray[Any], at: int) -> None:
+    """A hint that this place will be read soon."""
+
+
+# Sets
+
+
+@_lowered(_SET, _loader(_SET.llvm))
+def load_set(words: Words, at: int) -> Words:
     return words.ravel()[at : at + WORDS].copy()
 
 
-@_lowered(types.none, lambda b, words, at, bits: b.store(bits, _address(b, words, at, _BITSET), 8))
-def store(words: Words, at: int, bits: Words) -> None:
-    words.ravel()[at : at + WORDS] = bits
-
-
-@_lowered(_bitset, lambda b, first, second: b.and_(first, second))
+@_lowered(_SET, lambda b, first, second: b.and_(first, second))
 def both(first: Words, second: Words) -> Words:
     return first & second
 
 
-def _any_set(builder: Any, bits: Any) -> Any:
-    words = builder.bitcast(builder.icmp_unsigned("!=", bits, _BITSET(None)), ir.IntType(WORDS))
-    return builder.icmp_unsigned("!=", words, words.type(0))
+def _bits_from(b: Any, first: Any) -> Any:
+    words = _SET.llvm
+    repeated = _pick(b, b.insert_element(words(None), first, _I32(0)), [0] * WORDS)
+    shifts = b.sub(repeated, words([64 * word for word in range(WORDS)]))
+    partial = b.select(b.icmp_signed("<", shifts, words(None)), words(None), shifts)
+    beyond = b.icmp_signed(">", shifts, words([63] * WORDS))
+    return b.select(beyond, words(None), b.shl(words([-1] * WORDS), partial))
+
+
+@_lowered(_SET, _bits_from)
+def bits_from(first: int) -> Words:
+    return np.packbits(np.arange(BITS) >= first, bitorder="little").view(np.uint64)
+
+
+def _any_set(b: Any, bits: Any) -> Any:
+    words = b.bitcast(b.icmp_unsigned("!=", bits, bits.type(None)), ir.IntType(WORDS))
+    return b.icmp_unsigned("!=", words, words.type(0))
 
 
 @_lowered(types.boolean, _any_set)
@@ -104,24 +138,82 @@ def any_set(bits: Words) -> bool:
     return bool(bits.any())
 
 
-@_lowered(types.int64, lambda b, *rest: b.ctpop(b.zext(_compare(b, ">=", LANES, *rest), _I64)))
-def count_at_least(keys: Keys, at: int, key: int) -> int:
-    """How many of LANES keys are `key` or more."""
-    return int((keys.ravel()[at : at + LANES] >= key).sum())
+@_lowered(types.int64, lambda b, word: b.cttz(word, ir.IntType(1)(1)))
+def lowest_bit(word: np.uint64) -> int:
+    return (int(word) & -int(word)).bit_length() - 1
 
 
-@_lowered(types.uint64, lambda b, *rest: _compare(b, "<", 64, *rest))
+def _which(relation: str) -> Callable[..., Any]:
+    def emit(b: Any, keys: Any, at: Any, key: Any) -> Any:
+        vector = ir.VectorType(_I32, 64)
+        repeated = _pick(b, b.insert_element(vector(None), b.trunc(key, _I32), _I32(0)), [0] * 64)
+        return b.bitcast(b.icmp_signed(relation, _loader(vector)(b, keys, at), repeated), _I64)
+
+    return emit
+
+
+def _word(holds: NDArray[np.bool_]) -> np.uint64:
+    return np.uint64(int.from_bytes(np.packbits(holds, bitorder="little").tobytes(), "little"))
+
+
+@_lowered(types.uint64, _which("<"))
 def which_below(keys: Keys, at: int, key: int) -> np.uint64:
     """A bit for each of 64 keys."""
     return _word(keys.ravel()[at : at + 64] < key)
 
 
-@_lowered(types.uint64, lambda b, *rest: _compare(b, "!=", 64, *rest))
+@_lowered(types.uint64, _which("!="))
 def which_differ(keys: Keys, at: int, key: int) -> np.uint64:
     """A bit for each of 64 keys."""
     return _word(keys.ravel()[at : at + 64] != key)
 
 
-@_lowered(types.int64, lambda b, word: b.cttz(word, ir.IntType(1)(1)))
-def lowest_bit(word: np.uint64) -> int:
-    return (int(word) & -int(word)).bit_length() - 1
+# Lines
+
+
+@_lowered(_LINE, _loader(_LINE.llvm))
+def load_line(keys: Keys, at: int) -> Keys:
+    return keys.ravel()[at : at + LANES].copy()
+
+
+@_lowered(_LINE, lambda b, x, y: b.select(b.icmp_signed("<", x, y), x, y))
+def least(first: Keys, second: Keys) -> Keys:
+    return np.minimum(first, second)
+
+
+@_lowered(_LINE, lambda b, x, y: b.select(b.icmp_signed(">", x, y), x, y))
+def greatest(first: Keys, second: Keys) -> Keys:
+    return np.maximum(first, second)
+
+
+@_lowered(_LINE, lambda b, line: b.xor(_pick(b, line, [n ^ 1 for n in range(LANES)]), _line(-1)))
+def mirrored(line: Keys) -> Keys:
+    """In each lane, the complement of its pair's other key."""
+    return ~line[np.arange(LANES) ^ 1]
+
+
+@_lowered(_LADDER, _loader(_LADDER.llvm))
+def load_ladder(keys: Keys, at: int) -> Keys:
+    return keys.ravel()[at : at + LEVELS * LANES].reshape(LEVELS, LANES)
+
+
+def _climb(b: Any, ladder: Any, line: Any) -> Any:
+    """A binary search in all lanes at once."""
+    rungs = [_pick(b, ladder, list(range(n * LANES, (n + 1) * LANES))) for n in range(LEVELS - 1)]
+    offsets = _LINE.llvm([lane * LEVELS * WORDS for lane in range(LANES)])
+    while rungs:
+        half = len(rungs) // 2
+        passed = b.icmp_signed("<=", rungs[half], line)
+        offsets = b.select(passed, b.add(offsets, _line((half + 1) * WORDS)), offsets)
+        rungs = [b.select(passed, rungs[half + 1 + n], rungs[n]) for n in range(half)]
+    return offsets
+
+
+@_lowered(_LINE, _climb)
+def climb(ladder: Keys, line: Keys) -> Keys:
+    """Count each lane's rungs, which ascend, up to its key; the last rung is never passed.
+
+    Returns where [lane, count] starts in an array of (LANES, LEVELS, WORDS).
+    """
+    counts = (ladder[:-1] <= line).sum(axis=0)
+    return np.asarray((np.arange(LANES) * LEVELS + counts) * WORDS, np.int32)
