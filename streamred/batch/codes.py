@@ -11,7 +11,7 @@ from streamred.engine.arrays import Ints
 from streamred.engine.compile import kernel
 
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, for multiplicative hashing
-CELLS_IN_CACHE = 1 << 15
+CELLS_IN_CACHE = 1 << 16
 
 Unsigned = NDArray[np.unsignedinteger[Any]]
 
@@ -101,10 +101,13 @@ def number_keys(keys: Unsigned, bounds: Ints) -> tuple[Unsigned, int]:
 
 @kernel
 def _pack(words: Unsigned, recipe: Unsigned, rows: Unsigned, keys: Unsigned) -> None:
-    for step in range(len(recipe)):
-        word, mask, factor = recipe[step, 0], recipe[step, 1], recipe[step, 2]
-        for place in range(len(rows)):
-            keys[place] += (words[rows[place], word] & mask) * factor
+    # The first word's tight loop lets many cache misses overlap, and the others find the rows near.
+    for start in range(0, len(rows), 256):
+        some_rows, some_keys = rows[start : start + 256], keys[start : start + 256]
+        for step in range(len(recipe)):
+            word, mask, factor = recipe[step, 0], recipe[step, 1], recipe[step, 2]
+            for place in range(len(some_rows)):
+                some_keys[place] += (words[some_rows[place], word] & mask) * factor
 
 
 @kernel

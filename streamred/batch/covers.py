@@ -54,6 +54,10 @@ class Cover(ABC):
     def first_to_settle(self, ranked: Sequence[int]) -> list[int]:
         """The candidates that make some object positive that none before them does."""
 
+    def _new(self, attributes: Iterable[int]) -> list[int]:
+        held = set(self.attributes)
+        return [attribute for attribute in attributes if attribute not in held]
+
 
 class WholeIndex(Neighbours):
     """The engine's index, with a short cut for attributes that take few values."""
@@ -114,7 +118,7 @@ class Overlap(Cover):
         return self._index.blockers(self.attributes, self.boundary, earliest=True)
 
     def refine(self, attributes: Iterable[int]) -> "Overlap":
-        added = [attribute for attribute in attributes if attribute not in self.attributes]
+        added = self._new(attributes)
         if not added:
             return self
         if len(added) == 1 and added[0] in self._children:

@@ -63,7 +63,7 @@ class Partition(Cover):
         return np.where(unlike, first, first_unlike.repeat(sizes))
 
     def refine(self, attributes: Iterable[int]) -> "Partition":
-        added = [attribute for attribute in attributes if attribute not in self.attributes]
+        added = self._new(attributes)
         if not added:
             return self
         rows, labels, bounds = self.rows, self.labels, self.bounds
