@@ -339,7 +339,11 @@ def _build_section(kind: Any, given: dict[str, Any], place: str) -> Any:
 def _mapping(value: Any, place: str) -> dict[str, Any]:
     if value is not None and not isinstance(value, dict):
         raise ConfigError(f"{place or 'the top level'}: expected settings, as in {{name: value}}.")
-    return {str(key): item for key, item in (value or {}).items()}
+    settings = {str(key): item for key, item in (value or {}).items()}
+    for key, item in settings.items():
+        if item is None and (run_on := re.match(r"(\w*)[:= ]", key)):  # the rest may be a secret
+            raise ConfigError(f"{place}.{run_on[1]}: put a colon and a space before the value.")
+    return settings
 
 
 def _expanded(text: str, place: str) -> str:

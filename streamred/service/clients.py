@@ -75,7 +75,8 @@ def connect(kind: type[Any], settings: Mapping[str, Any]) -> Any:
     networks = []
 
     def network(**configs: Any) -> KafkaNetClient:
-        networks.append(KafkaNetClient(**configs))
+        # Its warning of slow tasks only ever says that another thread held the GIL.
+        networks.append(KafkaNetClient(**configs, slow_task_threshold_secs=0))
         return networks[-1]
 
     try:

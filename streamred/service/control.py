@@ -1,6 +1,5 @@
 """What an operator asks of the tables from outside the daemon: `status` and `reset`."""
 
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from streamred.config import Config
 from streamred.errors import DataError, StreamredError
 from streamred.service.cluster import Cluster, Member
 from streamred.service.grouping import next_offsets
-from streamred.service.journal import Claim, Journal, Setup, Step, create_topics, start_step
+from streamred.service.journal import Claim, Journal, Setup, create_topics, start_step
 from streamred.service.names import TableNames, fleet_name, journalled
 from streamred.service.reading import message_schema
 from streamred.service.snapshots import SnapshotStore, StoreError
@@ -51,18 +50,18 @@ def reset(config: Config, name: str, start: Literal["earliest", "end"]) -> int:
         create_topics(cluster, [names])
         journal = Journal(cluster, names)
         journal.check()
-        _, theirs = journal.last(Claim) or (0, None)
+        theirs = journal.holder()
         if theirs and theirs.state == "owns" and _is_member(theirs, cluster.members(theirs.fleet)):
             raise StreamredError(
                 f"table {name!r} is running on instance {theirs.instance}. Stop that first. If it "
                 "was killed, wait until its session times out (kafka.session_timeout_ms)."
             )
-        ours = Claim(token=uuid.uuid4().hex, fleet=fleet_name(config), instance="", state="left")
+        ours = Claim(fleet=fleet_name(config), instance="", state="left")
         writer, end = journal.claim(ours)
-        _, head = journal.last(Step, end) or (0, None)
+        _, head = journal.head(end) or (0, None)
         offsets = cluster.starts(topic.name) if start == "earliest" else cluster.ends(topic.name)
         setup = Setup(topic.name, topic.id, schema, table.settings(schema.attributes))
-        step = start_step(head, setup, offsets, journal.last_event())
+        step = start_step(ours, head, setup, offsets, journal.last_event())
         entries = step, replace(ours, state="reset")
         writer.commit([journal.message(entry) for entry in entries], (topic.name, offsets))
     try:
@@ -93,8 +92,8 @@ def _status(
         return shown
     journal = Journal(cluster, names)
     try:
-        _, claim = journal.last(Claim) or (0, None)
-        _, head = journal.last(Step) or (0, None)
+        claim = journal.holder()
+        _, head = journal.head() or (0, None)
     except DataError as error:
         return TableStatus(names.table, state="stopped", problem=str(error))
     if claim:

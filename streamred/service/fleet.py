@@ -20,7 +20,7 @@ from streamred.config import Config
 from streamred.errors import ConfigError, StreamredError
 from streamred.service import clients
 from streamred.service.cluster import Member
-from streamred.service.journal import Claim, Journal, create_topics
+from streamred.service.journal import Journal, create_topics
 from streamred.service.link import Link
 from streamred.service.names import fleet_name, instance_name, journalled
 from streamred.service.snapshots import SnapshotStore
@@ -45,6 +45,7 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
         self._kafka, self._on_news = config.kafka, on_news
         self._tables = {names.journal: names for names in journalled(config).values()}
         self._numbers = itertools.count()
+        self._assignor = CooperativeStickyAssignor()
         self._consumer: KafkaConsumer | None = None
         self._member_ids: set[str] = set()  # all that this process has had
         self._closing = threading.Event()
@@ -71,7 +72,7 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
         return any(m.id == member_id and table in self._named(m.assigned) for m in members)
 
     def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
-        """Runs on the client's I/O thread, as does the next, and must not block."""
+        """Runs on the client's I/O thread, as do the next two, and must not block."""
         for partition in assigned:
             if self._consumer:
                 self._consumer.pause(partition)
@@ -82,6 +83,11 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         tables = self._named(topic for topic, partition in revoked if partition == 0)
         self._lease({table: n for table, n in self.leases.items() if table not in tables})
+
+    def on_partitions_lost(self, lost: Iterable[TopicPartition]) -> None:
+        # The client would join again as their owner, and take them back from its successor.
+        self._assignor.member_assignment = None
+        self.on_partitions_revoked(lost)
 
     def _lease(self, leases: Mapping[str, int]) -> None:
         self.leases = leases
@@ -118,7 +124,7 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
             self._kafka,
             group_id=self.name,
             group_instance_id=self.instance,  # so a restart need not wait for the old session
-            partition_assignment_strategy=[CooperativeStickyAssignor],
+            partition_assignment_strategy=[self._assignor],
         )
         consumer.subscribe(list(self._tables), listener=self)
         consumer.bootstrap(timeout_ms=5000, refresh=True)  # the leader assigns the topics it knows
@@ -137,7 +143,7 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
         return False
 
     def _has_left(self, member: Member, journal: str) -> bool:
-        _, claim = Journal(self.link.cluster, self._tables[journal]).last(Claim) or (0, None)
+        claim = Journal(self.link.cluster, self._tables[journal]).holder()
         if claim is None:
             return False
         return claim.state == "reset" or (claim.state, claim.instance) == ("left", member.instance)

@@ -173,9 +173,9 @@ class TopicReader:
         return bool(moved)
 
     def _weigh(self, records: Records) -> Floats:
-        """The objects in each record, going by its braces; more if it is very long."""
+        """About how many objects or dead letters each record gives; more if it is very long."""
         values = [value or b"{" for value in records.values.tolist()]
-        objects = [1 if value[0] == _BRACE else value.count(b"{") or 1 for value in values]
+        objects = [1 if v[0] == _BRACE else v.count(b"{") or v.count(b",") + 1 for v in values]
         lengths = np.fromiter(map(len, values), np.int64, len(values))
         weights: Floats = np.maximum(objects, lengths * (self._grouping.size / MAX_GROUP_BYTES))
         return weights

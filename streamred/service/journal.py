@@ -6,7 +6,7 @@ defaults; anything else needs a new `FORMAT`, and a way to read the old one.
 
 import uuid
 from collections.abc import Iterable, Iterator
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 from kafka import TopicPartition
@@ -38,7 +38,6 @@ class Setup(msgspec.Struct, frozen=True):
 
 class Claim(msgspec.Struct, frozen=True, kw_only=True, tag="claim", tag_field="entry"):
     format: int = FORMAT
-    token: str
     fleet: str
     instance: str
     state: Literal["owns", "stopped", "left", "reset"]
@@ -52,6 +51,8 @@ class Step(msgspec.Struct, frozen=True, kw_only=True, tag="step", tag_field="ent
     kind: Literal["start", "settings", "group"]
     sequence: int
     id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
+    fleet: str  # of its writer, so that the newest entry alone says who has the table
+    instance: str
     origin: int  # the sequence of the latest start, from which the table began empty
     ranges: dict[int, tuple[int, int]]
     checksum: int = 0
@@ -68,9 +69,6 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-Entry = TypeVar("Entry", Claim, Step)
-
-
 def create_topics(cluster: Cluster, tables: Iterable[TableNames]) -> None:
     """Those that the tables write to, where they are missing."""
     names = [name for t in tables for name in (t.journal, t.output, t.dead_letters)]
@@ -78,7 +76,7 @@ def create_topics(cluster: Cluster, tables: Iterable[TableNames]) -> None:
 
 
 def start_step(
-    after: Step | None, setup: Setup, offsets: dict[int, int], event: Event | None
+    claim: Claim, after: Step | None, setup: Setup, offsets: dict[int, int], event: Event | None
 ) -> Step:
     """The step that leaves the table empty. `event` is the latest published."""
     sequence = after.sequence + 1 if after else 0
@@ -86,6 +84,8 @@ def start_step(
     return Step(
         kind="start",
         sequence=sequence,
+        fleet=claim.fleet,
+        instance=claim.instance,
         origin=sequence,
         ranges={partition: (offset, offset) for partition, offset in offsets.items()},
         setup=setup,
@@ -135,13 +135,17 @@ class Journal:
     def start(self) -> int:
         return self._cluster.starts(self.topic.name)[0]
 
-    def last(self, kind: type[Entry], end: int | None = None) -> tuple[int, Entry] | None:
-        """The newest entry of a kind, and its offset."""
-        end = self._cluster.ends(self.topic.name)[0] if end is None else end
-        for offset, _, value in backwards(self._cluster, self.topic, 0, end):
-            if isinstance(entry := self._decode(offset, value), kind):
-                return offset, entry
-        return None
+    def holder(self) -> Claim | None:
+        """Who wrote last, and what became of them."""
+        _, entry = next(self._newest_first(), (0, None))
+        if isinstance(entry, Step):
+            return Claim(fleet=entry.fleet, instance=entry.instance, state="owns")
+        return entry
+
+    def head(self, end: int | None = None) -> tuple[int, Step] | None:
+        """The newest step, and its offset."""
+        steps = ((at, entry) for at, entry in self._newest_first(end) if isinstance(entry, Step))
+        return next(steps, None)
 
     def steps(self, start: int, end: int) -> Iterator[tuple[int, Step]]:
         for offset, _, value in forwards(self._cluster, self.topic, 0, start, end):
@@ -173,6 +177,11 @@ class Journal:
                 break
         if cut > start:
             self._cluster.delete_records({TopicPartition(self.topic.name, 0): cut})
+
+    def _newest_first(self, end: int | None = None) -> Iterator[tuple[int, Claim | Step]]:
+        end = self._cluster.ends(self.topic.name)[0] if end is None else end
+        for offset, _, value in backwards(self._cluster, self.topic, 0, end):
+            yield offset, self._decode(offset, value)
 
     def _decode(self, offset: int, value: bytes | None) -> Claim | Step:
         place = f"its journal, topic {self.topic.name}, offset {offset}"

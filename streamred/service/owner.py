@@ -3,7 +3,6 @@
 import logging
 import shlex
 import time
-import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
@@ -58,7 +57,8 @@ class OwnedTable(TopicTable):
         super().__init__(name, config.tables[name], host, fleet.link)
         self._fleet, self._snapshot_seconds = fleet, config.snapshots.every
         self._names = TableNames.of(name, self.config)
-        self._claim: Claim | None = None  # the latest that was made here
+        self._claim = Claim(fleet=fleet.name, instance=fleet.instance, state="owns")
+        self._has_claimed = False
         self._writer: Transactions | None = None
         self._pending: _Pending | None = None
 
@@ -70,15 +70,15 @@ class OwnedTable(TopicTable):
         create_topics(cluster, [self._names])
         self._journal = journal = Journal(cluster, self._names)
         journal.check()
-        if not known and journal.last(Step) is None:
+        if not known and journal.head() is None:
             self._find_input(None)  # waiting for a topic must not fill the journal with claims
-        newest = journal.last(Step, self._take_over())
+        newest = journal.head(self._take_over())
         if not (newest and self._reader and self._resume(*newest)):
             self._recover(newest)
 
     def _take_over(self) -> int:
         """Fence the former owner, unless this is a former owner that has just woken up."""
-        _, theirs = (self._claim and self._journal.last(Claim)) or (0, None)
+        theirs = self._journal.holder() if self._has_claimed else None
         if theirs and theirs.fleet != self._fleet.name and theirs.state == "owns":
             raise StreamredError(
                 f"instance {theirs.instance} of another fleet, {theirs.fleet}, has taken it over. "
@@ -87,10 +87,8 @@ class OwnedTable(TopicTable):
             )
         if not self._fleet.confirms(self.name):
             raise NotYetError("the fleet has yet to confirm that the table is this instance's")
-        token, fleet = uuid.uuid4().hex, self._fleet
-        claim = Claim(token=token, fleet=fleet.name, instance=fleet.instance, state="owns")
-        self._writer, end = self._journal.claim(claim)
-        self._claim = claim
+        self._writer, end = self._journal.claim(self._claim)
+        self._has_claimed = True
         return end
 
     def _resume(self, offset: int, head: Step) -> bool:
@@ -131,7 +129,8 @@ class OwnedTable(TopicTable):
                 f"{self._names.output} has its events up to version {event.version}."
             )
         topic = self._find_input(None)
-        step = start_step(None, self._setup(topic.id), self._link.cluster.starts(topic.name), None)
+        offsets = self._link.cluster.starts(topic.name)
+        step = start_step(self._claim, None, self._setup(topic.id), offsets, None)
         return self._write([self._journal.message(step)]), step
 
     def _setup(self, topic_id: str) -> Setup:
@@ -168,6 +167,8 @@ class OwnedTable(TopicTable):
             )
         step = Step(
             sequence=last.sequence + 1,
+            fleet=self._claim.fleet,
+            instance=self._claim.instance,
             origin=last.origin,
             ranges=ranges,
             version=(event or last).version,
@@ -231,7 +232,7 @@ class OwnedTable(TopicTable):
         if self._reducer is not None and self._pending is None:
             self._keeper.finish(self._reducer, self._mark)
         if self.name in self._fleet.leases:
-            self._release("stopped" if self.error else "left")
+            self._release("left")
         super()._close()
 
     def _stop(self, error: Exception, stage: "Stage") -> None:
@@ -253,17 +254,17 @@ class OwnedTable(TopicTable):
 
     def _release(self, state: Literal["stopped", "left"]) -> None:
         """Tell `status` and `reset`. A crash skips this, so nothing relies on it."""
-        claim = self._claim
-        if claim and claim.state != state and self._writer and self._link.answers:
-            self._claim = replace(claim, state=state, problem=self.error and self.problem)
+        if self._writer and self._link.answers:
+            claim = replace(self._claim, state=state, problem=self.error and self.problem)
             with suppress(errors.KafkaError):
-                self._write([self._journal.message(self._claim)])
+                self._write([self._journal.message(claim)])
+        self._writer = None
 
     def _await_reset(self) -> None:
         """A stopped table starts again once it is reset, with no restart of its neighbours."""
         self._retry_at = time.monotonic() + _RESET_CHECK_SECONDS
         with suppress(errors.KafkaError, StreamredError):
-            newest = Journal(self._link.cluster, self._names).last(Claim)
-            if newest and newest[1].state == "reset":
+            holder = Journal(self._link.cluster, self._names).holder()
+            if holder and holder.state == "reset":
                 self._enter("recovering")
                 self.error, self._retry_at = None, -inf

@@ -54,7 +54,7 @@ class Recovery:
             return reducer, self._replay(reducer, mark, offset), head.sequence - first
         except MissingInputError:
             if outage:  # a snapshot may well cover what is missing
-                raise NotYetError(str(outage)) from None
+                raise outage from None
             raise
 
     def _from_snapshot(self, head: Step) -> tuple[Reducer, Mark] | None:

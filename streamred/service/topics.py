@@ -18,7 +18,8 @@ from streamred.service.events import Event
 from streamred.service.grouping import TopicGroup, TopicReader
 from streamred.service.link import Link, Sighting
 from streamred.service.reading import message_schema
-from streamred.service.records import MissingInputError
+from streamred.service.records import MissingInputError, fetch
+from streamred.service.snapshots import StoreError
 from streamred.service.table import Host, Job, Outcome, Table
 
 if TYPE_CHECKING:
@@ -63,7 +64,8 @@ class TopicTable(Table):
             self._lag_at = now + _LAG_SECONDS
             self._show_lag()
         if not self._link.answers:
-            self._retry_at, self._retry_seconds = -inf, _FIRST_RETRY_SECONDS
+            if self.state == "waiting":  # so that it tries as soon as the broker is back
+                self._retry_at, self._retry_seconds = -inf, _FIRST_RETRY_SECONDS
             return []
         if self.state != "running" or reader is None:
             return [self.work] if now >= self._retry_at else []
@@ -158,10 +160,13 @@ class TopicTable(Table):
 
     def _run_from(self, reducer: Reducer, topic: Topic, offsets: Mapping[int, int]) -> None:
         cluster, grouping = self._link.cluster, self.config.group
-        if self.host.until_end:
-            self._goal = self._goal or cluster.ends(topic.name)
-            grouping = replace(grouping, wait=Seconds(0))  # nothing more is waited for
+        ends = cluster.ends(topic.name)
         offsets = cluster.starts(topic.name) | dict(offsets)  # a new partition is read whole
+        # A partition that has lost records would just look idle. Fetching from it raises.
+        fetch(cluster, topic, {p: offsets[p] for p, end in ends.items() if end < offsets[p]})
+        if self.host.until_end:
+            self._goal = self._goal or ends
+            grouping = replace(grouping, wait=Seconds(0))  # nothing more is waited for
         self._reducer, self._offsets = reducer, offsets
         self._reader = TopicReader(cluster, topic, offsets, MessageDecoder(self.schema), grouping)
         self._present(reducer, reducer.summary(), dict(offsets))
@@ -220,4 +225,4 @@ def _shows(sighting: Sighting, topic: Topic) -> bool:
 def _may_pass(error: Exception) -> bool:
     if isinstance(error, errors.AuthorizationError):
         return False
-    return isinstance(error, errors.KafkaError | NotYetError)
+    return isinstance(error, errors.KafkaError | NotYetError | StoreError)

@@ -17,16 +17,16 @@ from pathlib import Path
 from streamred.cli.main import main
 
 
-def request(kind, containing=""):
+def request(kind, suffix=""):
     def matches(_cluster, _broker, sent, *_):
         topics = getattr(sent, "topic_data", None) or [[""]]
-        return type(sent).__name__ == f"{kind}Request" and containing in topics[0][0]
+        return type(sent).__name__ == f"{kind}Request" and topics[0][0].endswith(suffix)
 
     return "streamred.service.cluster:Cluster.ask", matches
 
 
 def call(target, matches=lambda *_, **__: True):
-    return target if ":" in target and not target.startswith(".") else f"streamred{target}", matches
+    return f"streamred{target}" if target.startswith(".") else target, matches
 
 
 def on_file(method, suffix):

@@ -208,6 +208,10 @@ class Plant(ExitStack):
     def snapshots(self):
         return sorted(self.state.glob("*/*.snapshot"))
 
+    def lose_snapshots(self):
+        for snapshot in self.snapshots():
+            snapshot.unlink()
+
     def events(self, name="t0"):
         return [json.loads(record.value) for record in self.broker.read(self.output(name))]
 

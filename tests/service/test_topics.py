@@ -117,8 +117,7 @@ def test_every_codec_a_late_start_and_added_partitions(plant):
     plant.broker.send(plant.input(), plant.messages(50))
     assert plant.catch_up(daemon, partitions=5)["t0"]["offsets"]["4"] == 10
     daemon.kill()
-    for snapshot in plant.snapshots():
-        snapshot.unlink()
+    plant.lose_snapshots()
     assert plant.run().logged("recovered")[0]["steps_replayed"] > 10
     plant.judge()
 
@@ -145,8 +144,7 @@ def test_compaction_gaps_are_read_and_compaction_under_a_replay_is_noticed(make_
 
     overwrite(range(40))
     wait_until(compacted, "compaction")
-    for snapshot in plant.snapshots():
-        snapshot.unlink()
+    plant.lose_snapshots()
     log = plant.run(code=65).log
     assert "not the ones that were applied" in log and "partition 0" in log
 

@@ -1,0 +1,48 @@
+"""Journals written by any release must stay readable, so these entries never change."""
+
+import msgspec
+import numpy as np
+
+from streamred.engine.settings import Settings, Window
+from streamred.formats.messages import MessageDecoder
+from streamred.formats.schema import Schema
+from streamred.service.grouping import TopicGroup
+from streamred.service.journal import Claim, Setup, Step
+from streamred.service.records import Records
+
+CLAIM = b"""{"entry": "claim", "format": 1, "fleet": "plant", "instance": "node-1",
+"state": "owns", "problem": null}"""
+STEP = b"""{"entry": "step", "format": 1, "kind": "settings", "sequence": 8, "id": "c3",
+"fleet": "plant", "instance": "node-1", "origin": 0, "ranges": {"0": [70, 70]}, "checksum": 0,
+"setup": {"topic": "in", "topic_id": "9d",
+ "schema": {"attributes": ["a", "b"], "categories": ["b"], "decision": "fault", "id": "@key",
+  "time": null, "upsert": true, "max_missing": 0.5, "exclude": []},
+ "settings": {"attributes": ["a", "b"], "alpha": 0.6, "relation": "jaccard",
+  "window": {"objects": 50, "age": null, "per_class": true}, "upsert": true, "radius": {"a": 0.5},
+  "tolerance": 0.0, "keep": [], "exclude": [], "cost": {}}},
+"version": 3, "announced": true, "reduct": ["a"], "witnesses": {"a": ["m-1", 7]},
+"seen": 70, "objects": 50}"""
+
+
+def test_entries_of_format_1():
+    claim, step = (msgspec.json.decode(entry, type=Claim | Step) for entry in (CLAIM, STEP))
+    assert claim == Claim(fleet="plant", instance="node-1", state="owns")
+    assert (step.ranges, step.witnesses) == ({0: (70, 70)}, {"a": ("m-1", 7)})
+    schema = Schema(("a", "b"), ("b",), "fault", "@key", upsert=True)
+    window = Window(50, per_class=True)
+    settings = Settings(("a", "b"), 0.6, window=window, upsert=True, radius={"a": 0.5})
+    assert step.setup == Setup("in", "9d", schema, settings)
+
+
+def test_the_order_and_checksum_of_format_1():
+    def records(*timestamps):
+        values = [b'{"a": %d, "decision": 1}' % timestamp for timestamp in timestamps]
+        keys = [b"key", *[None] * (len(values) - 1)]
+        columns = np.arange(len(values)), np.array(timestamps)
+        return Records(*columns, np.array(keys, object), np.array(values, object))
+
+    parts = {0: records(10, 99, 30), 1: records(10, 20, 40)}
+    group = TopicGroup.of({0: (0, 3), 1: (0, 3)}, parts, MessageDecoder(Schema(("a",))))
+    assert group.partitions.tolist() == [0, 1, 1, 0, 0, 1]
+    assert group.decoded.group.lo[:, 0].tolist() == [10, 10, 20, 99, 30, 40]
+    assert group.checksum == 871574815

@@ -1,0 +1,218 @@
+"""Seeded crashes of the real table code, against a broker in memory.
+
+Any request may be lost, lose its answer, or kill its sender. Former owners keep running, and the
+fleet tells each of them that the table is theirs, so only the fence and the journal keep order.
+"""
+
+import random
+import struct
+import uuid
+from collections import Counter, defaultdict
+from concurrent.futures import Future
+from types import SimpleNamespace as Fields
+
+import pytest
+from kafka import OffsetSpec, errors
+from kafka.record import MemoryRecords, MemoryRecordsBuilder
+
+from streamred.config import (
+    Config,
+    Grouping,
+    Input,
+    SnapshotsConfig,
+    TableConfig,
+    Topic,
+    WindowConfig,
+)
+from streamred.service import cluster, snapshots
+from streamred.service.link import Sighting
+from streamred.service.owner import OwnedTable
+from streamred.service.table import Host
+from tests.service.judge import ATTRIBUTES, judge, stream
+
+
+class Crash(BaseException):
+    pass
+
+
+class Answer(Fields):
+    def to_dict(self):
+        return {"error_code": getattr(self, "error_code", 0)}
+
+
+class Broker(cluster.Cluster):
+    """A transaction's batches reach the logs when it commits."""
+
+    settings = {"transaction_timeout_ms": 1, "max_partition_fetch_bytes": 1}  # noqa: RUF012
+    timeout_seconds = 1
+
+    def __init__(self, dice):
+        self.dice, self.risk, self.faults = dice, 0.0, Counter()
+        self.logs = defaultdict(list)  # of batches, each with the offset after it
+        self.epoch, self.open = 0, []
+
+    def topic(self, name, fresh=False):
+        return cluster.Topic(
+            name, str(uuid.UUID(int=1)), dict.fromkeys(range(3 if name == "in" else 1), 1)
+        )
+
+    def known_offsets(self, topics, edge):
+        at = self.end if edge is OffsetSpec.LATEST else lambda *_: 0
+        return {topic.name: {p: at(topic.name, p) for p in topic.leaders} for topic in topics}
+
+    def topic_settings(self, name):
+        return {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
+
+    def create_topics(self, *_, **__):
+        pass
+
+    coordinator = forget_leaders = create_topics
+
+    def ask(self, broker, request, seconds=None):
+        kind = type(request).__name__.removesuffix("Request")
+        fault = self.dice.random() < self.risk and self.dice.choice(
+            [Crash, errors.KafkaTimeoutError]
+        )
+        arrives = not fault or self.dice.random() < 0.5
+        answer = self.answer(kind, request) if arrives else None
+        if fault:
+            self.faults[kind, fault, arrives] += 1
+            raise fault
+        return answer
+
+    def answer(self, kind, request):
+        if kind == "Fetch":
+            [topic] = request.topics
+            parts = [self.fetch(topic.topic, part) for part in topic.partitions]
+            return Answer(error_code=0, responses=[Fields(partitions=parts)])
+        if kind == "InitProducerId":
+            self.epoch, self.open = self.epoch + 1, []
+            return Answer(producer_id=1, producer_epoch=self.epoch)
+        if kind == "Produce":
+            [(topic, [(partition, batch)])] = request.topic_data
+            epoch = next(MemoryRecords(batch)).producer_epoch
+        else:
+            prefix = "v3_and_below_" * (kind == "AddPartitionsToTxn")
+            epoch = getattr(request, f"{prefix}producer_epoch")
+        if epoch != self.epoch:
+            self.faults["fenced"] += 1
+            return Answer(error_code=errors.ProducerFencedError.errno)
+        if kind == "Produce":
+            self.open.append((topic, partition, batch))
+            written = Fields(base_offset=self.end(topic, partition))
+            return Answer(responses=[Fields(partition_responses=[written])])
+        if kind == "EndTxn":
+            for write in self.open if request.committed else []:
+                self.append(*write)
+            self.open = []
+        return Answer()
+
+    def fetch(self, topic, asked):
+        batches = [b for b, end in self.logs[topic, asked.partition] if end > asked.fetch_offset]
+        records = b"".join(batches[: self.dice.randint(1, 8)])
+        return Fields(
+            partition_index=asked.partition, error_code=0, aborted_transactions=[], records=records
+        )
+
+    def end(self, topic, partition):
+        log = self.logs[topic, partition]
+        return log[-1][1] if log else 0
+
+    def append(self, topic, partition, batch):
+        placed = struct.pack(">q", self.end(topic, partition)) + bytes(batch)[8:]
+        self.logs[topic, partition].append((placed, next(MemoryRecords(placed)).next_offset))
+
+    def produce(self, value, timestamp):
+        batch = MemoryRecordsBuilder(2, 0, 1 << 20)
+        batch.append(timestamp, None, value)
+        batch.close()
+        self.append("in", self.dice.randrange(3), batch.buffer())
+
+    def read(self, topic, partition=0):
+        data = b"".join(batch for batch, _ in self.logs[topic, partition])
+        names = "offset", "timestamp", "value", "headers"
+        return [
+            Fields(partition=partition, **{name: getattr(record, name) for name in names})
+            for batch in MemoryRecords(data)
+            for record in batch
+        ]
+
+
+class AtOnce:
+    """In place of the snapshot threads, whose timing no seed decides."""
+
+    def __init__(self, *_, **__):
+        pass
+
+    def submit(self, function, *arguments):
+        done = Future()
+        done.set_result(function(*arguments))
+        return done
+
+
+def simulate(seed, folder):
+    dice = random.Random(seed)
+    broker, upsert = Broker(dice), seed % 2 == 1
+    messages = stream(seed, ids=20 if upsert else None, bad=0.1)
+    link = Fields(cluster=broker, answers=True, watch=lambda *_: None, unwatch=lambda _: None)
+    store = snapshots.SnapshotStore(folder)
+    fleet = Fields(name="f", instance="i", link=link, store=store, confirms=lambda _: True)
+
+    def start():
+        table = TableConfig(
+            input=Input(topic="in"),
+            output=Topic("out"),
+            attributes=tuple(ATTRIBUTES),
+            id="id",
+            upsert=upsert,
+            alpha=dice.choice([0.2, 0.4, 0.4, 0.4]),
+            window=WindowConfig(objects=dice.choice([12, 12, 12, 16])),
+            group=Grouping(size=dice.randint(1, 8), wait=0),
+        )
+        every = SnapshotsConfig(every=dice.choice([0, 1e9]))
+        config = Config(tables={"t": table}, kafka={"bootstrap_servers": "-"}, snapshots=every)
+        return OwnedTable("t", config, Host(), fleet)
+
+    def turn(table):
+        link.sightings = {"in": Sighting(broker.topic("in"), broker.ends("in"))}
+        dice.choice([table.read, table.work])()
+        assert table.error is None
+
+    broker.risk, owners = 0.03, [start()]
+    for now in range(500):
+        if dice.random() < 0.3:
+            broker.produce(next(messages), 1000 + now + dice.randint(-20, 20))
+        if not owners or dice.random() < 0.01:
+            owners = [*owners[-1:], start()]
+        if dice.random() < 0.02 and (stored := sorted(folder.glob("*/*.snapshot"))):
+            dice.choice(stored).write_bytes(b"torn")
+        table = dice.choices(owners, weights=[1, 10][-len(owners) :])[0]
+        try:
+            turn(table)
+        except Crash:
+            owners.remove(table)
+
+    broker.risk, last = 0, start()
+    ends = {str(partition): end for partition, end in broker.ends("in").items()}
+    for _ in range(2000):
+        turn(last)
+        if {str(p): at for p, at in last.document().get("offsets", {}).items()} == ends:
+            break
+    records = {(p, record.offset): record for p in range(3) for record in broker.read("in", p)}
+    judge(records, *map(broker.read, ["out.t.journal", "out", "out.rejected"]))
+    return broker.faults
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(20), pytest.param(range(20, 600), marks=pytest.mark.soak)], ids=["few", "many"]
+)
+def test_no_fault_loses_or_repeats_anything(seeds, tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshots, "ThreadPoolExecutor", AtOnce)
+    faults = Counter()
+    for seed in seeds:
+        print(f"seed {seed}")
+        faults += simulate(seed, tmp_path / str(seed))
+    assert faults["fenced"]
+    for kind in "Fetch", "Produce", "EndTxn":
+        for fault in Crash, errors.KafkaTimeoutError:
+            assert faults[kind, fault, True] and faults[kind, fault, False]

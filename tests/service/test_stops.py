@@ -1,0 +1,121 @@
+"""Where a table cannot go on truthfully it stops and says what to do, and `reset` does it."""
+
+import pytest
+from kafka import TopicPartition
+from kafka.admin import ConfigResource
+
+
+@pytest.fixture
+def plant(plant):
+    """One that has run."""
+    plant.feed(40)
+    plant.run()
+    return plant
+
+
+def test_retention_removed_unread_input_and_a_reset_goes_on_from_the_last_version(plant):
+    plant.feed(30)
+    plant.admin.delete_records({TopicPartition(plant.input(), 1): 20})
+    before = plant.events()
+    log = plant.run(code=65).log
+    assert f"topic {plant.input()}, partition 1: offset" in log and "everything before 20" in log
+    assert "streamred reset --table t0 --from earliest" in log
+
+    version = plant.events()[-1]["version"]
+    plant.reset("earliest")
+    assert not plant.snapshots()
+    plant.run()
+    events = plant.events()
+    assert [event["version"] for event in events] == list(range(1, len(events) + 1))
+    assert events[version]["seen"] <= 10 < before[-1]["seen"]
+    assert plant.entries("step")[-1]["ranges"]["1"][1] == plant.ends(plant.input())["1"]
+
+
+def test_a_snapshot_outlives_its_input_and_the_journal_is_trimmed_behind_it(plant):
+    plant.expire_input()
+    daemon = plant.start()
+    plant.feed(40)
+    daemon.wait(lambda: plant.entries("step")[0]["sequence"] > 0, "the journal to be trimmed")
+    plant.catch_up(daemon)
+    daemon.stop()
+    plant.judge()
+    plant.lose_snapshots()
+    assert "no usable snapshot" in plant.run(code=65).log
+
+
+def test_retention_removed_input_that_a_replay_needs(plant):
+    plant.expire_input()
+    plant.lose_snapshots()
+    assert "offset 0 is needed" in plant.run(code=65).log
+
+
+def test_a_recreated_topic_stops_it_while_running_and_at_the_next_start(plant):
+    daemon = plant.start()
+    plant.catch_up(daemon)
+    events = plant.events()
+    daemon.freeze()  # so that the new topic is already past the old offsets when it looks
+    plant.delete(plant.input())
+    plant.create_inputs()
+    plant.broker.send(plant.input(), plant.messages(90))
+    daemon.wake()
+    for stopped in daemon.exits(65), plant.run(code=65):
+        assert f"topic {plant.input()} was deleted and created again" in stopped.log
+    assert plant.events() == events
+
+
+def test_a_journal_that_is_gone(plant):
+    version = plant.events()[-1]["version"]
+    plant.delete(plant.journal())
+    log = plant.run(code=65).log
+    assert f"{plant.journal()}, is gone" in log and "streamred reset" in log
+    plant.reset("end")
+    plant.feed(10)
+    plant.run()
+    [event] = plant.events()[version:]
+    assert event["version"] == version + 1 and event["seen"] <= 10
+
+
+def test_a_journal_that_can_expire_is_refused(plant):
+    expiring = ConfigResource("topic", plant.journal(), {"retention.ms": "86400000"})
+    plant.admin.alter_configs([expiring])
+    assert "Set retention.ms=-1" in plant.run(code=78).log
+
+
+def test_a_header_key_that_is_not_utf8(plant):
+    class NotUtf8(str):
+        def encode(self, *_):
+            return b"\xff"
+
+    plant.feed(12)
+    [value] = plant.messages(1)
+    poison = plant.producer.send(plant.input(), value, headers=[(NotUtf8("x"), b"")], partition=2)
+    offset = poison.get(30).offset
+    log = plant.run(code=65).log
+    assert f"partition 2, offset {offset}: the Kafka client cannot parse" in log
+    assert "--from end" in log
+    assert plant.entries("step")[-1]["ranges"]["2"][1] == offset, "sound records were left"
+    plant.reset("end")
+    plant.feed(10)
+    plant.run()
+    assert plant.events()[-1]["offsets"]["2"] > offset
+
+
+def test_a_full_table_stops_with_nothing_lost(make_plant):
+    plant = make_plant(window=None, max_objects=45)
+    plant.feed(80)
+    assert "raise `max_objects`" in plant.run(code=65).log
+    assert 30 < plant.entries("step")[-1]["objects"] <= 45
+    plant.table["max_objects"] = 100
+    plant.run()
+    assert plant.judge().seen > 70
+
+
+def test_reset_refuses_while_an_owner_runs(plant):
+    daemon = plant.start()
+    plant.catch_up(daemon)
+    assert "is running on instance" in plant.reset("end", code=1).stderr
+    daemon.stop()
+    plant.reset("earliest")
+    plant.run(instance="two")
+    assert [step["kind"] for step in plant.entries("step")].count("start") == 2
+    plant.judge()
