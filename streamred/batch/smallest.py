@@ -8,6 +8,7 @@ which is an upper bound. When the two bounds meet, the best reduct is proven.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations, islice
 from math import ceil, inf
 from time import monotonic
 
@@ -20,6 +21,7 @@ from streamred.engine.arrays import Bools, Floats
 from streamred.errors import UsageError
 
 DEMANDS_PER_COVER = 30
+SWAPS_TRIED = 300
 PAIRS_LOOKED_AT = 20_000
 MAX_COST_RATIO = 1e6  # beyond it the solver's rounding could hide the cheapest attribute
 ROUNDING = 1e-6  # in units of the lowest cost
@@ -62,6 +64,7 @@ def smallest(
         candidate = solver.cheaper_than(solver.cost(best))
         if candidate is not None:
             best = min(best, repairs.reduct_from(candidate), key=solver.cost)
+            best = repairs.best_near(candidate, best)
     cost = float(costs[best].sum())
     proven = solver.cost(best) <= solver.bound + ROUNDING
     return Smallest(best, cost, cost if proven else solver.bound * unit, proven)
@@ -90,6 +93,20 @@ class _Repairs:
             for rows, blockers in search.needed.values():
                 self.solver.demand(table.apart(rows[:PAIRS_LOOKED_AT], blockers[:PAIRS_LOOKED_AT]))
         return search.reduct
+
+    def best_near(self, start: list[int], best: list[int]) -> list[int]:
+        """Try every set that swaps lead to from `start`: far cheaper than a solve for each."""
+        path = [start]
+        while path and monotonic() < self.deadline:
+            candidate = self.solver.near(path[-1], self.solver.cost(best))
+            if candidate is None:
+                path.pop()
+            elif self.goal.suffices(cover := self.goal.table.cover(candidate)):
+                best = self.reduct_from(candidate)
+            else:
+                self.solver.demand(self._demands(cover, open_pairs(self.goal.table, cover)))
+                path.append(candidate)
+        return best
 
     def _demands(self, cover: Cover, apart: Bools) -> Bools:
         if not self.goal.tolerance:
@@ -139,6 +156,20 @@ class _Solver:
             demands = demands[~demands[:, tightest].all(axis=1)]
             if known[:, ~tightest].any(axis=1).all():
                 self._demands = np.vstack([known[~known[:, tightest].all(axis=1)], tightest])
+
+    def near(self, attributes: list[int], cost: float) -> list[int] | None:
+        """A set below `cost` that meets every demand, with at most two attributes swapped."""
+        free = [attribute for attribute in attributes if attribute not in self._keep]
+        for leaving in islice(combinations(free, 2), SWAPS_TRIED):
+            rest = [attribute for attribute in attributes if attribute not in leaving]
+            unmet = self._demands[~self._demands[:, rest].any(axis=1)]
+            spare = np.flatnonzero(unmet.any(axis=0))[:SWAPS_TRIED]
+            misses = (~unmet[:, spare]).astype(np.float32)
+            prices = self._costs[spare, None] + self._costs[spare] + self.cost(rest)
+            fitting = np.argwhere((misses.T @ misses == 0) & (prices < cost - ROUNDING))
+            if len(fitting):
+                return sorted({*rest, *spare[fitting[0]].tolist()})
+        return None
 
     def cheaper_than(self, cost: float) -> list[int] | None:
         """A set below `cost` that meets every demand. Either way, `bound` may rise."""

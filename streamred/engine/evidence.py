@@ -5,7 +5,6 @@ are classified by their nearest neighbours in a sample of other objects, once on
 once on every attribute, and the outcomes are scored with every class counting the same.
 """
 
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import sqrt
@@ -23,9 +22,10 @@ FULL_CLASS = 10  # a class with fewer predictions counts for less, or its luck w
 USEFUL = 0.25  # the share of the way from chance to perfect that a warning must rule out
 
 # Work is counted, never timed, so that equal input gives equal evidence. A unit is about 1 ns.
-WORK_PER_ROUND = 25_000
-WORK_PER_SAMPLE = 200_000
-OPENING_OBJECTS = 30_000  # a stream starts with the credit of so many, to give an early answer
+WORK_PER_ROUND = 50_000
+WORK_PER_SAMPLE = 300_000
+CREDIT_PER_GROUP = 2000
+YOUNG = 6000  # up to so many objects a stream gets extra credit, a few ms, for an early answer
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Effort:
     folds: int
 
 
-FIRST_GROUP = Effort(predictions=300, voters=STREAM_VOTERS, folds=2)
+FIRST_GROUP = Effort(predictions=300, voters=STREAM_VOTERS, folds=3)
 WHOLE_TABLE = Effort(predictions=RECENT, voters=1536, folds=3)
 
 
@@ -49,7 +49,7 @@ class Predictions:
     """A stream's recent predictions. Each group earns a little credit, which they spend."""
 
     def __init__(self) -> None:
-        self._outcomes: deque[list[int]] = deque(maxlen=RECENT)  # class, its two guesses
+        self._outcomes = np.empty((0, 3), np.int64)  # a class and its two guesses
         self._id_like: list[int] = []
         self._reduct: Columns = ()
         self._arrived = 0
@@ -76,20 +76,20 @@ class Predictions:
         count, width = len(new_rows), len(attributes)
         self._reduct = reduct
         self._arrived += count
-        self._earned += 2000 * sqrt(count) + count * _credit_per_object(width)
-        credit = self._earned - self._spent + OPENING_OBJECTS * _credit_per_object(width)
+        self._earned += CREDIT_PER_GROUP + count * _credit_per_object(width)
+        advance = 3000 * sqrt(min(self._arrived, YOUNG)) * _credit_per_object(width)
+        credit = self._earned + advance - self._spent
         if credit < WORK_PER_ROUND or not count or not len(reduct):
             return
         if self._voters is None or self._arrived >= self._stale_at:
             held = held_rows()
-            self._stale_at = self._arrived + len(held) // 2 + 16
+            self._stale_at = self._arrived + len(held) // 2 + 100
             self._voters = Voters(values, labels, held, attributes, STREAM_VOTERS, self._random)
             self._id_like = self._voters.id_like
             self._spent += WORK_PER_SAMPLE + self._voters.work
         each = self._voters.work_per_vote(len(reduct))
-        # Spending a part only spreads the opening credit over the first groups.
-        wanted = max(16, int(credit / each / 6))
-        rows = balanced_sample(labels, new_rows, min(wanted, RECENT // 4), self._random)
+        wanted = min(max(48, int(credit / each)), RECENT // 4)
+        rows = balanced_sample(labels, new_rows, wanted, self._random)
         self._record(self._voters.vote(values, labels, rows, reduct))
         self._spent += WORK_PER_ROUND + each * len(rows)
 
@@ -114,10 +114,8 @@ class Predictions:
             others = rows[~np.isin(rows, part)]
             sample = Voters(values, labels, others, attributes, effort.voters, self._random)
             self._record(sample.vote(values, labels, part, reduct))
-            self._id_like = sample.id_like
-        if effort is FIRST_GROUP and self._score()[1]:  # look harder before raising an alarm
-            self._outcomes.clear()
-            self.review(values, labels, rows, reduct, attributes, effort=WHOLE_TABLE)
+            self._voters, self._id_like = sample, sample.id_like
+            self._spent += sample.work_per_vote(len(reduct)) * len(part)
 
     def evidence(self) -> Evidence | None:
         """None until objects of two classes have been predicted."""
@@ -134,7 +132,7 @@ class Predictions:
             if column in chosen
         ]
         evidence, at_chance = self._score()
-        if evidence and at_chance and len(chosen):
+        if evidence and at_chance and len(chosen) and self._confirmed(chosen):
             found.append(
                 f"The reduct does no better than chance: {evidence.accuracy:.0%} right on "
                 f"{evidence.predicted:,} unseen objects, against {evidence.chance:.0%} by guessing "
@@ -146,7 +144,7 @@ class Predictions:
     def state(self) -> dict[str, Any]:
         """JSON-able. It holds no object's values, so the sample is drawn anew after `restore`."""
         return {
-            "outcomes": list(self._outcomes),
+            "outcomes": self._outcomes.tolist(),
             "id_like": self._id_like,
             "reduct": [int(column) for column in self._reduct],
             "arrived": self._arrived,
@@ -157,19 +155,23 @@ class Predictions:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Predictions":
         restored = cls()
-        restored._outcomes.extend(state["outcomes"])
+        restored._record(np.array(state["outcomes"], np.int64).reshape(-1, 3))
         restored._id_like, restored._reduct = state["id_like"], state["reduct"]
         restored._arrived = state["arrived"]
         restored._earned, restored._spent = state["earned"], state["spent"]
         return restored
 
+    def _confirmed(self, reduct: Columns) -> bool:
+        """A second opinion. Under drift, new objects can be hard to predict and yet no noise."""
+        return self._voters is None or score(self._voters.vote_on_each_other(reduct))[1]
+
     def _record(self, outcomes: Ints) -> None:
-        self._outcomes.extend(outcomes.tolist())
+        self._outcomes = np.concatenate([self._outcomes, outcomes])[-RECENT:]
         self._scored = None
 
     def _score(self) -> tuple[Evidence | None, bool]:
         if self._scored is None:
-            self._scored = score(np.array(self._outcomes, np.int64).reshape(-1, 3))
+            self._scored = score(self._outcomes)
         return self._scored
 
 
@@ -193,7 +195,7 @@ def score(outcomes: Ints) -> tuple[Evidence | None, bool]:
     """The evidence in rows of (class, guess by reduct, guess by all), and if it is mere chance.
 
     Accuracy is the mean of the classes' hit rates, and chance is what the best constant guess
-    scores. It is mere chance when accuracy is not 2.5 standard errors above that, and is 2
+    scores. It is mere chance when accuracy is not 3 standard errors above that, and is 2
     below `USEFUL`: a few predictions show neither, and so raise no alarm.
     """
     truth = outcomes[:, 0]
@@ -212,8 +214,8 @@ def score(outcomes: Ints) -> tuple[Evidence | None, bool]:
         accuracy_all=round(float(accuracy_all), 4),
         chance=round(float(chance), 4),
     )
-    return evidence, bool(lift < min(2.5 * error, USEFUL * (1 - chance) - 2 * error))
+    return evidence, bool(lift < min(3 * error, USEFUL * (1 - chance) - 2 * error))
 
 
 def _credit_per_object(attributes: int) -> float:
-    return 40 + 1.5 * attributes
+    return 15 + 0.6 * attributes

@@ -36,14 +36,15 @@ class Voters:
         with np.errstate(all="ignore"):  # extreme values may overflow; the kernel caps distances
             self._centre, self._scale, distinct = _spreads(bounds)
             lo, hi = bounds[:, 0::2], bounds[:, 1::2]
-            points = ~(lo < hi).any(axis=0)
+            points = np.count_nonzero(lo < hi, axis=0) == 0
             self.id_like = _id_like(lo, hi, points, distinct[0::2])
         # Points may be category codes, for which only equality means anything.
-        self._unequal = np.repeat(points, 2).astype(np.float32) / 2
+        unequal = np.repeat(points, 2).astype(np.float32) / 2
         order = random.permutation(len(sample))  # or ties would favour the oldest class
         self._bounds = np.ascontiguousarray(self._scaled(bounds[order]).T)
         self._labels = labels[sample[order]].astype(np.int64)
-        self._class_sizes = np.bincount(self._labels, minlength=1)
+        self._sample = self._bounds, self._labels, np.bincount(self._labels, minlength=1), unequal
+        self._own_votes: dict[bytes, Ints] = {}
 
     def work_per_vote(self, reduct_size: int) -> float:
         return 400 + len(self._labels) * (3 + 0.3 * (len(self._attributes) + reduct_size))
@@ -56,10 +57,18 @@ class Voters:
         outcomes = np.empty((len(rows), 3), np.int64)
         outcomes[:, 0] = labels[rows]
         asked = self._scaled(_bounds(values, rows))
-        sample = self._bounds, self._labels, self._class_sizes, self._unequal
-        _guess(*sample, asked, np.array(reduct, np.int64), outcomes, 1)
-        _guess(*sample, asked, self._attributes, outcomes, 2)
+        _guess(*self._sample, asked, np.array(reduct, np.int64), outcomes, 1, False)
+        _guess(*self._sample, asked, self._attributes, outcomes, 2, False)
         return outcomes[outcomes[:, 1] >= 0]
+
+    def vote_on_each_other(self, reduct: Columns) -> Ints:
+        """As `vote`, for each voter by the others. Both guesses are the reduct's."""
+        columns = np.array(reduct, np.int64)
+        if (key := columns.tobytes()) not in self._own_votes:
+            outcomes = np.repeat(self._labels[:, None], 3, axis=1)
+            _guess(*self._sample, self._bounds.T.copy(), columns, outcomes, 1, True)
+            self._own_votes = {key: outcomes[:, [0, 1, 1]]}
+        return self._own_votes[key]
 
     def _scaled(self, bounds: Floats) -> Singles:
         with np.errstate(all="ignore"):
@@ -124,6 +133,7 @@ def _guess(
     attributes: Ints,
     outcomes: Ints,
     place: int,
+    asked_are_voters: bool,
 ) -> None:
     """Write each asked row's guess to `outcomes[:, place]`; -1 where its class has no voter."""
     zero, far, unknown = np.float32(0), np.float32(1), np.float32(0.3)
@@ -143,6 +153,8 @@ def _guess(
                 gap = far if gap > far else gap
                 gap = gap + penalty if gap > zero else gap
                 distances[voter] += gap if gap == gap else unknown
+        if asked_are_voters:
+            distances[row] = np.inf
         found, worst = 0, np.float32(np.inf)
         for voter in range(len(labels)):
             if distances[voter] < worst:

@@ -1,0 +1,62 @@
+"""`streamred report`: one page about a file."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamred.cli.options import FileArgument, TableOptions, with_table_options
+from streamred.cli.reduce import _read as read_dataset
+from streamred.errors import StreamredError, UsageError
+
+commands = typer.Typer()
+
+Page = Annotated[Path, typer.Option(metavar="PAGE", help="The HTML file to write.")]
+Alpha = Annotated[
+    float | None,
+    typer.Option(metavar="0..1", help="The α to look at closely. Default: the recommended one."),
+]
+
+
+@commands.command()
+@with_table_options(without=("alpha",))
+def report(
+    file: FileArgument,
+    table: TableOptions,
+    out: Page = Path("report.html"),
+    alpha: Alpha = None,
+) -> None:
+    """Write a page that shows which α and tolerance to use, and what each attribute buys."""
+    from streamred.cli import terminal
+    from streamred.report.findings import investigate
+    from streamred.report.page import render
+    from streamred.report.sweep import ALPHAS
+
+    _check_place(out, Path(file))
+    data = read_dataset(file, table if alpha is None else replace(table, alpha=alpha))
+    with terminal.progress("Trying each α", len(ALPHAS) + 1) as advance:
+        findings = investigate(data, choose_alpha=alpha is None, advance=advance)
+    skipped = data.source.rejections[: terminal.SHOWN_REJECTIONS]
+    reading = terminal.describe_layout(data.source.layout) + [f"Skipped {row}" for row in skipped]
+    try:
+        out.write_text(render(findings, reading), "utf-8", "backslashreplace")
+    except OSError as error:
+        raise StreamredError(f"--out: cannot write {str(out)!r}: {error.strerror}.") from None
+
+    if table.json:
+        terminal.print_json({"out": terminal.safe(out), **findings.as_dict()})
+    else:
+        advice = findings.recommendation
+        terminal.out.print(f"Recommended α: {advice.alpha}. {advice.reason}", soft_wrap=True)
+        terminal.out.print(f"Wrote {terminal.safe(out)}", soft_wrap=True)
+    for warning in findings.verdict.warnings:
+        terminal.print_note(warning)
+
+
+def _check_place(out: Path, source: Path) -> None:
+    """Before the work, so that a slip costs neither the wait nor the data."""
+    if out.is_dir() or not out.parent.is_dir():
+        raise UsageError(f"--out: {str(out)!r} is not a file in an existing folder. Name one.")
+    if out.exists() and source.exists() and out.samefile(source):
+        raise UsageError(f"--out: {str(out)!r} is the data itself. Name another file.")

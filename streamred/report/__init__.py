@@ -1,0 +1,1 @@
+"""One page that shows how to choose α and a tolerance, and what each attribute buys."""

@@ -1,0 +1,69 @@
+"""Findings as one HTML page with no script and nothing to fetch. The template escapes all text."""
+
+from math import ceil
+from operator import attrgetter
+from pathlib import PurePath
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from streamred.batch.dataset import Value
+from streamred.report.findings import Findings
+from streamred.report.sweep import SAMPLE, Trial
+
+
+def render(findings: Findings, reading: list[str]) -> str:
+    """`reading` says how the file was understood, a line each."""
+    environment = Environment(
+        loader=PackageLoader("streamred.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"share": share, "count": "{:,}".format, "written": written}
+    environment.globals |= {"bars": bars, "line": line, "tolerance_for": tolerance_for}
+    name = PurePath(findings.data.source.layout.source).name
+    template = environment.get_template("page.html")
+    return template.render(vars(findings), name=name, reading=reading, sample=SAMPLE).lstrip()
+
+
+def line(trials: list[Trial], figure: str) -> list[tuple[float, float]]:
+    """A figure, such as "size" or "evidence.accuracy", at each α that has it."""
+    known = [trial for trial in trials if trial.evidence or not figure.startswith("evidence")]
+    return [(trial.alpha, attrgetter(figure)(trial)) for trial in known]
+
+
+def share(value: float) -> str:
+    """A percentage that says 100% only of everything."""
+    return "100%" if value == 1 else f"{min(value, 0.999):.1%}"
+
+
+def tolerance_for(kept: float) -> str:
+    """The least tolerance, to four places, that allows keeping only so much."""
+    return f"{ceil(round((1 - kept) * 10_000, 6)) / 10_000:g}"
+
+
+def written(value: Value) -> str:
+    if isinstance(value, tuple):
+        return f"{value[0]:.7g} – {value[1]:.7g}"
+    return "missing" if value is None else str(value)
+
+
+def bars(values: tuple[Value, Value]) -> list[tuple[float, float] | None]:
+    """Each number's or interval's start and length, in percent of what the two span together."""
+    # Halved, so that no difference of finite bounds overflows.
+    spans = [
+        None if value is None or isinstance(value, str) else _halved(value) for value in values
+    ]
+    bounds = [bound for span in spans if span for bound in span]
+    start, end = min(bounds, default=0.0), max(bounds, default=0.0)
+
+    def percent(bound: float) -> float:
+        return round((bound - start) / (end - start) * 100, 2) if end > start else 50.0
+
+    return [span and (percent(span[0]), percent(span[1]) - percent(span[0])) for span in spans]
+
+
+def _halved(value: float | tuple[float, float]) -> tuple[float, float]:
+    lo, hi = value if isinstance(value, tuple) else (value, value)
+    return lo / 2, hi / 2
