@@ -10,8 +10,10 @@ from itertools import product
 import numpy as np
 
 from streamred import Reducer, Window
+from streamred.formats.files import read_table
 from streamred.formats.messages import MessageDecoder
 from streamred.formats.schema import Schema
+from streamred.sample import WEATHER
 
 NAMES = tuple("abcdefghijkl")
 WINDOW = Window(objects=5000, age=60)
@@ -38,3 +40,8 @@ for alpha, tolerance in product((0.2, 0.8), (0.0, 0.05)):
     reducer.adopt(summary.reduct, summary.witnesses)
     reducer.reconfigure(replace(reducer.settings, relation="dominance"))
     reducer.apply(group(50))
+
+# A file's arrays, and slices of them, lie differently in memory, and a kernel is compiled for each.
+sample = read_table(WEATHER)
+for rows in slice(None), slice(100):
+    Reducer(sample.layout.schema.attributes).apply(sample.group[rows])
