@@ -12,6 +12,8 @@ Bools = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
+NO_ROWS: Ints = np.empty(0, np.int32)
+
 
 def aligned(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
     """An empty array that starts on a cache line, so that no vector lies across two."""

@@ -8,7 +8,7 @@ import numpy as np
 from streamred.engine.arrays import Floats, Ints, aligned
 from streamred.engine.keys import UNUSED, choose_origins, fill_keys, ranges_of
 from streamred.engine.relation import Table
-from streamred.engine.simd import LANES
+from streamred.engine.simd import LANES, Keys
 from streamred.engine.threads import spread
 
 BAND = LANES // 2
@@ -17,16 +17,17 @@ SAMPLED_PAIRS = 1024
 INCUMBENCY = 0.7  # a range keeps its place unless another lets this much less through
 
 Layout = tuple[tuple[int, float], ...]  # the range at each place, and its origin
+Recipe = tuple[Ints, Floats, Ints]  # a band's ranges, their origins and their places in it
 _NO_FLOORS = np.empty((0, BAND), np.int32)
 
 
 class Bands:
     def __init__(self) -> None:
         self.layout: Layout = ()  # keys from two times are comparable where this agrees
-        self.keys = np.empty((0, 0, LANES), np.int32)  # (bands, rows, LANES)
-        self.floors = _NO_FLOORS  # of the first band
+        self.keys: Keys = np.empty((0, 0, LANES), np.int32)  # (bands, rows, LANES)
+        self.floors: Keys = _NO_FLOORS  # of the first band
         self._size = 0
-        self._recipes: list[tuple[Ints, Floats, Ints]] = []
+        self._recipes: list[Recipe] = []
 
     def choose(self, table: Table, attributes: tuple[int, ...], bands: int, size: int) -> None:
         """A range that stays keeps its place, so that older segments can still use it."""
@@ -53,9 +54,9 @@ class Bands:
             self._fill(table, self._size, size, self._recipes)
             self._size = size
 
-    def _recipes_for(self, places: list[int]) -> list[tuple[Ints, Floats, Ints]]:
-        """For each band, the ranges at these places, their origins and their places within it."""
-        recipes = []
+    def _recipes_for(self, places: list[int]) -> list[Recipe]:
+        """For each band, how to fill those of the places that are its own."""
+        recipes: list[Recipe] = []
         for band in range(len(self.layout) // BAND):
             own = [p for p in places if p // BAND == band]
             ranges = np.array([self.layout[p][0] for p in own], np.int64)
@@ -72,9 +73,7 @@ class Bands:
             self.keys = aligned(shape, np.int32)
             self.keys[: len(keys), :size] = keys[: shape[0], :size]
 
-    def _fill(
-        self, table: Table, start: int, stop: int, recipes: list[tuple[Ints, Floats, Ints]]
-    ) -> None:
+    def _fill(self, table: Table, start: int, stop: int, recipes: list[Recipe]) -> None:
         def fill(first: int, last: int) -> None:
             rows = np.arange(first, last, dtype=np.int32)
             for band, recipe in enumerate(recipes):
@@ -104,8 +103,10 @@ def _sample_ranges(
     if len(x) < SAMPLED_ROWS:
         x, y = np.triu_indices(len(rows), 1)
     step = len(x) // SAMPLED_PAIRS + 1
-    x, y = keys[x[::step]], keys[y[::step]]
-    passing = 1.0 + ((x[:, ::2] <= ~y[:, 1::2]) & (y[:, ::2] <= ~x[:, 1::2])).sum(axis=0)
+    one, other = keys[x[::step]], keys[y[::step]]
+    passing = 1.0 + ((one[:, ::2] <= ~other[:, 1::2]) & (other[:, ::2] <= ~one[:, 1::2])).sum(
+        axis=0
+    )
     return dict(zip(ranges, passing.tolist(), strict=True)), dict(
         zip(ranges, origins.tolist(), strict=True)
     )

@@ -21,7 +21,6 @@ from streamred.engine.threads import spread
 Task = tuple[Segment, Probe]
 
 UNLIMITED = 2**40
-NO_ROWS = np.empty(0, np.int32)
 NO_TALLY = np.empty((0, 0), np.int64)
 
 FEW_QUERIES = 64

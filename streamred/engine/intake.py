@@ -55,8 +55,8 @@ def check(group: Group, settings: Settings) -> None:
     rows, shape = len(group), (len(group), len(settings.attributes))
     if (group.lo.shape != shape or group.hi.shape != shape) and (rows or group.lo.size):
         raise DataError(
-            f"lo is {group.lo.shape} and hi is {group.hi.shape}, but there are {rows:,} classes "
-            f"and {shape[1]:,} attributes. Give a row for each object and a column for each attribute."
+            f"lo is {group.lo.shape} and hi is {group.hi.shape}, but the classes and attributes "
+            f"make it {shape}. Give a row for each object and a column for each attribute."
         )
     for name, column in ("ids", group.ids), ("times", group.times):
         if column is not None and column.shape != (rows,):

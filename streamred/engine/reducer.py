@@ -1,16 +1,17 @@
 """A table that keeps its own reduct."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamred.engine import intake
-from streamred.engine.arrays import Ints
+from streamred.engine.arrays import NO_ROWS, Ints
 from streamred.engine.evidence import Predictions
 from streamred.engine.group import Group
-from streamred.engine.index import NO_ROWS
+from streamred.engine.holdings import Holdings
 from streamred.engine.labels import Classes
 from streamred.engine.regions import Regions
 from streamred.engine.repair import NO_PAIRS, Repair
@@ -26,8 +27,6 @@ from streamred.engine.state import (
     thaw,
 )
 from streamred.engine.store import Store
-from streamred.engine.upserts import Upserts
-from streamred.engine.window import Expiry
 
 
 class Reducer:
@@ -63,7 +62,6 @@ class Reducer:
             tuple(keep), tuple(exclude), dict(cost or {}),
         )  # fmt: skip
         self.work = Work()
-        self.unknown_deletions = 0
         self._announced: list[str] | None = None
         self._assemble(Store(settings), settings.keep, NO_PAIRS)
 
@@ -75,10 +73,8 @@ class Reducer:
         self._store, self.settings = store, store.settings
         self._regions = Regions(store, self._columns(reduct), self.work)
         self._repair = Repair(store, self._regions, pairs)
-        self._upserts = Upserts(store) if self.settings.upsert else None
-        self._expiry = Expiry(self.settings.window, store) if self.settings.window else None
+        self._holdings = Holdings(store)
         self._predictions = Predictions()
-        self._hints: list[Sequence[ObjectName]] = []
 
     # What it holds
 
@@ -89,6 +85,10 @@ class Reducer:
     @property
     def seen(self) -> int:
         return self._store.seen
+
+    @property
+    def unknown_deletions(self) -> int:
+        return self._holdings.unknown_deletions
 
     @property
     def classes(self) -> list[str]:
@@ -108,7 +108,7 @@ class Reducer:
 
     def summary(self) -> Summary:
         store, regions, names = self._store, self._regions, self.settings.attributes
-        self._catch_up()
+        regions.catch_up(store.size)
         positive = regions.positive
         status: Status = "ok" if positive else "no_positive_region"
         return Summary(
@@ -147,18 +147,18 @@ class Reducer:
     def apply(self, group: Group) -> Change | None:
         """As `add`, for a group that may also delete."""
         store, regions, was_empty = self._store, self._regions, not len(self)
-        start, new_rows = store.size, self._take_in(group)
+        start = store.size
+        new_rows = self._take_in(group)
         if not len(group):
             return None
-        evidence = store.values, store.labels
+        objects, usable = (store.values, store.labels), regions.attributes
         if not was_empty:
-            self._predictions.observe(
-                *evidence, lambda: store.living(start), new_rows, regions.reduct, regions.attributes
-            )
+            held_rows = partial(store.living, start)
+            self._predictions.observe(*objects, held_rows, new_rows, regions.reduct, usable)
         self._settle()
         if was_empty:
-            self._predictions.review(*evidence, store.living(), regions.reduct, regions.attributes)
-        self._compact_if_sparse()
+            self._predictions.review(*objects, store.living(), regions.reduct, usable)
+        self._compact()
         return self._announce()
 
     def remove(self, ids: Iterable[ObjectName]) -> Change | None:
@@ -182,61 +182,22 @@ class Reducer:
         arrays = state.arrays()
         convert(state.meta, arrays, settings)
         self._load(state.meta, arrays)
-        self._expire(0 if state.meta["clock"] is None else self._store.size)
         if replay or self._announced is None:
             return None
         self._settle()
         return self._announce()
 
     def _take_in(self, group: Group) -> Ints:
-        """Store the group, and let go of what it deletes or pushes out. Returns its new rows."""
-        intake.check(group, self.settings)
-        store, start = self._store, self._store.size
-        objects = (
-            group if group.deleted is None or not group.deleted.any() else group[~group.deleted]
-        )
-        if len(objects):
-            store.append(objects)
-        new_rows = np.arange(start, store.size, dtype=np.int32)
+        start = self._store.size
+        self._regions.release(self._holdings.take_in(group))
+        new_rows = np.arange(start, self._store.size, dtype=np.int32)
         self._regions.pending.append(new_rows)
-        if self._upserts and len(group):
-            gone, unknown = self._upserts.apply(group, start)
-            self._kill(gone)
-            self.unknown_deletions += unknown
-        elif objects is not group and group.ids is not None:
-            names = set(group.ids[group.deleted].tolist())
-            gone = store.named(names)
-            self._kill(gone[gone < start])
-            self.unknown_deletions += len(names) - len({store.name(row) for row in gone})
-        self._expire(start)
         return new_rows
 
-    def _expire(self, start: int) -> None:
-        if self._expiry:
-            for find in lambda: self._expiry.too_old(start), self._expiry.too_many:
-                rows = find()
-                self._kill(rows)
-                if self._upserts:
-                    self._upserts.forget(rows)
-
-    def _kill(self, rows: Ints) -> None:
-        if len(rows):
-            self._store.kill(rows)
-            self._regions.release(rows)
-
-    def _compact_if_sparse(self) -> None:
-        store, regions = self._store, self._regions
-        if store.size - store.held <= store.held // 2 + 64:
-            return
-        pending = np.concatenate([NO_ROWS, *regions.pending])
-        renumbered = store.compact()
-        regions.pending = [rows[rows >= 0] for rows in [renumbered[pending]]]
-        regions.reindex()
-        self._repair.renumber(renumbered)
-        if self._expiry:
-            self._expiry.renumber(renumbered)
-        if self._upserts:
-            self._upserts.reindex()
+    def _compact(self) -> None:
+        if (renumbered := self._holdings.compact()) is not None:
+            self._regions.renumber(renumbered)
+            self._repair.renumber(renumbered)
 
     def _settle(self) -> None:
         regions, size, tolerance = self._regions, self._store.size, self.settings.tolerance
@@ -247,24 +208,9 @@ class Reducer:
                 if stop >= 64:
                     regions.catch_up(stop)
                     self._repair.grow(int(tolerance * stop))
-        self._catch_up()
+        regions.catch_up(size)
         self._repair.grow(self._allowed(tolerance))
         self._repair.shrink(self._allowed(tolerance / 2), established)
-
-    def _catch_up(self) -> None:
-        store = self._store
-        self._regions.catch_up(store.size)
-        if self._hints:
-            rows = {
-                store.name(row): row
-                for row in store.named({n for pair in self._hints for n in pair})
-            }
-            pairs = [
-                [rows[name] for name in pair] for pair in self._hints if set(pair) <= set(rows)
-            ]
-            rivals = [[x, y] for x, y in pairs if store.labels[x] != store.labels[y]]
-            self._repair.offer(np.array(rivals, np.int32).reshape(-1, 2))
-            self._hints = []
 
     def _allowed(self, loss: float) -> int:
         return int(loss * self._regions.positive)
@@ -289,35 +235,23 @@ class Reducer:
 
     def state(self) -> State:
         """Quick to take, and unaffected by later groups. It holds nothing of deleted objects."""
-        store, deleted_at = self._store, self._upserts.deleted_at if self._upserts else {}
-        clock = None
-        if self._expiry and np.isfinite(self._expiry.clock[0]):
-            now, ahead, behind = self._expiry.clock
-            clock = [now, int(store.alive[store.size - ahead : store.size].sum()), behind]
-        meta = {
+        meta, arrays = self._holdings.save()
+        meta |= {
             "settings": settings_to_json(self.settings),
-            "seen": store.seen,
+            "seen": self.seen,
             "classes": self._held_classes(),
             "reduct": self.reduct,
             "announced": self._announced,
-            "clock": clock,
-            "unknown_deletions": self.unknown_deletions,
             "predictions": self._predictions.state(),
         }
-        deletions = {
-            "deleted_digests": np.fromiter(deleted_at, np.int64),
-            "deleted_times": np.fromiter(deleted_at.values(), np.float64),
-        }
         pending = np.concatenate([NO_ROWS, *self._regions.pending])
-        return State(meta, freeze(store, pending, self._repair.pairs(), deletions))
+        return State(meta, freeze(self._store, pending, self._repair.pairs(), arrays))
 
     @classmethod
     def restore(cls, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
         """Continue from a state, whose proofs still stand. The index is rebuilt when needed."""
         reducer = cls.from_settings(settings_from_json(meta["settings"]))
         reducer._load(meta, arrays)
-        if meta["clock"] is None:
-            reducer._expire(0)
         return reducer
 
     def _load(self, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -329,20 +263,15 @@ class Reducer:
         )
         self._assemble(store, meta["reduct"], np.array(arrays["pairs"]))
         self._regions.pending = [np.unique(arrays["pending"])]
-        self._announced, self.unknown_deletions = meta["announced"], meta["unknown_deletions"]
+        self._regions.release(self._holdings.load(meta, arrays))
+        self._announced = meta["announced"]
         if meta["predictions"]:
             self._predictions = Predictions.restore(meta["predictions"])
-        if self._expiry and meta["clock"]:
-            self._expiry.clock = tuple(meta["clock"])
-        if self._upserts:
-            digests, times = arrays["deleted_digests"].tolist(), arrays["deleted_times"].tolist()
-            self._upserts.deleted_at.update(zip(digests, times, strict=True))
-            self._kill(self._upserts.reindex())
 
     def replay(self, group: Group) -> None:
         """Take in a group whose outcome is already known, and leave the reduct to `adopt`."""
         self._take_in(group)
-        self._compact_if_sparse()
+        self._compact()
 
     def adopt(
         self, reduct: Iterable[str], witnesses: Mapping[str, Sequence[ObjectName]] | None = None
@@ -352,4 +281,4 @@ class Reducer:
             self._regions.replace(columns)
         self._announced = self.reduct
         if witnesses:
-            self._hints = list(witnesses.values())
+            self._repair.hints = list(witnesses.values())

@@ -6,8 +6,8 @@ An object is outside POS_C exactly when it has a *blocker*, and outside POS_B ex
 
 import numpy as np
 
-from streamred.engine.arrays import Ints
-from streamred.engine.index import NO_ROWS, Index, PoorFilterError, ask
+from streamred.engine.arrays import NO_ROWS, Ints
+from streamred.engine.index import Index, PoorFilterError, ask
 from streamred.engine.relation import apart
 from streamred.engine.results import Work
 from streamred.engine.search import BOTH_WAYS, ONE_WAY
@@ -25,7 +25,7 @@ class Regions:
         self.pending: list[Ints] = []  # rows that have yet to look for partners
         self.disturbed = True  # whether an object's region may have changed, for others to reset
         self._store, self._work = store, work
-        self.reindex()
+        self._reindex()
 
     @property
     def positive(self) -> int:
@@ -35,7 +35,12 @@ class Regions:
     def unindexed(self) -> bool:
         return not self._indexed
 
-    def reindex(self) -> None:
+    def renumber(self, renumbered: Ints) -> None:
+        pending = renumbered[np.concatenate([NO_ROWS, *self.pending])]
+        self.pending = [pending[pending >= 0]] if len(pending) else []
+        self._reindex()
+
+    def _reindex(self) -> None:
         """Derive everything anew from the store's columns."""
         store = self._store
         self._index, self._wide_index = Index(self._work), Index(self._work)
@@ -47,6 +52,8 @@ class Regions:
 
     def release(self, dead: Ints) -> None:
         """Objects whose partner has just died must look for another."""
+        if not len(dead):
+            return
         store, self.disturbed = self._store, True
         if not (store.confusers[dead] >= 0).any():  # then they were nobody's partner either
             return
@@ -64,7 +71,8 @@ class Regions:
     def catch_up(self, size: int) -> None:
         """Settle the pending rows below `size` against the other rows below it."""
         store, self._indexed = self._store, size
-        if not self.pending:
+        if not any(map(len, self.pending)):
+            self.pending = []
             return
         rows = (
             self.pending[0] if len(self.pending) == 1 else np.unique(np.concatenate(self.pending))

@@ -1,11 +1,14 @@
 """Makes B a reduct again: it grows until it loses no more than allowed, then sheds what it can."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from streamred.engine.arrays import Floats, Ints
 from streamred.engine.regions import Regions
 from streamred.engine.relation import apart
 from streamred.engine.relevance import relevance
+from streamred.engine.results import ObjectName
 from streamred.engine.shelf import Attributes
 from streamred.engine.store import Store
 
@@ -23,6 +26,7 @@ class Repair:
         self._costs = np.array([settings.cost.get(name, 1.0) for name in settings.attributes])
         self._merits, self._merits_stale_at = self._costs, (0, 0)
         self._kept = {settings.attributes.index(name) for name in settings.keep}
+        self.hints: list[Sequence[ObjectName]] = []  # pairs by name, looked up only if needed
         self._proofs: dict[int, Ints] = {}
         self._spares = spares  # rival pairs that may prove something for another B
         self._proven_for: tuple[Attributes, int] | None = None
@@ -98,11 +102,20 @@ class Repair:
 
     def _prove(self, attribute: int, needed: int, extra: int = 0) -> Ints:
         """At least `needed` objects that would be lost without the attribute, or else all."""
+        if self.hints and len(self._proof(attribute)) < needed:
+            self._take_hints()
         proof = self._proof(attribute)
         if len(proof) < needed:
             proof = self._regions.losses_without(attribute, proof, needed + extra)
             self._proofs[attribute] = proof
         return proof
+
+    def _take_hints(self) -> None:
+        store, hints, self.hints = self._store, self.hints, []
+        rows = {store.name(row): row for row in store.named({n for pair in hints for n in pair})}
+        pairs = [[rows[name] for name in pair] for pair in hints if set(pair) <= set(rows)]
+        rivals = [[x, y] for x, y in pairs if store.labels[x] != store.labels[y]]
+        self.offer(np.array(rivals, np.int32).reshape(-1, 2))
 
     def _proof(self, attribute: int) -> Ints:
         """What still stands of the attribute's pairs."""

@@ -11,6 +11,7 @@ work linear where nearly everything is similar.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamred.engine import simd, tree
 from streamred.engine.arrays import Bools, Ints
@@ -20,6 +21,8 @@ from streamred.engine.keys import SHUT
 from streamred.engine.relation import Table, similar_on
 from streamred.engine.segment import Leaves
 from streamred.engine.simd import BITS, LANES, WORDS, Keys, Words
+
+Queries = NDArray[np.uint32]  # places in `Probe.rows`, ascending
 
 FOREIGN = -(2**40)
 BATCH = 64  # queries whose candidates are in the cache at once
@@ -59,13 +62,13 @@ class Scratch(NamedTuple):
     reaches: Keys  # (bands, queries, LANES)
     floors: Keys
     closed: Bools
-    batch: Ints
+    batch: Queries
     offsets: Keys
     masks: Words
 
 
 @inlined
-def _filter(leaves: Leaves, leaf: int, own: int, scratch: Scratch, queries: Ints) -> int:
+def _filter(leaves: Leaves, leaf: int, own: int, scratch: Scratch, queries: Queries) -> int:
     """Put the queries that have candidates in `batch`, and those in `masks`. Returns how many."""
     reaches, batch, offsets, masks = scratch.reaches, scratch.batch, scratch.offsets, scratch.masks
     count = len(queries)
@@ -146,7 +149,7 @@ def _confirm(
 
 
 @inlined
-def _admit(node: Ints, probe: Probe, scratch: Scratch, queries: Ints, out: Ints) -> int:
+def _admit(node: Ints, probe: Probe, scratch: Scratch, queries: Queries, out: Queries) -> int:
     """Copy the queries that can reach the node, and count them."""
     size, count, side = len(queries), 0, node[tree.SIDE]
     while size and probe.position + queries[size - 1] >= node[tree.LAST]:
@@ -166,7 +169,7 @@ def _admit(node: Ints, probe: Probe, scratch: Scratch, queries: Ints, out: Ints)
 
 @inlined
 def _dismiss(
-    node: Ints, table: Table, question: Question, probe: Probe, scratch: Scratch, queries: Ints
+    node: Ints, table: Table, question: Question, probe: Probe, scratch: Scratch, queries: Queries
 ) -> int:
     """Drop the queries that have nothing to gain from the node's objects, and count the rest."""
     open_only = node[tree.SETTLED] != 0 or question.goal == ONE_WAY

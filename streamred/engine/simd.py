@@ -27,7 +27,7 @@ Keys = NDArray[np.int32]
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
-class _Vector(types.Type):  # type: ignore[misc]
+class _Vector(types.Type):
     """A value that stays in registers."""
 
     def __init__(self, element: Any, count: int) -> None:
@@ -189,7 +189,7 @@ def greatest(first: Keys, second: Keys) -> Keys:
 @_lowered(_LINE, lambda b, line: b.xor(_pick(b, line, [n ^ 1 for n in range(LANES)]), _line(-1)))
 def mirrored(line: Keys) -> Keys:
     """In each lane, the complement of its pair's other key."""
-    return ~line[np.arange(LANES) ^ 1]
+    return ~line.reshape(-1, 2)[:, ::-1].ravel()
 
 
 @_lowered(_LADDER, _loader(_LADDER.llvm))

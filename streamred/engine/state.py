@@ -60,9 +60,7 @@ def freeze(store: Store, pending: Ints, pairs: Ints, others: Columns) -> Callabl
 def thaw(arrays: Mapping[str, NDArray[Any]]) -> Columns:
     """The store's columns. It takes the arrays over, where they can be written."""
     names = ("values", "labels", "numbers", "blockers", "confusers", *_OPTIONAL)
-    columns = {
-        name: np.require(arrays[name], requirements="CAWE") for name in names if name in arrays
-    }
+    columns = {n: np.require(arrays[n], None, ["C", "A", "W"]) for n in names if n in arrays}
     if "ids" in columns:
         columns["ids"] = _unpack(columns["ids"])
     return columns | {"alive": np.ones(len(columns["labels"]), np.bool_)}
@@ -110,5 +108,5 @@ def _pack(ids: NDArray[Any]) -> Bytes:
 
 
 def _unpack(packed: Bytes) -> NDArray[Any]:
-    lines = packed.tobytes().splitlines() or [b"[]"]
-    return np.concatenate([np.array(json.loads(line), StringDType()) for line in lines])
+    lines = packed.tobytes().splitlines()
+    return np.array([name for line in lines for name in json.loads(line)], StringDType())

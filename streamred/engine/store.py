@@ -150,9 +150,10 @@ class Store:
 
     def kill(self, rows: Ints) -> None:
         """`rows` are alive and distinct."""
-        self.alive[rows] = False
-        self.held -= len(rows)
-        np.subtract.at(self.counts, self.labels[rows], 1)
+        if len(rows):
+            self.alive[rows] = False
+            self.held -= len(rows)
+            np.subtract.at(self.counts, self.labels[rows], 1)
 
     def living(self, stop: int | None = None) -> Ints:
         return np.flatnonzero(self.alive[: self.size if stop is None else stop]).astype(np.int32)
@@ -184,9 +185,9 @@ class Store:
         given = self.columns["ids"][row] if "ids" in self.columns else ""
         return str(given) or int(self.numbers[row])
 
-    def named(self, names: set[ObjectName]) -> Ints:
+    def named(self, names: set[ObjectName], stop: int | None = None) -> Ints:
         """The living rows that have one of these ids or, lacking an id, one of these numbers."""
-        texts, rows = {str(name) for name in names}, self.living()
+        texts, rows = {str(name) for name in names}, self.living(stop)
         numbered = np.isin(self.numbers[rows], [name for name in names if isinstance(name, int)])
         if "ids" not in self.columns:
             return rows[numbered]

@@ -2,8 +2,8 @@
 
 Nodes are rows of one array, in depth-first order. A node holds the objects at positions FIRST to
 LAST, and its descendants are the nodes up to NEXT. None of its objects has a key below BOUND on
-SIDE, so a query that cannot reach BOUND skips it. Nor does any start above CEILING on that range, so a
-query whose floor is higher skips it too.
+SIDE, so a query that cannot reach BOUND skips it. Nor does any start above CEILING on that range,
+so a query whose floor is higher skips it too.
 """
 
 import numpy as np

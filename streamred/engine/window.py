@@ -8,7 +8,7 @@ misled even so, REWIND_VOTES records in a row from before the window bring it ba
 
 import numpy as np
 
-from streamred.engine.arrays import Bools, Floats, Ints
+from streamred.engine.arrays import NO_ROWS, Bools, Floats, Ints
 from streamred.engine.compile import kernel
 from streamred.engine.settings import Window
 from streamred.engine.store import Store
@@ -63,6 +63,12 @@ class Expiry:
         self.clock = -np.inf, 0, 0  # its time, and the records in a row far ahead and far behind
         self._first = 0  # no row before it is alive
 
+    def saved_clock(self) -> list[float] | None:
+        """The clock as it would be without the dead rows, once it has a time."""
+        now, ahead, behind = self.clock
+        in_doubt = self._store.alive[self._store.size - ahead : self._store.size]
+        return [now, int(in_doubt.sum()), behind] if np.isfinite(now) else None
+
     def renumber(self, renumbered: Ints) -> None:
         now, ahead, behind = self.clock
         in_doubt = renumbered[len(renumbered) - 1 - ahead :]
@@ -72,7 +78,7 @@ class Expiry:
         """Stamp the rows from `start` on, and list the living rows that are past the age."""
         store, age = self._store, self._window.age
         if age is None:
-            return np.empty(0, np.int32)
+            return NO_ROWS
         stamps, alive = store.column("stamps")[: store.size], store.alive[: store.size]
         stamps[start:] = store.column("times")[start : store.size]
         now, _, _ = self.clock = _stamp(stamps, start, float(age), *self.clock)
@@ -81,12 +87,12 @@ class Expiry:
         rows = store.living()
         labels, newest = store.labels[rows], np.full(len(store.classes.names), -np.inf)
         np.maximum.at(newest, labels, np.minimum(stamps[rows], now))
-        return rows[stamps[rows] <= newest[labels] - age]
+        return np.compress(stamps[rows] <= newest[labels] - age, rows)
 
     def too_many(self) -> Ints:
         store, limit, per_class = self._store, self._window.objects, self._window.per_class
         if limit is None or store.held <= limit:
-            return np.empty(0, np.int32)
+            return NO_ROWS
         held = store.counts[: len(store.classes.names)] if per_class else np.array([store.held])
         excess = np.maximum(held - limit, 0)
         rows = np.empty(excess.sum(), np.int32)

@@ -1,0 +1,85 @@
+"""Which objects a table holds, after each group's upserts, deletions and window."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamred.engine import intake
+from streamred.engine.arrays import NO_ROWS, Ints
+from streamred.engine.group import Group
+from streamred.engine.store import Columns, Store
+from streamred.engine.upserts import Upserts
+from streamred.engine.window import Expiry
+
+
+class Holdings:
+    def __init__(self, store: Store) -> None:
+        settings = store.settings
+        self.store = store
+        self.unknown_deletions = 0
+        self._upserts = Upserts(store) if settings.upsert else None
+        self._expiry = Expiry(settings.window, store) if settings.window else None
+
+    def take_in(self, group: Group) -> Ints:
+        """Append the group's objects to the store. Returns the rows that have died of it."""
+        store, start = self.store, self.store.size
+        intake.check(group, store.settings)
+        objects = (
+            group[~group.deleted] if group.deleted is not None and group.deleted.any() else group
+        )
+        if len(objects):
+            store.append(objects)
+        gone = NO_ROWS
+        if self._upserts and len(group):
+            gone, unknown = self._upserts.apply(group, start)
+            self.unknown_deletions += unknown
+        elif objects is not group and group.ids is not None:
+            names = set(group.ids[group.deleted].tolist())
+            gone = store.named(names, start)
+            self.unknown_deletions += len(names) - len({store.name(row) for row in gone})
+        return self._let_go(gone, start)
+
+    def _let_go(self, gone: Ints, start: int) -> Ints:
+        """Kill these rows, then those outside the window once the rows from `start` count."""
+        store, expiry = self.store, self._expiry
+        store.kill(gone)
+        if not expiry:
+            return gone
+        store.kill(too_old := expiry.too_old(start))
+        store.kill(too_many := expiry.too_many())
+        if self._upserts:
+            self._upserts.forget(np.concatenate([too_old, too_many]))
+        return np.concatenate([gone, too_old, too_many])
+
+    def compact(self) -> Ints | None:
+        """Once a third of the rows are dead, drop them and return the renumbering."""
+        store = self.store
+        if store.size - store.held <= store.held // 2 + 64:
+            return None
+        renumbered = store.compact()
+        if self._expiry:
+            self._expiry.renumber(renumbered)
+        if self._upserts:
+            self._upserts.reindex()
+        return renumbered
+
+    def save(self) -> tuple[dict[str, Any], Columns]:
+        """What it knows beside the store."""
+        deleted_at = self._upserts.deleted_at if self._upserts else {}
+        clock = self._expiry.saved_clock() if self._expiry else None
+        return {"clock": clock, "unknown_deletions": self.unknown_deletions}, {
+            "deleted_digests": np.fromiter(deleted_at, np.int64),
+            "deleted_times": np.fromiter(deleted_at.values(), np.float64),
+        }
+
+    def load(self, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> Ints:
+        """Returns the rows that have died, as some do if the settings are new."""
+        self.unknown_deletions, gone = meta["unknown_deletions"], NO_ROWS
+        if self._upserts:
+            digests, times = arrays["deleted_digests"].tolist(), arrays["deleted_times"].tolist()
+            self._upserts.deleted_at.update(zip(digests, times, strict=True))
+            gone = self._upserts.reindex()
+        if self._expiry and meta["clock"]:
+            self._expiry.clock = tuple(meta["clock"])
+        return self._let_go(gone, self.store.size if meta["clock"] else 0)
