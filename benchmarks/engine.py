@@ -1,0 +1,227 @@
+"""Files, the command line and the library. Each part yields rows of (work, result)."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import psutil
+
+from benchmarks import planted
+from benchmarks.harness import (
+    against_scan,
+    command,
+    groups_of,
+    run_file,
+    scan_pair,
+    seconds,
+    stream,
+)
+from streamred import Reducer, sample
+from streamred.formats.files import read_table
+from streamred.formats.schema import ReadOptions
+
+REAL_TABLES = ("activities_200ms_acc.csv.gz", "beijing_3h.csv.gz")
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    objects: int  # the usual size; the others are in proportion
+    seed: int
+    data: Path | None
+    plot: Path | None
+
+    def plant(self, objects, **options):
+        return planted.plant(objects, seed=self.seed, **options)
+
+    @cache  # noqa: B019
+    def csv(self, objects, shape="plain"):
+        path = self.folder / f"{shape}-{objects}.csv"
+        with path.open("wb") as file:
+            for number, batch in enumerate(planted.batches(objects, seed=self.seed, shape=shape)):
+                planted.write_csv(file, *batch, start=number * planted.BATCH)
+            os.fsync(file.fileno())  # or writing it back would compete with the timed run
+        return path
+
+    def against_scan(self, timing, objects, alpha=0.8):
+        lo, hi, _ = self.plant(min(objects, planted.BATCH))
+        return against_scan(timing, lo, hi, alpha, objects)
+
+
+def headline(bench):
+    for alpha in 0.8, 0.6:
+        timing = run_file(bench.csv(bench.objects), alpha=alpha)
+        yield (
+            f"`run`, CSV of {bench.objects:,}, α {alpha}",
+            bench.against_scan(timing, bench.objects, alpha),
+        )
+
+
+def shapes(bench):
+    size = bench.objects // 2
+    timings = {shape: run_file(bench.csv(size, shape), repeats=2) for shape in planted.SHAPES}
+    for shape, timing in timings.items():
+        ratio = timing.seconds / timings["plain"].seconds
+        yield f"`run`, CSV of {size:,}, {shape}", f"**{ratio:.1f} × plain**: {timing}"
+
+
+def growth(bench):
+    sizes = [bench.objects * percent // 100 for percent in (1, 10, 100, 1000)]
+    timings = [
+        run_file(bench.csv(size), repeats=1 if size > bench.objects else 3) for size in sizes
+    ]
+    for size, timing in zip(sizes, timings, strict=True):
+        yield f"`run`, CSV of {size:,}", bench.against_scan(timing, size)
+    usual, large = timings[-2:]
+    ratios = large.seconds / usual.seconds, large.peak_bytes / usual.peak_bytes
+    yield "Ten times the objects", "**{:.1f} × the time, {:.1f} × the memory**".format(*ratios)
+    if bench.plot:
+        lo, hi, _ = bench.plant(sizes[1])
+        scans = [
+            scan_pair(lo, hi, t.reduct, 0.8) * n**2 / 2 for n, t in zip(sizes, timings, strict=True)
+        ]
+        _plot_growth(bench.plot, sizes, [timing.seconds for timing in timings], scans)
+
+
+def _plot_growth(path, sizes, ours, scans):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.loglog(sizes, scans, "o-", color="grey", label="compiled scan, comparisons only")
+    axes.loglog(sizes, ours, "o-", color="tab:blue", label="streamred run, whole command")
+    axes.set(xlabel="objects", ylabel="seconds")
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def library(bench):
+    table = bench.plant(bench.objects)
+    exact, tolerant = stream(*table), stream(*table, tolerance=0.01)
+    yield f"Library, {bench.objects:,}", bench.against_scan(exact, bench.objects)
+    yield (
+        "… with tolerance 0.01",
+        f"**{exact.seconds / tolerant.seconds:.1f} × the exact rate**: {tolerant}",
+    )
+    yield "… at α 0.6", bench.against_scan(stream(*table, repeats=1, alpha=0.6), bench.objects, 0.6)
+    yield "… by dominance, α 0.1", stream(*table, repeats=1, alpha=0.1, relation="dominance")
+    size = bench.objects // 10
+    for setting, few, many in ("attributes", 50, 500), ("classes", 4, 200):
+        base, more = (stream(*bench.plant(size, **{setting: count})) for count in (few, many))
+        ratio = more.seconds / base.seconds
+        yield (
+            f"Library, {size:,}, {many} {setting} against {few}",
+            f"**{ratio:.1f} × the time**: {more}",
+        )
+
+
+def single(bench):
+    held, more = bench.objects // 10, 5000
+    lo, hi, labels = bench.plant(held + more)
+    reducer = Reducer(planted.names(lo.shape[1]))
+    for group in groups_of(lo[:held], hi[:held], labels[:held]):
+        reducer.add(*group)
+    groups = groups_of(lo[held:], hi[held:], labels[held:], 1)
+    each = np.array([seconds(reducer.add, *group) for group in groups]) * 1e6
+    one_scan = scan_pair(lo, hi, reducer.reduct, 0.8) * held * 1e6
+    yield (
+        f"Library, groups of one, {held:,} held",
+        f"**{one_scan / each.mean():.1f} × one scan** ({one_scan:.0f} µs): "
+        f"mean {each.mean():.0f} µs, median {np.median(each):.0f} µs",
+    )
+
+
+def real(bench):
+    for name in REAL_TABLES if bench.data else ():
+        group = read_table(bench.data / "interval" / name, ReadOptions()).group
+        lo, hi = np.ascontiguousarray(group.lo), np.ascontiguousarray(group.hi)
+        for alpha in 0.8, 0.5:
+            timing = stream(lo, hi, group.classes, repeats=7, alpha=alpha)
+            yield f"Library, {name.split('.')[0]}, α {alpha}", against_scan(timing, lo, hi, alpha)
+
+
+def hard(bench):
+    """Ordinary inputs on which a plain index is quadratic."""
+    size = bench.objects * 3 // 10
+    lo, hi, labels = plain = bench.plant(size)
+    shuffled = np.random.default_rng(bench.seed).permutation(labels)
+    twins = np.arange(size) // 2 * 2
+    twins[:10] = np.arange(10)
+    cases = {
+        "nearly all boundary": ((lo[twins], hi[twins], np.arange(size) % 2), 0.8),
+        "shuffled labels": ((lo, hi, shuffled), 0.8),
+        "drift": (bench.plant(size, shape="drift"), 0.8),
+        "α 0": (plain, 0.0),
+        "α 0.3": (plain, 0.3),
+        "200 classes": (bench.plant(size, classes=200), 0.8),
+        "3% missing": (bench.plant(size, shape="gaps"), 0.8),
+        "20% missing": (bench.plant(size, shape="gaps", missing=0.2), 0.8),
+    }
+    for name, (table, alpha) in cases.items():
+        yield (
+            f"Library, {size:,}, {name}",
+            against_scan(stream(*table, repeats=1, alpha=alpha), *table[:2], alpha),
+        )
+
+
+def window(bench):
+    size, held = 10 * bench.objects, bench.objects // 10
+    append_only = bench.objects / stream(*bench.plant(bench.objects)).seconds
+    for shape in "plain", "drift":
+        reducer, times, memory = Reducer(planted.names(24), window=held), [], []
+        for batch in planted.batches(size, seed=bench.seed, shape=shape):
+            for group in groups_of(*batch):
+                times.append(seconds(reducer.add, *group))
+                memory.append(psutil.Process().memory_info().rss)
+        tenths = [sum(part) for part in np.array_split(times, 10)]
+        peaks = [max(part) for part in np.array_split(memory, 10)][1:]
+        yield (
+            f"Library, {size:,} {shape} through a window of {held:,}",
+            f"**{size / sum(times) / append_only:.1f} × the append-only rate**; from the second "
+            f"tenth on, peak memory varies by {max(peaks) / min(peaks) - 1:.0%}; the last three "
+            f"tenths take {sum(tenths[-3:]) / sum(tenths[1:4]):.1f} × as long as tenths 2 to 4",
+        )
+
+
+def commands(bench):
+    small, size = sample.WEATHER, bench.objects // 10
+    large = bench.csv(size)
+    frame = pl.read_csv(large)
+    frame.write_parquet(large.with_suffix(".parquet"))
+    large.with_suffix(".jsonl").write_bytes(b"\n".join(planted.messages(*bench.plant(size))))
+    yield "`--help`", f"{command('--help').seconds:.2f} s"
+    yield "`demo`", f"{command('demo').seconds:.2f} s"
+    for described, path in ("the sample", small), (f"a CSV of {size:,}", large):
+        reduced = command("reduce", path, "--json")
+        yield f"`reduce`, {described}", reduced
+        for arguments in (
+            ("reduce", "--algorithm", "car"),
+            ("reduce", "--substitutes"),
+            ("verify", "--reduct", ",".join(reduced.reduct)),
+            ("rules", "--json"),
+            ("init",),
+            ("report", "--out", bench.folder / "report.html"),
+        ):
+            timing = command(arguments[0], path, *arguments[1:], repeats=2 if path == small else 1)
+            shown = " ".join(arguments) if arguments[0] == "reduce" else arguments[0]
+            yield f"`{shown}`, {described}", f"{timing.seconds:.3g} s"
+    for suffix in ".parquet", ".jsonl":
+        yield f"`run`, {size:,} as {suffix}", run_file(large.with_suffix(suffix))
+    yield (
+        f"`run`, {size:,} with upserts and a window",
+        run_file(large, upsert=True, id="id", window={"objects": size // 2}),
+    )
+    yield (
+        f"`reduce`, a CSV of {bench.objects:,}",
+        command("reduce", bench.csv(bench.objects), "--json", repeats=2),
+    )
+
+
+PARTS = {
+    part.__name__: part
+    for part in (headline, shapes, growth, library, single, real, hard, window, commands)
+}

@@ -1,0 +1,93 @@
+"""Times streamred through its command and through its library."""
+
+import json
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from benchmarks import planted, scan
+from streamred import Reducer
+
+COMMAND = str(Path(sys.executable).with_name("streamred"))
+GROUP = 10_000
+
+# A child starts with its parent's peak memory, so a small parent has to stand between.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n[{time.perf_counter() - start}, {usage.ru_maxrss * 1024}]")
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+@dataclass(order=True)
+class Timing:
+    seconds: float
+    reduct: list[str]
+    peak_bytes: int = 0
+    groups: tuple[float, ...] = ()  # the seconds of each
+
+    def __str__(self):
+        memory = f", {self.peak_bytes / 1e9:.2f} GB" if self.peak_bytes else ""
+        slowest = f", slowest group {max(self.groups):.3g} s" if self.groups else ""
+        return f"{self.seconds:.3g} s, {len(self.reduct)} attributes{memory}{slowest}"
+
+
+def command(*arguments, repeats=3):
+    """The best of some runs, so that compiling and a cold file cache do not count."""
+
+    def once():
+        launch = [sys.executable, "-S", "-c", _LAUNCHER, COMMAND, *map(str, arguments)]
+        done = subprocess.run(launch, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise RuntimeError(f"streamred {arguments[0]} failed:\n{done.stderr}")
+        *output, cost = done.stdout.splitlines()
+        events = [json.loads(line) for line in output if line.startswith("{")]
+        seconds, peak = json.loads(cost)
+        return Timing(seconds, events[-1].get("reduct", []) if events else [], peak)
+
+    return min(once() for _ in range(repeats))
+
+
+def run_file(path, repeats=3, **settings):
+    config = path.with_suffix(".yaml")
+    config.write_text(yaml.safe_dump({"tables": {"t": {"input": {"file": path.name}, **settings}}}))
+    return command("run", config, repeats=repeats)
+
+
+def groups_of(lo, hi, labels, size=GROUP):
+    for start in range(0, len(labels), size):
+        yield lo[start : start + size], hi[start : start + size], labels[start : start + size]
+
+
+def stream(lo, hi, labels, repeats=3, **settings):
+    """The library, in groups of the daemon's default size."""
+
+    def once():
+        reducer = Reducer(planted.names(lo.shape[1]), **settings)
+        groups = tuple(seconds(reducer.add, *group) for group in groups_of(lo, hi, labels))
+        return Timing(sum(groups), reducer.reduct, groups=groups)
+
+    return min(once() for _ in range(repeats))
+
+
+def seconds(work, *arguments):
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def scan_pair(lo, hi, reduct, alpha):
+    """The scan's seconds for one pair, on at least one attribute."""
+    columns = [planted.names(lo.shape[1]).index(name) for name in reduct] or [0]
+    return scan.seconds_per_pair(lo, hi, columns, alpha)
+
+
+def against_scan(timing, lo, hi, alpha, objects=None):
+    baseline = scan_pair(lo, hi, timing.reduct, alpha) * (objects or len(lo)) ** 2 / 2
+    return f"**{baseline / timing.seconds:,.0f} × the scan** ({baseline:,.1f} s): {timing}"
