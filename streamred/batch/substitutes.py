@@ -43,7 +43,7 @@ def _options(rest: Search, spares: list[int], costs: Floats) -> list[list[int]]:
     if rest.suffices(cover):
         return [[]]
     # Without a tolerance, one open pair that a spare leaves together rules it out unsearched.
-    hopeful = open_pairs(table, cover).all(axis=0) | bool(rest.tolerance)
+    hopeful = np.asarray(open_pairs(table, cover).all(axis=0) | bool(rest.tolerance))
     if singles := [[a] for a in spares if hopeful[a] and rest.suffices(cover.refine([a]))]:
         return singles
     added: list[int] = []

@@ -18,13 +18,14 @@ from streamred.engine.voters import Columns, Values, Voters, balanced_sample
 
 RECENT = 1000  # predictions that a stream's evidence covers
 STREAM_VOTERS = 384
+FOLDS = 3
 FULL_CLASS = 10  # a class with fewer predictions counts for less, or its luck would drown the rest
 USEFUL = 0.25  # the share of the way from chance to perfect that a warning must rule out
 
 # Work is counted, never timed, so that equal input gives equal evidence. A unit is about 1 ns.
 WORK_PER_ROUND = 50_000
 WORK_PER_SAMPLE = 300_000
-CREDIT_PER_GROUP = 2000
+CREDIT_PER_GROUP = 700
 YOUNG = 6000  # up to so many objects a stream gets extra credit, a few ms, for an early answer
 
 
@@ -32,11 +33,10 @@ YOUNG = 6000  # up to so many objects a stream gets extra credit, a few ms, for 
 class Effort:
     predictions: int
     voters: int
-    folds: int
 
 
-FIRST_GROUP = Effort(predictions=300, voters=STREAM_VOTERS, folds=3)
-WHOLE_TABLE = Effort(predictions=RECENT, voters=1536, folds=3)
+FIRST_GROUP = Effort(predictions=300, voters=STREAM_VOTERS)
+WHOLE_TABLE = Effort(predictions=RECENT, voters=1536)
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,7 @@ class Predictions:
         self._id_like: list[int] = []
         self._reduct: Columns = ()
         self._arrived = 0
-        self._spent = 0.0
-        self._earned = 0.0
+        self._credit = 0.0
         self._voters: Voters | None = None
         self._stale_at = 0
         self._random = np.random.default_rng(0)
@@ -75,23 +74,24 @@ class Predictions:
         """
         count, width = len(new_rows), len(attributes)
         self._reduct = reduct
+        worth: float = count
+        if self._arrived < YOUNG:
+            worth += 4000 * (sqrt(min(self._arrived + count, YOUNG)) - sqrt(self._arrived))
         self._arrived += count
-        self._earned += CREDIT_PER_GROUP + count * _credit_per_object(width)
-        advance = 3000 * sqrt(min(self._arrived, YOUNG)) * _credit_per_object(width)
-        credit = self._earned + advance - self._spent
-        if credit < WORK_PER_ROUND or not count or not len(reduct):
+        self._credit += CREDIT_PER_GROUP + worth * (12 + 0.4 * width)
+        if self._credit < WORK_PER_ROUND or not count or not len(reduct):
             return
         if self._voters is None or self._arrived >= self._stale_at:
             held = held_rows()
             self._stale_at = self._arrived + len(held) // 2 + 100
             self._voters = Voters(values, labels, held, attributes, STREAM_VOTERS, self._random)
             self._id_like = self._voters.id_like
-            self._spent += WORK_PER_SAMPLE + self._voters.work
+            self._credit -= WORK_PER_SAMPLE + self._voters.work
         each = self._voters.work_per_vote(len(reduct))
-        wanted = min(max(48, int(credit / each)), RECENT // 4)
+        wanted = min(max(48, int(self._credit / each)), RECENT // 4)
         rows = balanced_sample(labels, new_rows, wanted, self._random)
         self._record(self._voters.vote(values, labels, rows, reduct))
-        self._spent += WORK_PER_ROUND + each * len(rows)
+        self._credit -= WORK_PER_ROUND + each * len(rows)
 
     def review(
         self,
@@ -105,17 +105,22 @@ class Predictions:
     ) -> None:
         """Predict parts of `rows` from the rest: for a first group, which has no forerunners."""
         self._reduct = reduct
+        self._arrived += len(rows)
         if not len(reduct):
             return
         asked = balanced_sample(labels, rows, effort.predictions, self._random)
         asked = asked[np.argsort(labels[asked], kind="stable")]  # each fold gets every class
-        for fold in range(min(effort.folds, len(asked))):
-            part = asked[fold :: effort.folds]
+        # A large table can spare them all at once, unless that takes most of a rare class.
+        whole = np.bincount(labels[rows])
+        spared = (2 * np.bincount(labels[asked], minlength=len(whole)) <= whole).all()
+        folds = 1 if spared else FOLDS
+        for fold in range(min(folds, len(asked))):
+            part = asked[fold::folds]
             others = rows[~np.isin(rows, part)]
             sample = Voters(values, labels, others, attributes, effort.voters, self._random)
             self._record(sample.vote(values, labels, part, reduct))
             self._voters, self._id_like = sample, sample.id_like
-            self._spent += sample.work_per_vote(len(reduct)) * len(part)
+        self._stale_at = self._arrived + len(rows) // 2
 
     def evidence(self) -> Evidence | None:
         """None until objects of two classes have been predicted."""
@@ -148,8 +153,7 @@ class Predictions:
             "id_like": self._id_like,
             "reduct": [int(column) for column in self._reduct],
             "arrived": self._arrived,
-            "earned": self._earned,
-            "spent": self._spent,
+            "credit": self._credit,
         }
 
     @classmethod
@@ -157,8 +161,7 @@ class Predictions:
         restored = cls()
         restored._record(np.array(state["outcomes"], np.int64).reshape(-1, 3))
         restored._id_like, restored._reduct = state["id_like"], state["reduct"]
-        restored._arrived = state["arrived"]
-        restored._earned, restored._spent = state["earned"], state["spent"]
+        restored._arrived, restored._credit = state["arrived"], state["credit"]
         return restored
 
     def _confirmed(self, reduct: Columns) -> bool:
@@ -215,7 +218,3 @@ def score(outcomes: Ints) -> tuple[Evidence | None, bool]:
         chance=round(float(chance), 4),
     )
     return evidence, bool(lift < min(3 * error, USEFUL * (1 - chance) - 2 * error))
-
-
-def _credit_per_object(attributes: int) -> float:
-    return 15 + 0.6 * attributes

@@ -13,7 +13,7 @@ Values = Floats | tuple[Floats, Floats]  # (rows, attributes, 2), or lo and hi a
 Singles = NDArray[np.float32]
 
 NEAREST = 5
-LOOKED_AT = 20_000  # rows whose classes are read to draw a sample, however many there are
+LOOKED_AT = 20  # for each row of a sample, so many rows' classes are read, however many there are
 ENOUGH_FOR_ID = 12
 
 
@@ -32,14 +32,14 @@ class Voters:
         sample = balanced_sample(labels, rows, size, random)
         bounds = _bounds(values, sample)
         self._attributes = np.array(attributes, np.int64)
-        self.work = 25 * bounds.size + 20 * min(len(rows), LOOKED_AT) + len(rows)
+        self.work = 25 * bounds.size + 20 * min(len(rows), LOOKED_AT * size) + len(rows)
         with np.errstate(all="ignore"):  # extreme values may overflow; the kernel caps distances
             self._centre, self._scale, distinct = _spreads(bounds)
             lo, hi = bounds[:, 0::2], bounds[:, 1::2]
             points = np.count_nonzero(lo < hi, axis=0) == 0
             self.id_like = _id_like(lo, hi, points, distinct[0::2])
         # Points may be category codes, for which only equality means anything.
-        unequal = np.repeat(points, 2).astype(np.float32) / 2
+        unequal = np.repeat(points / 2, 2).astype(np.float32)
         order = random.permutation(len(sample))  # or ties would favour the oldest class
         self._bounds = np.ascontiguousarray(self._scaled(bounds[order]).T)
         self._labels = labels[sample[order]].astype(np.int64)
@@ -79,7 +79,7 @@ def balanced_sample(labels: Ints, rows: Ints, size: int, random: np.random.Gener
     """About `size` of `rows` in their order, with classes as nearly equal as they allow."""
     if len(rows) <= size:
         return rows
-    looked_at = min(LOOKED_AT, 40 * size)
+    looked_at = LOOKED_AT * size
     if len(rows) > 2 * looked_at:
         stride = len(rows) // looked_at
         rows = rows[np.arange(looked_at) * stride + random.integers(stride, size=looked_at)]

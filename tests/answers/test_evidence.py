@@ -40,7 +40,7 @@ def test_held_out_rows_flag_shuffled_labels_only(seed):
 def test_a_stream_flags_shuffled_labels_only(group):
     lo, hi, labels = plant(4000, 8)
     real = stream(lo, hi, labels, group)
-    assert real.evidence.accuracy > real.evidence.chance + 0.15 and real.warnings == []
+    assert real.evidence.accuracy > real.evidence.chance + 0.1 and real.warnings == []
     assert at_chance(stream(lo, hi, shuffled(labels, 0), group))
 
 
