@@ -1,7 +1,7 @@
 """Every algorithm by its name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -106,6 +106,11 @@ class Algorithm:
 
     def solve(self, data: Dataset) -> Solution:
         tolerance = data.settings.tolerance
+        if self.name == "auto" and data.table.nominal and not tolerance:
+            # The engine's way of choosing, on partitions, which answer faster than its index.
+            merits = data.table.relevance() / data.costs
+            search = self.search(data).add_by_merit(merits).drop(merits=merits)
+            return replace(_solution(search), steps=None)
         if self.name == "auto":
             return _by_engine(data)
         if self.name == "smallest":

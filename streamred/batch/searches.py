@@ -1,4 +1,4 @@
-"""The published searches, each for any measure. Equal candidates go in column order."""
+"""The searches, each for any measure. Equal candidates go in column order."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ import numpy as np
 from streamred.batch.covers import Cover
 from streamred.batch.measures import POSITIVE_REGION, Measure
 from streamred.batch.table import Table
-from streamred.engine.arrays import Ints
+from streamred.engine.arrays import Floats, Ints
 
 SAMPLE = 2048
 
@@ -97,9 +97,24 @@ class Search:
             self._move("add", self.cover.refine(granule), granule, gains)
         return self
 
-    def drop(self, *, last_added_first: bool = False) -> "Search":
-        """Drop redundant attributes one at a time, by default in column order."""
+    def add_by_merit(self, merits: Floats) -> "Search":
+        """Add as the engine does: the best attributes that tell a sample of open pairs apart."""
+        while not self.suffices(self.cover):
+            rows, blockers = self.table.lost(self.cover)
+            step = len(rows) // SAMPLE + 1
+            separated, chosen = self.table.apart(rows[::step], blockers[::step]), []
+            while len(separated):
+                counts = separated.sum(axis=0)
+                chosen.append(int(np.where(10 * counts >= counts.max(), merits, -1).argmax()))
+                separated = separated[~separated[:, chosen[-1]]]
+            self._move("add", self.cover.refine(chosen), chosen)
+        return self
+
+    def drop(self, *, last_added_first: bool = False, merits: Floats | None = None) -> "Search":
+        """Drop redundant attributes one at a time: in column order, or the lowest merit first."""
         order = self.cover.attributes[::-1] if last_added_first else self.reduct
+        if merits is not None:
+            order = sorted(order, key=lambda attribute: (merits[attribute], -attribute))
         self._find_easy_witnesses()
         certain = [*self.keep, *self.needed]
         doubtful = [attribute for attribute in order if attribute not in certain]

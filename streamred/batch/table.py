@@ -11,7 +11,10 @@ from streamred.batch.codes import encode
 from streamred.batch.covers import Cover, Overlap, WholeIndex
 from streamred.batch.partitions import Partition
 from streamred.engine.arrays import Bools, Floats, Ints
+from streamred.engine.relevance import relevance
 from streamred.engine.settings import RelationName
+
+RELEVANCE_SAMPLE = 4096
 
 
 class Table:
@@ -88,6 +91,12 @@ class Table:
         if self.nominal:
             return np.asarray(self.lo[first] != self.lo[second])
         return self._index.apart(first, second)
+
+    def relevance(self) -> Floats:
+        """The engine's relevance of each attribute, from a seeded sample."""
+        size = min(len(self), RELEVANCE_SAMPLE)
+        sample = self.take(np.sort(np.random.default_rng(0).choice(len(self), size, replace=False)))
+        return relevance(sample._index.table, size)
 
     def take(self, rows: Ints | slice) -> "Table":
         """The table of these rows alone, numbered from 0."""

@@ -53,7 +53,7 @@ def reduce(
     from streamred.cli.terminal import print_json, print_note, progress
 
     chosen = Algorithm(algorithm, group_size, base, time_limit)
-    data = _read(file, table)
+    data = read_dataset(file, table)
     if algorithm == "granularity" and table.relation != "dominance" and not data.table.nominal:
         print_note(f"The relation is {table.relation}. For the paper's, add --relation dominance.")
     with progress("Reducing"):
@@ -94,7 +94,7 @@ def rules(
     if csv and table.json:
         raise UsageError("--csv and --json are two formats. Choose one.")
     chosen = Algorithm.for_rules(algorithm, bool(table.cost), time_limit)
-    data = _read(file, table)
+    data = read_dataset(file, table)
     with progress("Finding rules") as advance:
         found = RuleSet(data, chosen, advance)
     if table.json:
@@ -125,7 +125,7 @@ def verify(
     from streamred.cli.terminal import print_json, progress
 
     chosen = Algorithm(algorithm)
-    data = _read(file, table)
+    data = read_dataset(file, table)
     with progress("Checking"):
         verification = check(data, split_names(reduct), chosen)
     if table.json:
@@ -135,7 +135,7 @@ def verify(
     raise typer.Exit(0 if verification else 1)
 
 
-def _read(file: str, table: TableOptions) -> "Dataset":
+def read_dataset(file: str, table: TableOptions) -> "Dataset":
     from streamred.batch.dataset import Dataset
     from streamred.cli.terminal import print_layout, print_rejections, progress
     from streamred.formats.files import read_table

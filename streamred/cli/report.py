@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from streamred.cli.options import FileArgument, TableOptions, with_table_options
-from streamred.cli.reduce import _read as read_dataset
+from streamred.cli.reduce import read_dataset
 from streamred.errors import StreamredError, UsageError
 
 commands = typer.Typer()

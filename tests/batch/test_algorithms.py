@@ -103,7 +103,7 @@ def test_a_partition_cut_into_pieces_and_passes_gives_the_same(seed, monkeypatch
 
 
 @pytest.mark.parametrize("values", [3, 40, 700])
-@pytest.mark.parametrize("algorithm", ["car", "mag-qpr", "bgrap", "siar", "giar"])
+@pytest.mark.parametrize("algorithm", ["auto", "car", "mag-qpr", "bgrap", "siar", "giar"])
 def test_a_long_table_has_a_reduct_by_the_count_of_distinct_rows(values, algorithm):
     random = np.random.default_rng(values)
     table = random.integers([values, 3, 3, 3, 2, 4] * 3, size=(17_000, 18)) - (values == 40)
@@ -132,6 +132,13 @@ def test_equal_rows_are_counted_without_visiting_their_pairs():
     index.label_counts = None  # the visit of every pair
     differ = np.abs(values[:, None] - values[None]) > 0
     assert (index.counts([0, 1]) == ~differ.any(axis=2) @ np.eye(3)[labels]).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_auto_prefers_the_causes_to_noise_that_tells_everything_apart(seed):
+    random = np.random.default_rng(seed)
+    table = random.integers([200] * 8 + [3] * 2, size=(3000, 10))
+    assert reduce(table, table[:, 8] + table[:, 9]).reduct == ["x8", "x9"]
 
 
 def test_exclude_is_absence_and_radius_is_width():
