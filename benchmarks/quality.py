@@ -91,7 +91,7 @@ def most_informative(features, labels, size):
 
 
 def accuracies(lo, hi, labels, peer, seed):
-    """For each method, balanced 5-NN accuracy on a held-out 30%, and how many attributes it took."""
+    """For each method, balanced 5-NN accuracy on a held-out 30%, and its number of attributes."""
     from sklearn.metrics import balanced_accuracy_score
     from sklearn.model_selection import train_test_split
     from sklearn.neighbors import KNeighborsClassifier

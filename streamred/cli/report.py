@@ -37,10 +37,11 @@ def report(
     data = read_dataset(file, table if alpha is None else replace(table, alpha=alpha))
     with terminal.progress("Trying each α", len(ALPHAS) + 1) as advance:
         findings = investigate(data, choose_alpha=alpha is None, advance=advance)
-    skipped = data.source.rejections[: terminal.SHOWN_REJECTIONS]
-    reading = terminal.describe_layout(data.source.layout) + [f"Skipped {row}" for row in skipped]
+    name = Path(data.source.layout.source).name  # the page gets shared; its folder is private
+    reading = terminal.describe_layout(replace(data.source.layout, source=name))
+    reading += [f"Skipped {row}" for row in data.source.rejections[: terminal.SHOWN_REJECTIONS]]
     try:
-        out.write_text(render(findings, reading), "utf-8", "backslashreplace")
+        out.write_text(render(findings, name, reading), "utf-8", "backslashreplace")
     except OSError as error:
         raise StreamredError(f"--out: cannot write {str(out)!r}: {error.strerror}.") from None
 

@@ -2,7 +2,6 @@
 
 from math import ceil
 from operator import attrgetter
-from pathlib import PurePath
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -11,8 +10,8 @@ from streamred.report.findings import Findings
 from streamred.report.sweep import SAMPLE, Trial
 
 
-def render(findings: Findings, reading: list[str]) -> str:
-    """`reading` says how the file was understood, a line each."""
+def render(findings: Findings, name: str, reading: list[str]) -> str:
+    """`name` is the file's, and `reading` says how it was understood, a line each."""
     environment = Environment(
         loader=PackageLoader("streamred.report", "."),
         autoescape=True,
@@ -22,7 +21,6 @@ def render(findings: Findings, reading: list[str]) -> str:
     )
     environment.filters |= {"share": share, "count": "{:,}".format, "written": written}
     environment.globals |= {"bars": bars, "line": line, "tolerance_for": tolerance_for}
-    name = PurePath(findings.data.source.layout.source).name
     template = environment.get_template("page.html")
     return template.render(vars(findings), name=name, reading=reading, sample=SAMPLE).lstrip()
 
@@ -45,7 +43,7 @@ def tolerance_for(kept: float) -> str:
 
 def written(value: Value) -> str:
     if isinstance(value, tuple):
-        return f"{value[0]:.7g} – {value[1]:.7g}"
+        return f"{value[0]:.12g} to {value[1]:.12g}"
     return "missing" if value is None else str(value)
 
 

@@ -88,6 +88,7 @@ def test_names_from_the_data_stay_text(tmp_path):
     _, page = report(write(tmp_path, rows), tmp_path, "--attributes", name)
     assert all(text in page.text for text in marked)
     assert not {"script", "img", "u"} & set(page.tags)
+    assert "table.csv" in page.text and str(tmp_path) not in page.text
 
 
 @pytest.mark.parametrize(
