@@ -1,7 +1,7 @@
 """Commands that talk to a table's topics."""
 
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -39,7 +39,6 @@ def send(
     """Produce a file's objects to a table's input topic."""
     from streamred.config import load
     from streamred.formats.files import open_file
-    from streamred.service import clients
     from streamred.service.cluster import Cluster
     from streamred.service.reading import message_schema, read_options
 
@@ -50,13 +49,12 @@ def send(
     schema, reader = message_schema(table), open_file(file, read_options(table))
     terminal.print_layout(reader.layout)
     _check_sendable(schema, reader, per_message)
-    with Cluster.connect(config.kafka) as cluster:
+    with _kafka_errors(topic), Cluster.connect(config.kafka) as cluster:
         cluster.create_topics({topic: {}})
 
     sent, rejections = 0, []
-    batching = {"batch_size": 256 << 10, "linger_ms": 50}
     with (
-        closing(clients.producer(batching | config.kafka)) as producer,
+        _producer(config.kafka) as producer,
         terminal.progress("Sending", total=1) as show_progress,
     ):
         for batch in reader.batches():
@@ -68,6 +66,31 @@ def send(
             show_progress(reader.progress or 0)
     terminal.print_rejections(rejections)
     terminal.err.print(f"Sent {sent:,} object{'s' * (sent != 1)} to {topic}.")
+
+
+@contextmanager
+def _kafka_errors(topic: str) -> Iterator[None]:
+    from kafka.errors import KafkaError
+
+    try:
+        yield
+    except KafkaError as error:
+        advice = "Check the broker, and this user's access to the topic."
+        raise StreamredError(f"topic {topic}: {error}. {advice}") from None
+
+
+@contextmanager
+def _producer(section: dict[str, Any]) -> Iterator[Any]:
+    from kafka.errors import KafkaError
+
+    from streamred.service import clients
+
+    producer = clients.producer({"batch_size": 256 << 10, "linger_ms": 50} | section)
+    try:
+        yield producer
+    finally:
+        with suppress(KafkaError):  # whatever is still queued has been reported as unconfirmed
+            producer.close(timeout=0)
 
 
 def _check_sendable(schema: "Schema", reader: "Reader", per_message: int) -> None:
@@ -108,14 +131,15 @@ def _deliver(
 
     try:
         sends = [producer.send(topic, value, key) for value, key in records]
-        producer.flush()  # it ends at the client's delivery timeout, and hides failures
+        # Left to itself it waits for ever for a dead broker, and it hides refused records.
+        producer.flush(timeout=producer.config["delivery_timeout_ms"] / 1000)
         for confirmation in sends:
-            confirmation.get()
+            confirmation.get(timeout=1)
     except KafkaError as error:
         is_size = isinstance(error, MessageSizeTooLargeError)
         raise StreamredError(
-            f"topic {topic}: {error}. The first {sent:,} objects arrived, and some later ones "
-            f"may have. {'Lower --per-message.' if is_size else 'Check the broker.'}"
+            f"topic {topic}: {str(error).rstrip('.')}. Objects confirmed: {sent:,}; later ones "
+            f"may have arrived too. {'Lower --per-message.' if is_size else 'Check the broker.'}"
         ) from None
 
 
@@ -139,7 +163,7 @@ def watch(
     config = load(path)
     names = TableNames.of(*config.choose(name))
     consumer = clients.consumer(config.kafka, auto_offset_reset="earliest")
-    with closing(consumer), suppress(KeyboardInterrupt):
+    with _kafka_errors(names.output), closing(consumer), suppress(KeyboardInterrupt):
         for record in _follow(consumer, names.output, until_end):
             if record.key == names.table.encode():  # tables may share a topic
                 try:

@@ -118,7 +118,9 @@ def test_status_shows_the_table_and_reset_refuses_while_it_runs(weather):
     assert (row["lag"], row["objects"]) == (0, DAYS)
     shown = streamred("status", "--config", weather.config).stdout
     assert re.search(r"weather .* running +0 +1,092", shown)
-    streamred("reset", "--from", "end", "--yes", "--config", weather.config, code=1)
+    reset = "reset", "--from", "end", "--config", weather.config
+    assert "Aborted" in streamred(*reset, typed="n\n", code=1).stderr
+    assert "is running on instance" in streamred(*reset, typed="y\n", code=1).stderr
 
 
 def test_metrics_and_probes_agree_with_the_events(weather):

@@ -76,14 +76,18 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(tmp_path):
     output(analyze, "security", "--offline=true", "--threshold=20", unit)
 
 
+UNCOMPILED = """
+import sys
+from numba.core.dispatcher import Dispatcher
+
+modules = [module for name, module in sys.modules.items() if name.startswith("streamred.")]
+kernels = [k for module in modules for k in vars(module).values() if isinstance(k, Dispatcher)]
+parts = {name for kernel in kernels for name in kernel.py_func.__code__.co_names}
+entries = [k for k in kernels if k.targetoptions.get("nogil") and k.__name__ not in parts]
+print(len(entries) > 5, [kernel.__name__ for kernel in entries if not kernel.signatures])
+"""
+
+
 def test_the_image_compiles_every_kernel_of_the_daemon():
-    script = (DEPLOY / "compile_kernels.py").read_text() + (
-        "\nimport sys; from numba.core.dispatcher import Dispatcher\n"
-        "for name, module in list(sys.modules.items()):\n"
-        "    for kernel in vars(module).values() if name.startswith('streamred.') else ():\n"
-        "        if isinstance(kernel, Dispatcher) and kernel.targetoptions.get('nogil'):\n"
-        "            print(kernel.__name__, len(kernel.signatures))"
-    )
-    compiled = dict(line.split() for line in output(sys.executable, "-c", script).splitlines())
-    assert compiled
-    assert [kernel for kernel, signatures in compiled.items() if signatures == "0"] == []
+    script = (DEPLOY / "compile_kernels.py").read_text() + UNCOMPILED
+    assert output(sys.executable, "-c", script) == "True []\n"

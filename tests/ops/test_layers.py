@@ -11,6 +11,7 @@ ALLOWED = (
     *("bisect", "collections", "concurrent.futures", "contextlib", "copy", "dataclasses", "enum"),
     *("functools", "heapq", "itertools", "math", "operator", "threading", "typing"),
     *("hashlib", "inspect.signature", "json", "numbers", "re"),
+    "importlib.resources.files",  # the engine's own source, which keys its compiled kernels
     *("os.cpu_count", "os.sched_getaffinity", "os.getpid"),
 )
 

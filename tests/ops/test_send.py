@@ -1,9 +1,10 @@
 import json
+from subprocess import PIPE, Popen
 
 import pytest
 
-from tests.support.command import streamred, write_config
-from tests.support.servers import unique
+from tests.support.command import STREAMRED, streamred, write_config
+from tests.support.servers import unique, wait_until
 
 ROWS = "id,x_lo,x_hi,colour,label\na,1,2,red,ok\nb,9,3,red,ok\nc,,,blue,worn\n"
 
@@ -53,9 +54,29 @@ def test_the_rows_of_one_id_stay_in_order_on_one_partition(send, broker, identit
 
 def test_a_record_that_the_broker_refuses_fails_the_command(send, broker):
     done, records = send(ROWS, topic=broker.topic(configs={"max.message.bytes": "70"}), code=1)
-    assert (records, "The first 0 objects arrived" in done.stderr) == ([], True)
+    assert (records, "Objects confirmed: 0" in done.stderr) == ([], True)
 
 
 def test_text_is_not_sent_as_a_number(send):
     done, records = send(ROWS, categories=[], code=65)
     assert (records, "colour" in done.stderr) == ([], True)
+
+
+def test_it_gives_up_on_a_dead_broker_and_says_what_arrived(broker, tmp_path):
+    topic, line = broker.topic(), '{"x": 1, "decision": "ok"}\n'
+    kafka = {"bootstrap_servers": broker.address}
+    kafka |= {"request_timeout_ms": 3000, "delivery_timeout_ms": 4000}
+    table = {"input": {"topic": topic}, "attributes": ["x"]}
+    config = write_config(tmp_path, kafka=kafka, tables={"t": table})
+    command = [*STREAMRED, "send", "-", "--config", config]
+    with Popen(command, stdin=PIPE, stderr=PIPE, text=True) as sender:
+        print(line, end="", file=sender.stdin, flush=True)
+        wait_until(lambda: broker.read(topic), "the first object", seconds=120)
+        broker.kill()
+        try:
+            _, shown = sender.communicate(line, timeout=60)
+        finally:
+            sender.kill()
+            broker.start()
+    assert (sender.returncode, "Traceback" in shown) == (1, False)
+    assert "Objects confirmed: 1" in shown

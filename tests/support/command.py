@@ -19,10 +19,10 @@ def write_config(folder, **sections):
     return path
 
 
-def streamred(*arguments, code=0, seconds=120):
+def streamred(*arguments, code=0, typed="", seconds=120):
     """Run a command to its end, and check its exit code."""
     command = [*STREAMRED, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=seconds)
+    done = subprocess.run(command, input=typed, capture_output=True, text=True, timeout=seconds)
     if done.returncode != code:
         raise AssertionError(f"exit code {done.returncode}, not {code}:\n{done.stderr[-4000:]}")
     return done
