@@ -13,7 +13,7 @@ import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 
@@ -21,9 +21,10 @@ REAL_TABLES = "ticdata2000.csv", "letter.csv", "connect4.csv.gz"
 
 
 def timed(work):
-    start = perf_counter()
+    clock = process_time if "--cpu" in sys.argv else perf_counter
+    start = clock()
     size = len(work())
-    return perf_counter() - start, size
+    return clock() - start, size
 
 
 def serve_as_peer():
@@ -86,10 +87,11 @@ def main():
     parser.add_argument("--data", type=Path, help=f"a folder with nominal/{REAL_TABLES[0]} etc.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--repeats", type=int, default=3, help="the first may include compiling")
+    parser.add_argument("--cpu", action="store_true", help="CPU time of all threads, not elapsed")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    command = [options.peer, "-P", __file__, "--serve"]
+    command = [options.peer, "-P", __file__, "--serve", *["--cpu"] * options.cpu]
     with subprocess.Popen(command, **pipes) as peer, tempfile.TemporaryDirectory() as scratch:
         results = {
             name: compare(peer, Path(scratch, "table.npz"), table, labels, options.repeats)

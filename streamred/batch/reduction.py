@@ -48,7 +48,7 @@ class Reduction:
         self.objects, self.positive, self.kept = len(data.table), solution.positive, solution.kept
         self.dependency = self.positive / self.objects
         self.witnesses = data.witnesses(solution.witnesses)
-        self.attributes = data.names
+        self.attributes, self.settings = data.names, data.settings
         self.layout, self.rejections = data.source.layout, data.source.rejections
         proof = solution.proof
         self.optimality = Optimality(proof.cost, proof.bound, proof.proven) if proof else None

@@ -35,7 +35,7 @@ def print_reduction(found: Reduction, *, core: bool, trace: bool, substitutes: b
     if core:
         _say(f"Core (in every reduct): {_names(found.core)}")
     if found.optimality:
-        _say(_optimality(found.optimality, len(found.reduct)))
+        _say(_optimality(found.optimality, costed=bool(found.settings.cost)))
     if evidence := found.evidence:
         _say(
             f"Accuracy on {_count(evidence.predicted, 'held-out row')}: {evidence.accuracy:.1%} "
@@ -125,10 +125,9 @@ def _print_witnesses(witnesses: Mapping[str, tuple[ObjectName, ObjectName]]) -> 
         _table("Witnesses", ["attribute", "alone in the reduct, it tells apart"], rows)
 
 
-def _optimality(proof: Optimality, size: int) -> str:
+def _optimality(proof: Optimality, *, costed: bool) -> str:
     if proof.proven:
-        plain = proof.cost == size
-        return f"Proven: no reduct {'is smaller' if plain else f'costs less than {proof.cost:g}'}."
+        return f"Proven: no reduct {f'costs less than {proof.cost:g}' if costed else 'is smaller'}."
     return (
         f"Not proven within the time limit: this one costs {proof.cost:g}, "
         f"and none costs less than {proof.bound:g}."

@@ -39,6 +39,12 @@ def test_reduce_prints_the_same_for_people_and_as_json(run, algorithm):
     assert "class: class" in shown.stderr
 
 
+def test_a_proof_under_costs_claims_only_the_cost(run):
+    assert "no reduct is smaller" in run("reduce", "--algorithm", "smallest").stdout
+    costed = run("reduce", "--algorithm", "smallest", "--cost", "c=5")
+    assert "no reduct costs less than 3" in costed.stdout
+
+
 def test_skipped_rows_are_counted_and_named(run):
     result = run("reduce", "--json", text=SEVEN_ROWS + "u8,1,1,1,1,\n")
     assert json.loads(result.stdout)["rejected"] == 1
