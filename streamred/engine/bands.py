@@ -104,9 +104,6 @@ def _sample_ranges(
         x, y = np.triu_indices(len(rows), 1)
     step = len(x) // SAMPLED_PAIRS + 1
     one, other = keys[x[::step]], keys[y[::step]]
-    passing = 1.0 + ((one[:, ::2] <= ~other[:, 1::2]) & (other[:, ::2] <= ~one[:, 1::2])).sum(
-        axis=0
-    )
-    return dict(zip(ranges, passing.tolist(), strict=True)), dict(
-        zip(ranges, origins.tolist(), strict=True)
-    )
+    overlap = (one[:, ::2] <= ~other[:, 1::2]) & (other[:, ::2] <= ~one[:, 1::2])
+    passing = dict(zip(ranges, (overlap.sum(axis=0) + 1.0).tolist(), strict=True))
+    return passing, dict(zip(ranges, origins.tolist(), strict=True))

@@ -25,9 +25,8 @@ class Holdings:
         """Append the group's objects to the store. Returns the rows that have died of it."""
         store, start = self.store, self.store.size
         intake.check(group, store.settings)
-        objects = (
-            group[~group.deleted] if group.deleted is not None and group.deleted.any() else group
-        )
+        deleted = group.deleted
+        objects = group[~deleted] if deleted is not None and deleted.any() else group
         if len(objects):
             store.append(objects)
         gone = NO_ROWS
@@ -35,7 +34,7 @@ class Holdings:
             gone, unknown = self._upserts.apply(group, start)
             self.unknown_deletions += unknown
         elif objects is not group and group.ids is not None:
-            names = set(group.ids[group.deleted].tolist())
+            names = set(group.ids[deleted].tolist())
             gone = store.named(names, start)
             self.unknown_deletions += len(names) - len({store.name(row) for row in gone})
         return self._let_go(gone, start)

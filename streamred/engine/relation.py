@@ -8,7 +8,6 @@ from streamred.engine.arrays import Bools, Floats, Ints
 from streamred.engine.compile import inlined, kernel
 
 TIE = 1e-9  # so that a decimal tie does not hang on binary rounding
-Row = int | np.uint64  # unsigned, it spares a kernel the check for a negative index
 
 
 class Table(NamedTuple):
@@ -38,7 +37,7 @@ def similar(
 
 
 @inlined
-def similar_on(table: Table, x: Row, y: Row, attribute: int) -> bool:
+def similar_on(table: Table, x: int, y: int, attribute: int) -> bool:
     values, radius = table.values, table.radius[attribute]
     lo_x, hi_x = values[x, attribute, 0] - radius, values[x, attribute, 1] + radius
     lo_y, hi_y = values[y, attribute, 0] - radius, values[y, attribute, 1] + radius

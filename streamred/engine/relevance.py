@@ -4,58 +4,74 @@ An attribute that tells many rivals apart may just be narrow and noisy, and tell
 Relevance sets that against how it treats objects of one class:
 
     log(share of rival pairs similar on it) / log(share of same-class pairs similar on it)
+
+Both shares come from a ring of sampled objects, sorted by class. Turned a few steps against itself
+it pairs objects of one class, and turned far it pairs rivals, with no gathering in the inner loop.
 """
 
 import numpy as np
 
 from streamred.engine.arrays import Floats, Ints
 from streamred.engine.compile import kernel
-from streamred.engine.relation import Table, similar_on
+from streamred.engine.relation import Table, similar
 
-SAMPLED_OBJECTS = 2048
-SAMPLED_PAIRS = 8192
-
-
-@kernel
-def _count_similar(table: Table, pairs: Ints, counts: Floats) -> None:
-    for pair in range(len(pairs)):
-        x, y = np.uint64(pairs[pair, 0]), np.uint64(pairs[pair, 1])
-        for attribute in range(len(counts)):
-            counts[attribute] += similar_on(table, x, y, attribute)
+RING = 2048
+NEAR_TURNS = 16
+FAR_TURNS = 24
 
 
 def relevance(table: Table, size: int) -> Floats:
     """Each attribute's, from a seeded sample of the table's first `size` rows."""
-    rivals, friends = _sample_pairs(table, size)
-    return np.log(_share(table, rivals, doubt=1)) / np.log(_share(table, friends, doubt=-1))
+    rows = _ring(table, size)
+    half = len(rows) // 2
+    far = np.arange(1, FAR_TURNS + 1) * half // FAR_TURNS
+    turns = np.array(sorted({*range(1, min(NEAR_TURNS, half) + 1), *far.tolist()} - {0}), np.int64)
+    labels = np.tile(table.labels[rows], 2)
+    same = np.array([labels[turn : turn + len(rows)] == labels[: len(rows)] for turn in turns])
+    same = same.reshape(len(turns), len(rows)).astype(np.int64)
+    counts = np.zeros((2, len(table.radius)), np.int64)
+    _count_similar(table, np.tile(rows, 2), turns, same, np.empty((2, 2 * len(rows))), counts)
+    friends = int(same.sum())
+    of_rivals = _share(counts[0] - counts[1], same.size - friends, doubt=1)
+    return np.log(of_rivals) / np.log(_share(counts[1], friends, doubt=-1))
 
 
-def _share(table: Table, pairs: Ints, doubt: int) -> Floats:
+def _share(counts: Ints, pairs: int, doubt: int) -> Floats:
     """Moved a standard error against the attribute, so that a few lucky pairs earn nothing."""
-    counts, size = np.ones(len(table.radius)), len(pairs) + 2
-    _count_similar(table, pairs, counts)
-    share = counts / size
+    size = pairs + 2
+    share = (counts + 1) / size
     share += doubt * np.sqrt(share * (1 - share) / size)
     return np.asarray(np.clip(share, 0.5 / size, 1 - 0.5 / size))
 
 
-def _sample_pairs(table: Table, count: int) -> tuple[Ints, Ints]:
-    """Pairs of different classes, and of one class. Rare classes get more than their share."""
-    random = np.random.default_rng(count)
-    stride = count // (4 * SAMPLED_OBJECTS) + 1
-    rows = np.arange(0, count - stride + 1, stride, dtype=np.int32)
-    rows = random.permutation(rows + random.integers(stride, size=len(rows), dtype=np.int32))
+def _ring(table: Table, size: int) -> Ints:
+    """Living rows by class, shuffled within it. Rare classes get more than their share."""
+    random, stride = np.random.default_rng(size), size // (4 * RING) + 1
+    rows = np.arange(0, size - stride + 1, stride)
+    rows = random.permutation(rows + random.integers(stride, size=len(rows)))
     rows = rows[table.alive[rows]]
     rows = rows[np.argsort(table.labels[rows].astype(np.int16), kind="stable")]
-    _, starts, sizes = np.unique(table.labels[rows], return_index=True, return_counts=True)
-    if len(sizes) < 2:
-        return np.empty((0, 2), np.int32), np.empty((0, 2), np.int32)
-    most = max(SAMPLED_OBJECTS // len(sizes), 8)
-    rows = rows[np.arange(len(rows)) - np.repeat(starts, sizes) < most]
-    sizes = np.minimum(sizes, most)
+    sizes = np.bincount(table.labels[rows])
+    ranks = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return np.compress(ranks < max(RING // max(np.count_nonzero(sizes), 1), 8), rows)
 
-    x = np.sort(random.integers(len(rows), size=min(SAMPLED_PAIRS, len(rows) ** 2)))
-    start, size = np.repeat(np.cumsum(sizes) - sizes, sizes)[x], np.repeat(sizes, sizes)[x]
-    rival = (start + size + random.integers(len(rows) - size)) % len(rows)
-    friend = start + (x - start + 1 + random.integers(np.maximum(size - 1, 1))) % size
-    return rows[np.column_stack([x, rival])], rows[np.column_stack([x, friend])[size > 1]]
+
+@kernel
+def _count_similar(
+    table: Table, twice_round: Ints, turns: Ints, same: Ints, bounds: Floats, counts: Ints
+) -> None:
+    """Count each attribute's similar pairs: all of them, and those of one class."""
+    lo, hi, alpha, dominance = bounds[0], bounds[1], table.alpha, table.dominance
+    for attribute in range(len(table.radius)):
+        for place in range(len(twice_round)):
+            lo[place] = table.values[twice_round[place], attribute, 0] - table.radius[attribute]
+            hi[place] = table.values[twice_round[place], attribute, 1] + table.radius[attribute]
+        for turn in range(len(turns)):
+            other_lo, other_hi, of_a_class = lo[turns[turn] :], hi[turns[turn] :], same[turn]
+            pairs = friends = 0
+            for x in range(len(of_a_class)):
+                alike = similar(lo[x], hi[x], other_lo[x], other_hi[x], alpha, dominance)
+                pairs += alike
+                friends += alike & of_a_class[x]
+            counts[0, attribute] += pairs
+            counts[1, attribute] += friends

@@ -78,3 +78,42 @@ def test_changes_do_not_depend_on_the_threads(monkeypatch):
         reducer, changes = stream(*table, alpha=0.6)
         outcomes.append((changes, reducer.work))
     assert outcomes[0] == outcomes[1] == outcomes[2]
+
+
+def hard_table(kind, size):
+    lo, hi, labels = plant(size, classes=200 if kind == "classes" else 4)
+    if kind == "boundary":  # all but ten objects have a twin of another class
+        twins = np.maximum(np.arange(size) // 2 * 2, np.minimum(np.arange(size), 10))
+        return lo[twins], hi[twins], np.arange(size) % 2
+    if kind == "timestamp":
+        lo[:, 0] = hi[:, 0] = 1.8e12 + np.arange(size)
+        return lo[:, :1], hi[:, :1], labels
+    return plant(size, shape=kind) if kind in SHAPES else (lo, hi, labels)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "visits", "tests"),
+    [
+        ("plain", {}, 80, 5),
+        ("plain", {"alpha": 0.6}, 260, 5),
+        ("plain", {"alpha": 0.0}, 330, 35),
+        ("plain", {"window": 20_000}, 32, 3),
+        ("plain", {"tolerance": 0.01}, 20, 3),
+        ("plain", {"relation": "dominance", "alpha": 0.1}, 80, 5),
+        ("drift", {}, 95, 5),
+        ("repeats", {}, 16, 3),
+        ("gaps", {}, 110, 5),
+        ("points", {}, 42, 5),
+        ("classes", {}, 60, 3),
+        ("boundary", {}, 24, 11),
+        ("timestamp", {}, 3, 30),
+    ],
+)
+def test_the_work_for_an_object_stays_small(kind, settings, visits, tests):
+    """A scan would compare each with 50,000 others. The limits are about twice the usual work."""
+    size = 100_000
+    work = stream(*hard_table(kind, size), **settings)[0].work
+    assert work.leaf_visits <= visits * size
+    assert work.pairs_compared <= tests * size
+    assert work.objects_indexed <= 12 * size
+    assert work.whole_joins <= 22
