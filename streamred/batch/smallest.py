@@ -64,8 +64,7 @@ def smallest(
         candidate = solver.cheaper_than(solver.cost(best))
         if candidate is not None:
             best = min(best, repairs.reduct_from(candidate), key=solver.cost)
-            if not tolerance:  # there a set costs more to test than a solve, which lifts the bound
-                best = repairs.best_near(candidate, best)
+            best = repairs.best_near(candidate, best)
     cost = float(costs[best].sum())
     proven = solver.cost(best) <= solver.bound + ROUNDING
     return Smallest(best, cost, cost if proven else solver.bound * unit, proven)
@@ -105,7 +104,7 @@ class _Repairs:
             elif self.goal.suffices(cover := self.goal.table.cover(candidate)):
                 best = self.reduct_from(candidate)
             else:
-                self.solver.demand(open_pairs(self.goal.table, cover))
+                self.solver.demand(self._demands(cover, open_pairs(self.goal.table, cover)))
                 path.append(candidate)
         return best
 

@@ -6,7 +6,7 @@ once on every attribute, and the outcomes are scored with every class counting t
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import sqrt
 from typing import Any
 
@@ -18,11 +18,13 @@ from streamred.engine.voters import Columns, Values, Voters, balanced_sample
 
 RECENT = 1000  # predictions that a stream's evidence covers
 STREAM_VOTERS = 384
+ROUND = 24  # the fewest objects that are worth predicting at once
 FOLDS = 3
 FULL_CLASS = 10  # a class with fewer predictions counts for less, or its luck would drown the rest
 USEFUL = 0.25  # the share of the way from chance to perfect that a warning must rule out
 
 # Work is counted, never timed, so that equal input gives equal evidence. A unit is about 1 ns.
+WORK_PER_COPY = 3000
 WORK_PER_ROUND = 50_000
 WORK_PER_SAMPLE = 300_000
 CREDIT_PER_GROUP = 700
@@ -45,6 +47,16 @@ class Verdict:
     warnings: list[str]
 
 
+@dataclass
+class _Round:
+    """Objects of small groups wait to be predicted together, by what was known before them all."""
+
+    voters: Voters
+    reduct: Columns
+    values: list[Floats] = field(default_factory=list)
+    labels: list[int] = field(default_factory=list)
+
+
 class Predictions:
     """A stream's recent predictions. Each group earns a little credit, which they spend."""
 
@@ -55,13 +67,14 @@ class Predictions:
         self._arrived = 0
         self._credit = 0.0
         self._voters: Voters | None = None
+        self._round: _Round | None = None
         self._stale_at = 0
         self._random = np.random.default_rng(0)
         self._scored: tuple[Evidence | None, bool] | None = None
 
     def observe(
         self,
-        values: Values,
+        values: Floats,
         labels: Ints,
         held_rows: Callable[[], Ints],
         new_rows: Ints,
@@ -79,19 +92,32 @@ class Predictions:
             worth += 4000 * (sqrt(min(self._arrived + count, YOUNG)) - sqrt(self._arrived))
         self._arrived += count
         self._credit += CREDIT_PER_GROUP + worth * (12 + 0.4 * width)
-        if self._credit < WORK_PER_ROUND or not count or not len(reduct):
+        if not count:
             return
-        if self._voters is None or self._arrived >= self._stale_at:
-            held = held_rows()
-            self._stale_at = self._arrived + len(held) // 2 + 100
-            self._voters = Voters(values, labels, held, attributes, STREAM_VOTERS, self._random)
-            self._id_like = self._voters.id_like
-            self._credit -= WORK_PER_SAMPLE + self._voters.work
-        each = self._voters.work_per_vote(len(reduct))
-        wanted = min(max(48, int(self._credit / each)), RECENT // 4)
+        if self._round is None:
+            if self._credit < WORK_PER_ROUND or not len(reduct):
+                return
+            if self._voters is None or self._arrived >= self._stale_at:
+                held = held_rows()
+                self._stale_at = self._arrived + len(held) // 2 + 100
+                self._voters = Voters(values, labels, held, attributes, STREAM_VOTERS, self._random)
+                self._id_like = self._voters.id_like
+                self._credit -= WORK_PER_SAMPLE + self._voters.work
+            self._round = _Round(self._voters, reduct)
+        self._ask(self._round, values, labels, new_rows)
+
+    def _ask(self, current: _Round, values: Floats, labels: Ints, new_rows: Ints) -> None:
+        each = current.voters.work_per_vote(len(current.reduct))
+        wanted = min(max(2 * ROUND, int(self._credit / each)), RECENT // 4)
         rows = balanced_sample(labels, new_rows, wanted, self._random)
-        self._record(self._voters.vote(values, labels, rows, reduct))
-        self._credit -= WORK_PER_ROUND + each * len(rows)
+        current.values.append(values[rows])
+        current.labels += labels[rows].tolist()
+        self._credit -= WORK_PER_COPY + each * len(rows)
+        if len(current.labels) >= ROUND:
+            asked = np.concatenate(current.values), np.array(current.labels)
+            self._record(current.voters.vote(*asked, np.arange(len(asked[1])), current.reduct))
+            self._credit -= WORK_PER_ROUND
+            self._round = None
 
     def review(
         self,
@@ -105,7 +131,7 @@ class Predictions:
     ) -> None:
         """Predict parts of `rows` from the rest: for a first group, which has no forerunners."""
         self._reduct = reduct
-        self._arrived += len(rows)
+        self._arrived, self._round = self._arrived + len(rows), None
         if not len(reduct):
             return
         asked = balanced_sample(labels, rows, effort.predictions, self._random)

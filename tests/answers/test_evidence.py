@@ -36,7 +36,7 @@ def test_held_out_rows_flag_shuffled_labels_only(seed):
     assert at_chance(held_out(lo, hi, shuffled(labels, seed), range(5), NAMES))
 
 
-@pytest.mark.parametrize("group", [37, 100, 4000])
+@pytest.mark.parametrize("group", [1, 100, 4000])
 def test_a_stream_flags_shuffled_labels_only(group):
     lo, hi, labels = plant(4000, 8)
     real = stream(lo, hi, labels, group)
