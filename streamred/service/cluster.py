@@ -1,4 +1,4 @@
-"""Requests to the brokers, over one connection each, for all tables and from any thread.
+"""Requests to the brokers, from any thread, over connections that all tables share.
 
 kafka-python's consumer and transactional producer each bring a thread and connections of their
 own, and their commits cannot time out. So tables use its network, protocol and record layers
@@ -19,6 +19,8 @@ from kafka.protocol.metadata import CoordinatorType, FindCoordinatorRequest, Met
 
 from streamred.errors import StreamredError
 from streamred.service import clients
+
+Node = int | str  # the client's name for a connection to a broker
 
 PAUSE_SECONDS = 0.005  # before asking a busy broker again
 _QUICK_SECONDS = 3  # for questions that a live broker answers from memory
@@ -54,7 +56,7 @@ class Cluster(KafkaAdminClient):  # type: ignore[misc]
         super().__init__(**configs | {"max_in_flight_requests_per_connection": 10_000})
         self.timeout_seconds: float = self.config["request_timeout_ms"] / 1000
         self._topics: dict[str, Topic] = {}
-        self._coordinators: dict[tuple[CoordinatorType, str], int] = {}
+        self._coordinators: dict[tuple[CoordinatorType, str], Node] = {}
 
     @classmethod
     def connect(cls, section: Mapping[str, Any]) -> Self:
@@ -67,7 +69,7 @@ class Cluster(KafkaAdminClient):  # type: ignore[misc]
         """Start from the bootstrap servers, since the brokers may have come back elsewhere."""
         self._manager.bootstrap(_QUICK_SECONDS * 1000)
 
-    def ask(self, broker: int | None, request: Any, seconds: float | None = None) -> Any:
+    def ask(self, broker: Node | None, request: Any, seconds: float | None = None) -> Any:
         """The response, from any broker if none is named. Its error codes are the caller's."""
         manager, patience = self._manager, time.monotonic() + _QUICK_SECONDS
 
@@ -122,14 +124,18 @@ class Cluster(KafkaAdminClient):  # type: ignore[misc]
             raise errors.LeaderNotAvailableError(f"topic {topic}, partition {partition}")
         return broker
 
-    def coordinator(self, kind: CoordinatorType, key: str) -> int:
-        """The broker in charge of a consumer group or a transactional id."""
-        if (broker := self._coordinators.get((kind, key))) is None:
+    def coordinator(self, kind: CoordinatorType, key: str) -> Node:
+        """The broker in charge of a consumer group or a transactional id.
+
+        The client gives that role a second connection, so commits do not queue behind fetches.
+        """
+        if (node := self._coordinators.get((kind, key))) is None:
             request = FindCoordinatorRequest(key=key, key_type=kind.value, max_version=3)
             response = self.ask(None, request)
             check(response.error_code, f"{kind.name.lower()} {key}")
-            broker = self._coordinators[kind, key] = response.node_id
-        return int(broker)
+            node = self._manager.cluster.add_coordinator(response, kind, key)
+            self._coordinators[kind, key] = node
+        return node
 
     def known_offsets(self, topics: Iterable[Topic], edge: OffsetSpec) -> dict[str, dict[int, int]]:
         """Where partitions start, or where committed records end. Silent ones are left out."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from streamred.service.link import Link
 
 _TURN_SECONDS = 0.05
+_REST_PER_TABLE_SECONDS = 0.000_04  # a turn asks every table, so many must not turn for each job
 _STUCK_SECONDS = 60
 
 log = logging.getLogger(__name__)
@@ -123,6 +124,7 @@ class Daemon:
 
     def _turn(self) -> None:
         self._workers.run(lambda: [job for table in self._tables.values() for job in table.due()])
+        time.sleep(len(self._tables) * _REST_PER_TABLE_SECONDS)
         self._wake.wait(_TURN_SECONDS)
         self._wake.clear()
         self._turned_at = time.monotonic()

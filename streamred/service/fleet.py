@@ -25,7 +25,7 @@ from streamred.service.link import Link
 from streamred.service.names import fleet_name, instance_name, journalled
 from streamred.service.snapshots import SnapshotStore
 
-_POLL_MS = 300
+_POLL_MS, _SETTLED_POLL_MS = 200, 1000
 _RETRY_SECONDS = 0.5
 _PARTING_SECONDS = 3
 
@@ -104,7 +104,9 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
             try:
                 consumer = self._consumer or self._join()
                 self._survey(consumer)
-                consumer.poll(timeout_ms=_POLL_MS)
+                consumer.poll(
+                    timeout_ms=_SETTLED_POLL_MS if self.settled_on is self.leases else _POLL_MS
+                )
                 self._member_ids.add(consumer.group_metadata().member_id)
             except Exception as error:
                 if fatal := self._fatal(error):

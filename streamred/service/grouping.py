@@ -22,6 +22,7 @@ Ranges = dict[int, tuple[int, int]]  # partition -> its first offset, and the on
 MAX_GROUP_BYTES = 64 << 20
 _GROUPS_AHEAD = 2
 _STALL_SECONDS = 0.5
+_TRICKLE_SECONDS, _TRICKLE_RECORDS = 1.0, 1_000
 _BRACE = ord("{")
 
 
@@ -109,16 +110,26 @@ class TopicReader:
         self._buffers = {partition: Buffer(offset) for partition, offset in offsets.items()}
         self._weights = {partition: np.empty(0) for partition in offsets}  # of buffered records
         self._closes_at = inf  # when the open group has waited long enough
+        self._noticed_at = inf  # when the records still unfetched were first seen
         self._fetched_at = self._resting_until = -inf
+        self._worth_fetching = 1.0  # records
+        self._heaviest = inf  # of the records fetched last
         self._failure: DataError | None = None
 
     def due(self, ends: Mapping[int, int], *, forced: bool = False) -> bool:
-        """Whether it is time to read, given where the partitions end."""
+        """Whether it is time to read, given where the partitions end.
+
+        A trickle is left on the broker for a while: one fetch costs as much as a hundred records.
+        """
         now, buffers = time.monotonic(), self._buffers.copy()
         if len(self.groups) >= _GROUPS_AHEAD or now < self._resting_until:
             return False
-        behind = (p not in buffers or buffers[p].fetched < end for p, end in ends.items())
-        return forced or now >= self._closes_at or any(behind)
+        if forced or now >= self._closes_at or not ends.keys() <= buffers.keys():
+            return True
+        unfetched = sum(max(end - buffers[p].fetched, 0) for p, end in ends.items())
+        self._noticed_at = min(self._noticed_at, now) if unfetched else inf
+        patience = min(self._grouping.wait, _TRICKLE_SECONDS)
+        return unfetched >= self._worth_fetching or now >= self._noticed_at + patience
 
     def rest(self, seconds: float) -> None:
         self._resting_until = time.monotonic() + seconds
@@ -149,6 +160,8 @@ class TopicReader:
             self._close_group(counts)
         elif self._failure:
             raise self._failure
+        room = self._grouping.size - sum(weights.sum() for weights in self._weights.values())
+        self._worth_fetching = float(np.clip(room / self._heaviest, 1, _TRICKLE_RECORDS))
 
     def _is_open(self) -> bool:
         return any(buffer.start < buffer.fetched for buffer in self._buffers.values())
@@ -157,6 +170,7 @@ class TopicReader:
         """Whether any of them moved on."""
         offsets = {partition: self._buffers[partition].fetched for partition in partitions}
         self._fetched_at = time.monotonic()
+        opened_at, self._noticed_at = min(self._noticed_at, self._fetched_at), inf
         try:
             arrived = fetch(self._cluster, self.topic, offsets)
         except DataError as error:
@@ -165,9 +179,10 @@ class TopicReader:
         moved = {p: fetched for p, fetched in arrived.items() if fetched.next_offset > offsets[p]}
         for partition, fetched in moved.items():
             self._buffers[partition].extend(fetched)
-            weights = self._weights[partition], self._weigh(fetched.records)
-            self._weights[partition] = np.concatenate(weights)
-            self._closes_at = min(self._closes_at, self._fetched_at + self._grouping.wait)
+            weights = self._weigh(fetched.records)
+            self._weights[partition] = np.concatenate([self._weights[partition], weights])
+            self._heaviest = weights.max(initial=1)
+            self._closes_at = min(self._closes_at, opened_at + self._grouping.wait)
         if not moved:
             self.rest(_STALL_SECONDS)
         return bool(moved)

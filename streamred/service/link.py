@@ -18,6 +18,7 @@ from streamred.service.clients import UnreachableError, client_settings
 from streamred.service.cluster import Cluster, Topic
 
 _PROBE_SECONDS = 0.05
+_SECONDS_PER_PARTITION = 0.0005  # with hundreds, asking less often keeps an idle process cheap
 _LOOK_UP_SECONDS = 1.0  # how soon new partitions and recreated topics are noticed
 _SILENCE_SECONDS = 5.0
 
@@ -88,14 +89,13 @@ class Link:
         found = self.cluster.look_up(names)
         self._answered_at = looked_up_at = time.monotonic()
         topics = {name: topic for name, topic in found.items() if isinstance(topic, Topic)}
+        partitions = sum(len(topic.leaders) for topic in topics.values())
+        pause = min(max(partitions * _SECONDS_PER_PARTITION, _PROBE_SECONDS), _LOOK_UP_SECONDS)
         while time.monotonic() - looked_up_at < _LOOK_UP_SECONDS:
-            busy_since = time.thread_time()
             ends = self.cluster.known_offsets(topics.values(), OffsetSpec.LATEST)
             sightings = {name: Sighting(topics.get(name), ends[name]) for name in names}
             if sightings != self.sightings:
                 self.sightings = sightings
                 self._on_news()
-            # With thousands of partitions, asking less often keeps an idle process cheap.
-            pause = max(_PROBE_SECONDS, 50 * (time.thread_time() - busy_since))
             if self._closing.wait(pause) or not names.issuperset(self._watched.copy().values()):
                 return

@@ -19,7 +19,7 @@ from kafka.protocol.producer import (
 )
 from kafka.record import MemoryRecordsBuilder
 
-from streamred.service.cluster import PAUSE_SECONDS, Cluster
+from streamred.service.cluster import PAUSE_SECONDS, Cluster, Node
 
 _BATCH_BYTES = 512 << 10  # half of what a broker takes by default
 _SEQUENCES = 1 << 31
@@ -130,10 +130,10 @@ class Transactions:
         request = EndTxnRequest(**self._identity, committed=committed, max_version=3)
         self._ask(self._coordinator, request)
 
-    def _coordinator(self) -> int:
+    def _coordinator(self) -> Node:
         return self._cluster.coordinator(CoordinatorType.TRANSACTION, self._id)
 
-    def _ask(self, broker: Callable[[], int], request: Any, topic: str | None = None) -> Any:
+    def _ask(self, broker: Callable[[], Node], request: Any, topic: str | None = None) -> Any:
         """Repeats a request only if a broker has answered that it may be repeated."""
         subject = f"topic {topic}" if topic else f"{type(request).__name__} of {self._id}"
         deadline, pause = time.monotonic() + self._cluster.timeout_seconds, PAUSE_SECONDS / 2

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from streamred.service.table import Job
 
-_PLACES = 4
+_PLACES = 8  # most of a small group's time is spent waiting for the broker
 _SLOW_SECONDS = 1.0
 
 

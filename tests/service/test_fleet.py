@@ -157,9 +157,7 @@ def test_three_instances_over_twelve_tables_through_every_fault(make_plant, stor
         sleeper = lose(plant, fleet, "b", "freeze")
         sleeper.wake()
         fleet["b"] = sleeper
-        sleeper.wait(
-            lambda: not all(e["tables"] for e in sleeper.logged("tables assigned")), "a loss"
-        )
+        sleeper.wait(lambda: '"tables": []' in sleeper.log, "it to drop its tables")
         settle(plant, fleet)
 
         for name in "abc":  # a rolling restart
