@@ -63,7 +63,9 @@ class _Lines(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         details = {key: value for key, value in vars(record).items() if key not in _STANDARD_FIELDS}
-        if record.exc_info:
+        if record.exc_info and record.name.startswith("kafka"):  # an outage is not a crash
+            details["reason"] = repr(record.exc_info[1])
+        elif record.exc_info:
             details["traceback"] = self.formatException(record.exc_info)
         details, message = self._masked(details), self._masked(record.getMessage())
         moment, level = datetime.fromtimestamp(record.created, UTC), record.levelname.lower()

@@ -50,3 +50,12 @@ def test_a_library_is_heard_once_and_only_when_it_warns():
         "for n in range(3): client.error('attempt %d', n); log.info('ours')"
     )
     assert [json.loads(line)["message"] for line in lines] == ["attempt 0", *["ours"] * 3]
+
+
+def test_a_lost_connection_does_not_look_like_a_crash():
+    [line] = logged(
+        "try: raise ConnectionResetError()\n"
+        "except OSError: logging.getLogger('kafka.net').exception('lost')"
+    )
+    assert json.loads(line)["reason"] == "ConnectionResetError()"
+    assert "Traceback" not in line
