@@ -7,6 +7,7 @@ table. No record is read through the group. It only steers: the transactional id
 import itertools
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
@@ -27,7 +28,7 @@ from streamred.service.snapshots import SnapshotStore
 
 _POLL_MS, _SETTLED_POLL_MS = 200, 1000
 _RETRY_SECONDS = 0.5
-_PARTING_SECONDS = 3
+_PARTING_SECONDS = _ORPHAN_SECONDS = 3
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assignor = CooperativeStickyAssignor()
         self._consumer: KafkaConsumer | None = None
         self._member_ids: set[str] = set()  # all that this process has had
+        self._whole_at = 0.0  # when every table was last seen to have an owner
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, name="fleet", daemon=True)
 
@@ -100,24 +102,25 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _run(self) -> None:
         self.link.connected.wait()
+        reported = None
         while not self._closing.is_set():
             try:
                 consumer = self._consumer or self._join()
                 self._survey(consumer)
-                consumer.poll(
-                    timeout_ms=_SETTLED_POLL_MS if self.settled_on is self.leases else _POLL_MS
-                )
+                settled = self.settled_on is self.leases
+                consumer.poll(timeout_ms=_SETTLED_POLL_MS if settled else _POLL_MS)
                 self._member_ids.add(consumer.group_metadata().member_id)
             except Exception as error:
                 if fatal := self._fatal(error):
                     self.error = fatal
                     return
-                if self.link.answers:
-                    log.debug("the fleet will try again", extra={"reason": str(error)})
+                if self.link.answers and str(error) != reported:
+                    reported = str(error)
+                    log.warning("will try again", extra={"stage": "fleet", "reason": reported})
                 self._closing.wait(_RETRY_SECONDS)
                 if self._consumer and not self.link.answers:
                     with suppress(errors.KafkaError):  # the brokers may come back elsewhere
-                        self._consumer.bootstrap(timeout_ms=1000, refresh=True)
+                        _refresh(self._consumer)
 
     def _join(self) -> KafkaConsumer:
         create_topics(self.link.cluster, self._tables.values())
@@ -129,8 +132,8 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
             partition_assignment_strategy=[self._assignor],
         )
         consumer.subscribe(list(self._tables), listener=self)
-        consumer.bootstrap(timeout_ms=5000, refresh=True)  # the leader assigns the topics it knows
-        self._consumer = consumer
+        self._consumer, self._whole_at = consumer, time.monotonic()
+        _refresh(consumer)
         return consumer
 
     def _is_stale(self, member: Member) -> bool:
@@ -168,13 +171,19 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
         if ours and ours[0].id not in self._member_ids and not rebalancing():
             raise errors.FencedInstanceIdError
         self.joined = self.joined or bool(ours)
-        assigned = {journal for member in members for journal in member.assigned}
-        if (
-            ours
-            and assigned >= self._tables.keys()
-            and self._named(ours[0].assigned) == set(leases)
-        ):
+        if self._tables.keys() - {journal for member in members for journal in member.assigned}:
+            self._seek_orphans(consumer)
+            return
+        self._whole_at = time.monotonic()
+        if ours and self._named(ours[0].assigned) == leases.keys():
             self.settled_on = leases
+
+    def _seek_orphans(self, consumer: KafkaConsumer) -> None:
+        """A table whose journal was deleted is assigned to nobody, and would stop in silence."""
+        if time.monotonic() - self._whole_at > _ORPHAN_SECONDS:
+            self._whole_at = time.monotonic()
+            create_topics(self.link.cluster, self._tables.values())
+            _refresh(consumer)
 
     def _fatal(self, error: Exception) -> Exception | None:
         if isinstance(error, errors.FencedInstanceIdError):
@@ -190,3 +199,8 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
                 "that no other program uses that consumer group."
             )
         return None if isinstance(error, errors.KafkaError | clients.UnreachableError) else error
+
+
+def _refresh(consumer: KafkaConsumer) -> None:
+    """Learn the brokers and topics anew. A group's leader assigns only the topics it knows."""
+    consumer.bootstrap(timeout_ms=3000, refresh=True)

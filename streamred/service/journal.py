@@ -24,7 +24,7 @@ from streamred.service.transactions import Message, Transactions
 
 FORMAT = 1
 _NEVER_EXPIRES = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
-_TRIM_ENTRIES = 20_000  # looked at in one go
+_TRIM_OFFSETS = 100_000  # looked at in one go
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -163,17 +163,18 @@ class Journal:
                     break
         return max(events, key=lambda event: event.version, default=None)
 
-    def trim(self, covered: int) -> None:
+    def trim(self, covered: int, origin: int) -> None:
         """Drop the entries that no replay can use any more, up to the offset of a snapshot's.
 
-        Once a step's input has left the topic, only a snapshot from that step on can serve.
+        Those are from before the latest reset, or before a step whose input has left the topic.
         """
-        start, inputs = self.start(), self._cluster.starts(self.names.input)
-        cut = start
-        for offset, step in self.steps(start, min(covered + 1, start + _TRIM_ENTRIES)):
-            if any(first < min(end, inputs.get(p, 0)) for p, (first, end) in step.ranges.items()):
+        cut = start = self.start()
+        inputs = self._cluster.starts(self.names.input)
+        for offset, step in self.steps(start, min(covered + 1, start + _TRIM_OFFSETS)):
+            expired = [a < inputs.get(p, 0) for p, (a, b) in step.ranges.items() if a < b]
+            if step.sequence < origin or any(expired):
                 cut = offset
-            elif offset > cut + 1_000:
+            elif expired:
                 break
         if cut > start:
             self._cluster.delete_records({TopicPartition(self.topic.name, 0): cut})

@@ -48,7 +48,7 @@ class Keeper:
     def tend(self, reducer: Reducer, mark: Mark) -> None:
         """Never waits for the store."""
         if self.due() and (covered := self._collect()) is not None:
-            self._trim(covered)
+            self._trim(covered, mark.step.origin)
         if self.due():
             self._save(reducer, mark)
 
@@ -78,12 +78,12 @@ class Keeper:
             return None
         return writing.offset if writing else None
 
-    def _trim(self, covered: int) -> None:
+    def _trim(self, covered: int, origin: int) -> None:
         if time.monotonic() < self._trim_at:
             return
         self._trim_at = time.monotonic() + _TRIM_SECONDS
         try:
-            self._journal.trim(covered)
+            self._journal.trim(covered, origin)
         except (errors.KafkaError, DataError) as error:  # a long journal does no harm
             details = {"table": self._journal.names.table, "reason": str(error)}
             log.warning("journal not trimmed", extra=details)

@@ -61,7 +61,7 @@ class Instance:
     def exits(self, code):
         self.wait(lambda: self.process.poll() is not None, "the process to exit")
         assert self.process.returncode == code, self.log[-4000:]
-        assert "Traceback" not in self.log, self.log[-4000:]
+        assert "\nTraceback" not in self.log and "unexpected" not in self.log, self.log[-4000:]
         return self
 
     def stop(self):
@@ -183,6 +183,7 @@ class Plant(ExitStack):
         return self.start("--until-end", **options).exits(code)
 
     def reset(self, start, code=0, table="t0"):
+        self.remember(table)
         config = self.write_config("operator")
         arguments = "--config", config, "--table", table, "--from", start, "--yes"
         return streamred("reset", *arguments, code=code)

@@ -54,8 +54,7 @@ def has_snapshots(instance):
 
 def status(plant):
     shown = streamred("status", "--config", plant.write_config("operator"), "--json").stdout
-    rows = json.loads(shown) if shown.startswith("[") else map(json.loads, shown.splitlines())
-    return {row["table"]: row for row in rows}
+    return {row["table"]: row for row in json.loads(shown)}
 
 
 def test_members_join_die_and_leave(make_plant):

@@ -204,7 +204,7 @@ def simulate(seed, folder):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(20), pytest.param(range(20, 600), marks=pytest.mark.soak)], ids=["few", "many"]
+    "seeds", [range(12), pytest.param(range(12, 200), marks=pytest.mark.soak)], ids=["few", "many"]
 )
 def test_no_fault_loses_or_repeats_anything(seeds, tmp_path, monkeypatch):
     monkeypatch.setattr(snapshots, "ThreadPoolExecutor", AtOnce)

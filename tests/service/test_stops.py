@@ -75,6 +75,18 @@ def test_a_journal_that_is_gone(plant):
     assert event["version"] == version + 1 and event["seen"] <= 10
 
 
+@pytest.mark.parametrize("noticed_by", ["a commit", "the fleet"])
+def test_a_journal_that_goes_while_the_table_runs(plant, noticed_by):
+    if noticed_by == "the fleet":
+        plant.config["kafka"]["metadata_max_age_ms"] = 200
+    daemon = plant.start()
+    plant.catch_up(daemon)
+    plant.delete(plant.journal())
+    if noticed_by == "a commit":
+        plant.feed(10)
+    assert f"{plant.journal()}, is gone" in daemon.exits(65).log
+
+
 def test_a_journal_that_can_expire_is_refused(plant):
     expiring = ConfigResource("topic", plant.journal(), {"retention.ms": "86400000"})
     plant.admin.alter_configs([expiring])
