@@ -14,12 +14,14 @@ from functools import partial
 from pathlib import Path
 from textwrap import fill
 from time import perf_counter
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.neighbors import KNeighborsClassifier
 
+from streamred.batch import partitions
 from streamred.batch.algorithms import WHOLE_TABLE
 from streamred.batch.incremental import in_groups
 from streamred.batch.loading import load
@@ -203,6 +205,18 @@ def core_values(table, objects):
     return search.core(search.reduct)
 
 
+def rows_refined(table, objects):
+    counts, number_keys = [], partitions.number_keys
+
+    def counting(keys, bounds):
+        counts.append(len(keys))
+        return number_keys(keys, bounds)
+
+    with patch.object(partitions, "number_keys", counting):
+        core_values(table, objects)
+    return max(sum(counts), 1)
+
+
 def growth(folder):
     tables = {name: read(folder, "nominal", name) for name in GROWTH_TABLES.split()}
     values = np.random.default_rng(0).integers(4, size=(1_000_000, 21), dtype=np.uint8)
@@ -213,17 +227,21 @@ def growth(folder):
         table = table.take(np.random.default_rng(0).permutation(len(table)))
         sizes = [max(2, int(share * len(table))) for share in shares]
         times = [timed(partial(core_values, table, size))[0] for size in sizes]
-        slopes[name] = np.polyfit(np.log(sizes), np.log(times), 1)[0]
-        cells = [*(f"{time:,.1f}" for time in times), f"{slopes[name]:.2f}"]
+        work = [rows_refined(table, size) for size in sizes]
+        slopes[name] = [f"{np.polyfit(np.log(sizes), np.log(y), 1)[0]:.2f}" for y in (times, work)]
+        cells = [*(f"{time:,.1f}" for time in times), *slopes[name]]
         rows.append([name, f"{len(table):,} × {len(table.attributes)}", *cells])
     yield "## Core values: linear growth"
-    yield """Milliseconds for the reduct and its core values, on a growing share of the rows. The
-    exponent is the slope of log time against log rows, so 1 is linear."""
-    yield markdown(["Table", "Size", *(f"{100 * s:g}%" for s in shares), "Exponent"], rows)
+    yield """Milliseconds for the reduct and its core values, on a growing share of the rows. An
+    exponent is the slope against the rows on a log-log plot, so 1 is linear. Work is the number of
+    rows that pass through a refinement."""
+    exponents = "Exponent of time", "Exponent of work"
+    yield markdown(["Table", "Size", *(f"{100 * s:g}%" for s in shares), *exponents], rows)
     yield f"""The paper shows linear time on the first six. **Here they are too small to show it,**
-    since fixed costs prevail. The random table of a million rows has the exponent
-    {slopes["random"]:.2f}. The paper's seven-row example is tested in
-    `tests/batch/test_rules.py`."""
+    since fixed costs prevail. On the random table, work has the exponent {slopes["random"][1]}
+    and time {slopes["random"][0]}. Each refinement is linear, but a longer table needs more
+    attributes to be told apart, and outgrows the processor's caches. The paper's seven-row example
+    is tested in `tests/batch/test_rules.py`."""
 
 
 def page(folder):
