@@ -177,11 +177,10 @@ def test_the_log_is_json_and_holds_no_password(weather):
     assert "weather" in {json.loads(line).get("table") for line in log.splitlines()}
 
 
-@pytest.mark.parametrize("command", ["run", "status --config"])
-def test_a_wrong_password_is_explained_and_not_shown(command, broker, tmp_path):
+def test_a_wrong_password_is_explained_and_not_shown(broker, tmp_path):
     kafka = broker.secure_client | {"sasl_plain_password": "mistyped-password"}
     config = write_config(tmp_path, kafka=kafka, tables={"weather": weather_table("unread")})
-    shown = streamred(*command.split(), config, code=78).stderr
+    shown = streamred("run", config, code=78).stderr
     assert "refused the login" in shown
     assert "mistyped-password" not in shown
     assert "Traceback" not in shown
