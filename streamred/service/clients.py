@@ -8,6 +8,8 @@ from typing import Any
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
 from kafka import errors as kafka_errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
 
 from streamred.config import scalar
 from streamred.errors import ConfigError, StreamredError, suggestion
@@ -49,6 +51,22 @@ class UnreachableError(StreamredError):
     """No broker answered."""
 
 
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    """Raises a refused login, which the client's bootstrap takes for a broker that is down."""
+
+    _failure: BaseException | None = None
+
+    def get_connection(self, node_id: int | str | None, **options: Any) -> Any:
+        if not self.cluster.is_bootstrap(node_id):
+            return super().get_connection(node_id, **options)
+        failure, self._failure = self._failure, None
+        if isinstance(failure, kafka_errors.SaslAuthenticationFailedError):
+            raise failure
+        connection = super().get_connection(node_id, **options)
+        connection.init_future.add_errback(lambda error: setattr(self, "_failure", error))
+        return connection
+
+
 def client_settings(section: Mapping[str, Any]) -> dict[str, Any]:
     """Every setting, checked and typed: the section's over ours over the library's."""
     given = {key: _typed(key, value) for key, value in section.items() if value is not None}
@@ -76,7 +94,8 @@ def connect(kind: type[Any], settings: Mapping[str, Any]) -> Any:
 
     def network(**configs: Any) -> KafkaNetClient:
         # Its warning of slow tasks only ever says that another thread held the GIL.
-        networks.append(KafkaNetClient(**configs, slow_task_threshold_secs=0))
+        loop = NetworkSelector(**configs, slow_task_threshold_secs=0)
+        networks.append(KafkaNetClient(loop, _Connections(loop, **configs)))
         return networks[-1]
 
     try:

@@ -184,6 +184,7 @@ class Fleet(ConsumerRebalanceListener):  # type: ignore[misc]
             self._whole_at = time.monotonic()
             create_topics(self.link.cluster, self._tables.values())
             _refresh(consumer)
+            consumer._coordinator.request_rejoin()  # a restarted leader no longer watches topics
 
     def _fatal(self, error: Exception) -> Exception | None:
         if isinstance(error, errors.FencedInstanceIdError):

@@ -119,9 +119,11 @@ class Table(ABC):
         """Let the endpoints show the state, which must be a delivered one."""
         view = Event.of(self.name, self.version, summary, offsets)
         self._view = msgspec.structs.replace(view, added=[], removed=[])
-        self.host.room.hold(self.name, summary.objects, len(reducer.settings.attributes))
+        attributes = len(reducer.settings.attributes)
+        self.host.room.hold(self.name, summary.objects, attributes)
         if self.metrics:
             self.metrics.summary(summary, self.version)
+            self.metrics.limit(self._limit(attributes))
 
     def _enter(self, state: "TableState", problem: str | None = None) -> None:
         self.state, self.problem = state, problem

@@ -183,7 +183,6 @@ class Plant(ExitStack):
         return self.start("--until-end", **options).exits(code)
 
     def reset(self, start, code=0, table="t0"):
-        self.remember(table)
         config = self.write_config("operator")
         arguments = "--config", config, "--table", table, "--from", start, "--yes"
         return streamred("reset", *arguments, code=code)

@@ -116,8 +116,8 @@ def test_a_missing_space_in_a_flow_mapping_does_not_leak_the_value(read):
 
 
 def test_the_command_gives_a_message_and_exit_code_78(tmp_path):
-    error = streamred("run", cwd=tmp_path, code=78).stderr
-    assert error.startswith("error: config.yaml: No such file") and "streamred init" in error
+    error = streamred("run", tmp_path / "config.yaml", code=78).stderr
+    assert f"error: {tmp_path}/config.yaml: No such file" in error and "streamred init" in error
 
 
 def test_names_on_the_broker_are_legal_and_never_change():

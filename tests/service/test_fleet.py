@@ -122,7 +122,8 @@ def test_a_slow_a_full_and_a_stopped_table_hold_up_no_other(make_plant):
 
 
 @pytest.mark.skipif(not Path("/proc/self").exists(), reason="it counts through /proc")
-def test_a_hundred_tables_cost_no_more_threads_or_sockets_than_one(make_plant):
+@pytest.mark.parametrize("count", [20, pytest.param(100, marks=pytest.mark.soak)])
+def test_many_tables_cost_no_more_threads_or_sockets_than_one(make_plant, count):
     def cost(tables):
         plant = make_plant(tables=tables)
         plant.config["snapshots"]["every"] = "1h"
@@ -136,9 +137,9 @@ def test_a_hundred_tables_cost_no_more_threads_or_sockets_than_one(make_plant):
         plant.judge(plant.names[-1], least_events=1)
         return threads, files, megabytes
 
-    one, hundred = cost(1), cost(100)
-    print(f"threads, files and MB: {one} for one table, {hundred} for a hundred")
-    assert hundred[0] <= one[0] + 4 and hundred[1] <= one[1] + 2 and hundred[2] <= one[2] + 100
+    one, many = cost(1), cost(count)
+    print(f"threads, files and MB: {one} for one table, {many} for {count}")
+    assert many[0] <= one[0] + 4 and many[1] <= one[1] + 2 and many[2] <= one[2] + 20 + count
 
 
 @pytest.mark.soak

@@ -4,8 +4,6 @@ import json
 import signal
 import time
 
-import pytest
-
 from tests.service.judge import ATTRIBUTES
 
 
@@ -34,18 +32,19 @@ def test_each_change_takes_effect_and_each_group_replays_under_its_own_settings(
     plant.judge()
 
 
-@pytest.mark.parametrize(
-    "change", [{"decision": "verdict"}, {"categories": ["a"]}, {"id": "id", "upsert": True}]
-)
-def test_a_change_that_the_held_objects_cannot_serve_is_refused(make_plant, change):
-    plant = make_plant(id=None)
+def test_a_change_that_the_held_objects_cannot_serve_is_refused(make_plant):
+    changes = [{"decision": "verdict"}, {"categories": ["a"]}, {"id": "id", "upsert": True}]
+    plant = make_plant(tables=4, id=None)
+    changes.append({"input": {"topic": plant.input("t0")}})
     plant.feed(30)
     plant.run()
-    steps = plant.entries("step")
-    plant.table |= change
-    log = plant.run(code=78).log
-    assert "objects held" in log and "streamred reset" in log
-    assert plant.entries("step") == steps
+    steps = [plant.entries("step", name) for name in plant.names]
+    for table, change in zip(plant.config["tables"].values(), changes, strict=True):
+        table |= change
+    reasons = [entry["reason"] for entry in plant.run(code=78).logged("table stopped")]
+    assert sorted(r.partition(":")[0] for r in reasons) == ["categories", "decision", "id", "input"]
+    assert all("objects held" in reason and "streamred reset" in reason for reason in reasons)
+    assert [plant.entries("step", name) for name in plant.names] == steps
 
 
 def test_keys_as_ids_the_later_timestamp_wins_and_deleted_data_leaves_the_snapshots(make_plant):

@@ -75,16 +75,23 @@ def test_a_journal_that_is_gone(plant):
     assert event["version"] == version + 1 and event["seen"] <= 10
 
 
-@pytest.mark.parametrize("noticed_by", ["a commit", "the fleet"])
-def test_a_journal_that_goes_while_the_table_runs(plant, noticed_by):
-    if noticed_by == "the fleet":
-        plant.config["kafka"]["metadata_max_age_ms"] = 200
+def test_journals_that_go_under_an_idle_and_a_busy_table(make_plant):
+    plant = make_plant(tables=3)
+    plant.config["kafka"]["metadata_max_age_ms"] = 200
+    plant.feed(20)
     daemon = plant.start()
     plant.catch_up(daemon)
-    plant.delete(plant.journal())
-    if noticed_by == "a commit":
-        plant.feed(10)
-    assert f"{plant.journal()}, is gone" in daemon.exits(65).log
+    plant.delete(plant.journal("t1"))
+    daemon.wait(lambda: daemon.tables("stopped"), "the fleet to find out")
+    daemon.stop()
+
+    del plant.config["kafka"]["metadata_max_age_ms"]
+    daemon = plant.start()
+    plant.catch_up(daemon, names=["t0"])
+    plant.delete(plant.journal("t0"))
+    plant.broker.send(plant.input("t0"), plant.messages(10))
+    daemon.wait(lambda: len(daemon.tables("stopped")) == 2, "a commit to find out")
+    assert all("is gone" in table["problem"] for table in daemon.tables("stopped").values())
 
 
 def test_a_journal_that_can_expire_is_refused(plant):
@@ -128,6 +135,7 @@ def test_reset_refuses_while_an_owner_runs(plant):
     assert "is running on instance" in plant.reset("end", code=1).stderr
     daemon.stop()
     plant.reset("earliest")
-    plant.run(instance="two")
     assert [step["kind"] for step in plant.entries("step")].count("start") == 2
+    plant.remember()
+    plant.run(instance="two")
     plant.judge()
