@@ -1,5 +1,7 @@
 """The `streamred` command. Its modules import lazily, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -22,6 +24,9 @@ def main() -> None:
     # Nothing here uses BLAS. These spare numpy its threads, and numba an import of SciPy.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     sys.modules.setdefault("scipy.linalg.cython_blas", None)  # type: ignore[arg-type]
+    # Loading numba makes a million objects and no garbage, and at exit none needs collecting.
+    gc.set_threshold(50_000, 100)
+    atexit.register(gc.freeze)
     try:
         app()
     except StreamredError as error:

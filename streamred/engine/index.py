@@ -11,8 +11,9 @@ import numpy as np
 
 from streamred.engine.arrays import Ints
 from streamred.engine.compile import kernel
+from streamred.engine.confirm import BOTH_WAYS, COUNT, EARLIEST, Question
 from streamred.engine.results import Work
-from streamred.engine.search import BOTH_WAYS, COUNT, EARLIEST, FOREIGN, Probe, Question, search
+from streamred.engine.search import FOREIGN, Probe, search
 from streamred.engine.segment import Segment
 from streamred.engine.shelf import Attributes, Shelf
 from streamred.engine.simd import BITS
@@ -70,6 +71,7 @@ class Index:
         shelf, wanted = self.shelf, tuple(question.attributes.tolist())
         if wanted == shelf.attributes or set(wanted) <= set(shelf.attributes):
             insist = True
+        question = question._replace(attributes=shelf.test_order(wanted))
         while True:
             tasks = (
                 self._every_pair(wanted)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamred.engine.arrays import Bools, Floats, Ints
+from streamred.engine.confirm import BOTH_WAYS, COUNT, EARLIEST, ONE_WAY
 from streamred.engine.index import Index, ask
 from streamred.engine.relation import Table, apart
 from streamred.engine.results import Work
-from streamred.engine.search import BOTH_WAYS, COUNT, EARLIEST, ONE_WAY
 from streamred.engine.settings import RelationName
 from streamred.engine.store import NOBODY
 

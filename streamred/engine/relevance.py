@@ -53,7 +53,7 @@ def _ring(table: Table, size: int) -> Ints:
     rows = rows[np.argsort(table.labels[rows].astype(np.int16), kind="stable")]
     sizes = np.bincount(table.labels[rows])
     ranks = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    return np.compress(ranks < max(RING // max(np.count_nonzero(sizes), 1), 8), rows)
+    return np.compress(ranks < max(RING // max(int(np.count_nonzero(sizes)), 1), 8), rows)
 
 
 @kernel

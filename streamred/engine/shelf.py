@@ -8,7 +8,7 @@ and it happens once the rent exceeds its price. That one rule suits groups of an
 import numpy as np
 
 from streamred.engine import tree
-from streamred.engine.arrays import Ints
+from streamred.engine.arrays import NO_ROWS, Ints
 from streamred.engine.bands import BAND, Bands
 from streamred.engine.keys import OPEN, SHUT, UNUSED, ranges_of
 from streamred.engine.relation import Table
@@ -25,7 +25,8 @@ BUILD_PER_OBJECT = 3
 BUILD_PER_BAND = 2
 BUILD_PER_SEGMENT = 10_000
 PROBE = 400
-FAILED_TEST = 10  # nearly all of it waiting for memory
+FAILED_TEST = 3
+BAND_PER_VISIT = 0.6
 
 
 class Shelf:
@@ -40,6 +41,7 @@ class Shelf:
         self._band_count = 1
         self._band_rent = 0.0  # for the failed tests that one more band would have saved
         self._chosen_for: tuple[Attributes, int] | None = None
+        self._test_order: tuple[object, Ints] = None, NO_ROWS
 
     def update(self, table: Table, size: int, blockers: Ints, attributes: Attributes) -> None:
         """Take in the rows up to `size`. New segments will filter on `attributes`."""
@@ -95,6 +97,13 @@ class Shelf:
             segment.plans[wanted] = blind, complete or widest
         return segment.plans[wanted]
 
+    def test_order(self, wanted: Attributes) -> Ints:
+        """The attributes that the bands filter least come first, as they are likeliest to fail."""
+        if self._test_order[0] != (key := (wanted, self.bands.layout)):
+            places = [r >> 1 for r, _ in self.bands.layout]
+            self._test_order = key, np.array(sorted(wanted, key=places.count), np.int64)
+        return self._test_order[1]
+
     def charge(self, probed: Segment, queries: int, visits: int, failures: int) -> None:
         waste = FAILED_TEST * failures
         if probed is self.tail:
@@ -102,7 +111,7 @@ class Shelf:
         for segment in self.segments[: self.segments.index(probed)]:
             segment.rent += PROBE + queries + visits + waste
         if not self._is_stale(probed):
-            self._band_rent += waste
+            self._band_rent = max(self._band_rent + waste - BAND_PER_VISIT * visits, 0)
             return
         places = zip(probed.layout[:BAND], self.bands.layout, strict=False)
         lost = sum(

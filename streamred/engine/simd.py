@@ -30,13 +30,14 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 class _Vector(types.Type):
     """A value that stays in registers."""
 
-    def __init__(self, element: Any, count: int) -> None:
-        self.llvm = ir.VectorType(element, count)
-        super().__init__(str(self.llvm))
+    def __init__(self, llvm: Any) -> None:
+        self.llvm = llvm
+        super().__init__(str(llvm))
 
 
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
-_SET, _LINE, _LADDER = _Vector(_I64, WORDS), _Vector(_I32, LANES), _Vector(_I32, LEVELS * LANES)
+_SET, _LINE = _Vector(ir.VectorType(_I64, WORDS)), _Vector(ir.VectorType(_I32, LANES))
+_LADDER = _Vector(ir.ArrayType(_LINE.llvm, LEVELS))
 
 
 def _lowered(result: Any, emit: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -114,18 +115,24 @@ def both(first: Words, second: Words) -> Words:
     return first & second
 
 
-def _bits_from(b: Any, first: Any) -> Any:
+@_lowered(_SET, lambda b, first, second: b.and_(first, b.xor(second, _SET.llvm([-1] * WORDS))))
+def without(first: Words, second: Words) -> Words:
+    return first & ~second
+
+
+def _bits_before(b: Any, end: Any) -> Any:
     words = _SET.llvm
-    repeated = _pick(b, b.insert_element(words(None), first, _I32(0)), [0] * WORDS)
+    repeated = _pick(b, b.insert_element(words(None), end, _I32(0)), [0] * WORDS)
     shifts = b.sub(repeated, words([64 * word for word in range(WORDS)]))
     partial = b.select(b.icmp_signed("<", shifts, words(None)), words(None), shifts)
     beyond = b.icmp_signed(">", shifts, words([63] * WORDS))
-    return b.select(beyond, words(None), b.shl(words([-1] * WORDS), partial))
+    ones = words([-1] * WORDS)
+    return b.select(beyond, ones, b.xor(b.shl(ones, partial), ones))
 
 
-@_lowered(_SET, _bits_from)
-def bits_from(first: int) -> Words:
-    return np.packbits(np.arange(BITS) >= first, bitorder="little").view(np.uint64)
+@_lowered(_SET, _bits_before)
+def bits_before(end: int) -> Words:
+    return np.packbits(np.arange(BITS) < end, bitorder="little").view(np.uint64)
 
 
 def _any_set(b: Any, bits: Any) -> Any:
@@ -138,7 +145,7 @@ def any_set(bits: Words) -> bool:
     return bool(bits.any())
 
 
-@_lowered(types.int64, lambda b, word: b.cttz(word, ir.IntType(1)(1)))
+@_lowered(types.int64, lambda b, word: b.cttz(word, ir.IntType(1)(0)))
 def lowest_bit(word: np.uint64) -> int:
     return (int(word) & -int(word)).bit_length() - 1
 
@@ -199,7 +206,7 @@ def load_ladder(keys: Keys, at: int) -> Keys:
 
 def _climb(b: Any, ladder: Any, line: Any) -> Any:
     """A binary search in all lanes at once."""
-    rungs = [_pick(b, ladder, list(range(n * LANES, (n + 1) * LANES))) for n in range(LEVELS - 1)]
+    rungs = [b.extract_value(ladder, n) for n in range(LEVELS - 1)]
     offsets = _LINE.llvm([lane * LEVELS * WORDS for lane in range(LANES)])
     while rungs:
         half = len(rungs) // 2
