@@ -111,9 +111,11 @@ def connect(kind: type[Any], settings: Mapping[str, Any]) -> Any:
             ) from None
         if not isinstance(error, kafka_errors.RetriableError):
             raise ConfigError(f"kafka: {error}") from None
+        # The client can miss a refused login, if the broker hangs up in the same breath.
+        login = ", user name and password" if settings["sasl_mechanism"] else ""
         raise UnreachableError(
             f"no broker answers at {settings['bootstrap_servers']}. Check that it runs, and that "
-            "kafka.security_protocol and the certificates are the ones it expects."
+            f"it expects this kafka.security_protocol and these certificates{login}."
         ) from None
 
 

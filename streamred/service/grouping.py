@@ -14,14 +14,16 @@ from streamred.engine.arrays import Floats, Ints
 from streamred.errors import DataError
 from streamred.formats.messages import MessageDecoder
 from streamred.formats.schema import Decoded, Rejection
+from streamred.service.batches import Records
 from streamred.service.cluster import Cluster, Topic
-from streamred.service.records import Fetched, Records, fetch
+from streamred.service.records import Fetched, fetch
 
 Ranges = dict[int, tuple[int, int]]  # partition -> its first offset, and the one after its last
 
 MAX_GROUP_BYTES = 64 << 20
 _GROUPS_AHEAD = 2
 _STALL_SECONDS = 0.5
+_LATE_SECONDS = 0.1  # lost in noticing a record, and in noticing that its wait is over
 _TRICKLE_SECONDS, _TRICKLE_RECORDS = 1.0, 1_000
 _BRACE = ord("{")
 
@@ -106,7 +108,8 @@ class TopicReader:
     ) -> None:
         self.topic = topic
         self.groups: deque[TopicGroup | Exception] = deque()
-        self._cluster, self._decoder, self._grouping = cluster, decoder, grouping
+        self._cluster, self._decoder, self._size = cluster, decoder, grouping.size
+        self._wait = grouping.wait - min(_LATE_SECONDS, grouping.wait / 10)
         self._buffers = {partition: Buffer(offset) for partition, offset in offsets.items()}
         self._weights = {partition: np.empty(0) for partition in offsets}  # of buffered records
         self._closes_at = inf  # when the open group has waited long enough
@@ -128,7 +131,7 @@ class TopicReader:
             return True
         unfetched = sum(max(end - buffers[p].fetched, 0) for p, end in ends.items())
         self._noticed_at = min(self._noticed_at, now) if unfetched else inf
-        patience = min(self._grouping.wait, _TRICKLE_SECONDS)
+        patience = min(self._wait, _TRICKLE_SECONDS)
         return unfetched >= self._worth_fetching or now >= self._noticed_at + patience
 
     def rest(self, seconds: float) -> None:
@@ -160,7 +163,7 @@ class TopicReader:
             self._close_group(counts)
         elif self._failure:
             raise self._failure
-        room = self._grouping.size - sum(weights.sum() for weights in self._weights.values())
+        room = self._size - sum(weights.sum() for weights in self._weights.values())
         self._worth_fetching = float(np.clip(room / self._heaviest, 1, _TRICKLE_RECORDS))
 
     def _is_open(self) -> bool:
@@ -182,7 +185,7 @@ class TopicReader:
             weights = self._weigh(fetched.records)
             self._weights[partition] = np.concatenate([self._weights[partition], weights])
             self._heaviest = weights.max(initial=1)
-            self._closes_at = min(self._closes_at, opened_at + self._grouping.wait)
+            self._closes_at = min(self._closes_at, opened_at + self._wait)
         if not moved:
             self.rest(_STALL_SECONDS)
         return bool(moved)
@@ -192,12 +195,12 @@ class TopicReader:
         values = [value or b"{" for value in records.values.tolist()]
         objects = [1 if v[0] == _BRACE else v.count(b"{") or v.count(b",") + 1 for v in values]
         lengths = np.fromiter(map(len, values), np.int64, len(values))
-        weights: Floats = np.maximum(objects, lengths * (self._grouping.size / MAX_GROUP_BYTES))
+        weights: Floats = np.maximum(objects, lengths * (self._size / MAX_GROUP_BYTES))
         return weights
 
     def _earliest(self, horizon: float) -> tuple[dict[int, int], bool]:
         """How many records each partition gives to the next group, and whether that fills it."""
-        size, numbers = self._grouping.size, sorted(self._buffers)
+        size, numbers = self._size, sorted(self._buffers)
         times = [_times(self._buffers[p].records)[:size] for p in numbers]
         times = [part[: np.searchsorted(part, horizon, side="right")] for part in times]
         lengths = [len(part) for part in times]
@@ -222,6 +225,6 @@ class TopicReader:
         if self._failure or self._earliest(inf)[1]:
             self._closes_at = -inf  # there is more to do at once
         elif self._is_open():
-            self._closes_at = self._fetched_at + self._grouping.wait
+            self._closes_at = self._fetched_at + self._wait
         else:
             self._closes_at = inf

@@ -3,19 +3,17 @@
 import time
 import uuid
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
 
-import numpy as np
 from kafka import IsolationLevel, errors
 from kafka.protocol.consumer import FetchRequest
 from kafka.record import MemoryRecords
-from numpy.typing import NDArray
 
-from streamred.engine.arrays import Ints
 from streamred.errors import DataError
+from streamred.service.batches import Records, unpack
 from streamred.service.cluster import PAUSE_SECONDS, Cluster, Topic, check
 
 _RESPONSE_BYTES = 8 << 20
@@ -27,38 +25,6 @@ class MissingInputError(DataError):
 
 class UnreadableBatchError(DataError):
     """The broker holds records that the client cannot parse."""
-
-
-@dataclass(frozen=True)
-class Records:
-    offsets: Ints
-    timestamps: Ints  # milliseconds
-    keys: NDArray[np.object_]  # bytes or None, as are the values
-    values: NDArray[np.object_]
-
-    @staticmethod
-    def of(records: Sequence[Any] = ()) -> "Records":
-        def column(name: str, kind: type) -> NDArray[Any]:
-            return np.fromiter(map(attrgetter(name), records), kind, len(records))
-
-        numbers = column("offset", np.int64), column("timestamp", np.int64)
-        return Records(*numbers, column("key", object), column("value", object))
-
-    @staticmethod
-    def join(parts: Sequence["Records"]) -> "Records":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return Records(*map(np.concatenate, columns))
-
-    def __len__(self) -> int:
-        return len(self.offsets)
-
-    def __getitem__(self, rows: slice | Ints) -> "Records":
-        return Records(*(column[rows] for column in vars(self).values()))
-
-    def split(self, offset: int) -> tuple["Records", "Records"]:
-        """Those before `offset`, and the rest."""
-        count = int(np.searchsorted(self.offsets, offset))
-        return self[:count], self[count:]
 
 
 @dataclass(frozen=True)
@@ -133,10 +99,30 @@ def backwards(
 
 
 def _parse(part: Any, offset: int, place: str) -> Fetched:
-    """Leaves out markers, and the batches of the aborted transactions that the broker lists."""
+    """The sound batches before a faulty one are used first. Only then is the fault raised."""
+    batches, next_offset, fault = _committed(part, offset)
+    plain, count = unpack(batches)
+    others = []
+    for batch in batches[count:]:
+        try:
+            others += list(batch)
+        except errors.KafkaError as error:
+            next_offset, fault = max(batch.base_offset, offset), error
+            break
+    if fault and next_offset == offset:
+        raise UnreadableBatchError(
+            f"{place}, offset {offset}: the Kafka client cannot parse this batch of records "
+            f"({type(fault).__name__}: {str(fault)[:80]}). A header key that is not UTF-8 does "
+            "that. Repair the producer."
+        )
+    return Fetched(Records.join([plain, Records.of(others)]).split(offset)[1], next_offset)
+
+
+def _committed(part: Any, offset: int) -> tuple[list[Any], int, Exception | None]:
+    """The batches that are neither markers nor aborted, the next offset, and any fault there."""
     aborted = deque(sorted(part.aborted_transactions or (), key=attrgetter("first_offset")))
     aborting: set[int] = set()
-    records, next_offset = [], offset
+    batches = []
     try:
         for batch in MemoryRecords(part.records or b""):
             if not batch.validate_crc():
@@ -147,18 +133,13 @@ def _parse(part: Any, offset: int, place: str) -> Fetched:
                 if any(marker.abort for marker in batch):
                     aborting.discard(batch.producer_id)
             elif not (batch.is_transactional and batch.producer_id in aborting):
-                records += list(batch)  # the whole batch or nothing
-            next_offset = batch.next_offset
+                batches.append(iter(batch))  # which decompresses it
+            offset = batch.next_offset
     except MemoryError:
         raise
     except Exception as error:  # each codec has errors of its own
-        if next_offset == offset:  # or else the sound batches before it are used first
-            raise UnreadableBatchError(
-                f"{place}, offset {offset}: the Kafka client cannot parse this batch of records "
-                f"({type(error).__name__}: {str(error)[:80]}). A header key that is not UTF-8 does "
-                "that. Repair the producer."
-            ) from None
-    return Fetched(Records.of(records).split(offset)[1], next_offset)
+        return batches, offset, error
+    return batches, offset, None
 
 
 def _out_of_range(place: str, offset: int, start: int) -> MissingInputError:

@@ -14,6 +14,8 @@ import yaml
 from kafka import OffsetSpec, TopicPartition
 from kafka.errors import KafkaError
 
+from streamred.engine.reducer import Reducer
+from streamred.service.snapshots import SnapshotStore
 from tests.service.judge import ATTRIBUTES, judge, stream
 from tests.support.command import streamred
 from tests.support.scrape import get, scrape
@@ -207,6 +209,13 @@ class Plant(ExitStack):
 
     def snapshots(self):
         return sorted(self.state.glob("*/*.snapshot"))
+
+    def stored(self):
+        """The objects in t0's newest snapshot."""
+        [journal] = self.admin.describe_topics([self.journal()])
+        identity = f"{journal['name']} {journal['topic_id']}"
+        snapshot = next(SnapshotStore(self.state).table("t0", identity).load())
+        return Reducer.restore(snapshot.meta, snapshot.arrays).held()
 
     def lose_snapshots(self):
         for snapshot in self.snapshots():

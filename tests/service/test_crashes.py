@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 from kafka.admin import ConfigResource
 
-from streamred.engine.reducer import Reducer
-from streamred.service.snapshots import SnapshotStore
 from tests.service.launcher import COMMIT, RECOVERY, SNAPSHOT
 from tests.support.scrape import get
 
@@ -29,10 +27,7 @@ def finish(plant):
     plant.feed(20)
     plant.run()
     model = plant.judge()
-    journal = plant.admin.describe_topics([plant.journal()])[0]
-    snapshots = SnapshotStore(plant.state).table("t0", f"{journal['name']} {journal['topic_id']}")
-    snapshot = next(snapshots.load())
-    held = Reducer.restore(snapshot.meta, snapshot.arrays).held()
+    held = plant.stored()
     assert held.ids.tolist() == [item["id"] for item in model.held]
     assert held.classes.tolist() == [str(item["decision"]) for item in model.held]
     values = [[item[name] for name in plant.table["attributes"]] for item in model.held]

@@ -6,9 +6,9 @@ import numpy as np
 from streamred.engine.settings import Settings, Window
 from streamred.formats.messages import MessageDecoder
 from streamred.formats.schema import Schema
+from streamred.service.batches import Records
 from streamred.service.grouping import TopicGroup
 from streamred.service.journal import Claim, Setup, Step
-from streamred.service.records import Records
 
 CLAIM = b"""{"entry": "claim", "format": 1, "fleet": "plant", "instance": "node-1",
 "state": "owns", "problem": null}"""
