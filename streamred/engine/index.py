@@ -134,8 +134,8 @@ class Index:
         yield from self._queries(shelf.tail.leaves.rows[: shelf.tail.size], wanted, BOTH_WAYS)
         far: list[tuple[Segment, Ints, int]] = []
         for number, segment in reversed(list(enumerate(shelf.segments))):
-            step = min(max(segment.size // 16, 4096), QUERIES_PER_PROBE)
-            for start in range(0, segment.size, step):
+            step = min(max(segment.size // 64, 4096), QUERIES_PER_PROBE)
+            for start in segment.most_mixed_first(step):
                 rows, stop = (
                     segment.leaves.rows[start : start + step],
                     min(start + step, segment.size),

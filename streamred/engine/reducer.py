@@ -124,7 +124,7 @@ class Reducer:
                 for column, (x, y) in self._repair.witnesses().items()
             },
             evidence=self._predictions.evidence(),
-            warnings=self._predictions.warnings(names, regions.reduct),
+            warnings=self._predictions.warnings(names, regions.reduct) + self._valueless_warning(),
         )
 
     # Changing it
@@ -225,6 +225,14 @@ class Reducer:
 
     def _columns(self, names: Iterable[str]) -> Attributes:
         return tuple(sorted(map(self.settings.attributes.index, names)))
+
+    def _valueless_warning(self) -> list[str]:
+        unused = [a for a in self._store.valueless if a in self._regions.attributes]
+        if not (unused and len(self)):
+            return []
+        named = ", ".join(repr(self.settings.attributes[column]) for column in unused[:5])
+        more = f" and {len(unused) - 5:,} more" if len(unused) > 5 else ""
+        return [f"No object has a value for {named}{more}. Check the spelling against the data."]
 
     def _held_classes(self) -> list[str]:
         """By code; empty where no object has the class any more."""

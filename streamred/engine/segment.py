@@ -42,6 +42,15 @@ class Segment:
     rent: float = 0  # work that building it anew, with all later rows, would have saved
     plans: dict[tuple[int, ...], tuple[Keys, bool]] = field(default_factory=dict)
 
+    def most_mixed_first(self, step: int) -> list[int]:
+        """The starts of its runs of `step` objects. Similar rivals lie where classes mix."""
+
+        def agreeing(start: int) -> float:
+            labels = self.leaves.labels[start : min(start + step, self.size) : 8]
+            return int(np.count_nonzero(labels[1:] == labels[:-1])) / len(labels)
+
+        return sorted(range(0, self.size, step), key=agreeing)
+
     def has_exactly(self, rows: Ints) -> bool:
         return len(rows) == self.size and np.array_equal(rows, np.sort(self.leaves.rows))
 

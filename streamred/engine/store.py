@@ -86,6 +86,8 @@ class Store:
         )
         self.size = self.held = len(self.labels)
         self.counts = np.bincount(self.labels, minlength=MAX_CLASSES)  # of held objects, by label
+        self.valueless = list(range(len(settings.attributes)))  # attributes missing from every row
+        self._note_values(0)
 
     def _use(self, columns: Columns) -> None:
         """Beside the columns named above, there are "ids", "times" and "stamps" once needed."""
@@ -134,6 +136,13 @@ class Store:
             self.seen,
         )
         self.size, self.held, self.seen = stop, self.held + stop - start, self.seen + stop - start
+        self._note_values(start)
+
+    def _note_values(self, start: int) -> None:
+        for stop in min(start + 16, self.size), self.size:  # the first few rows nearly always do
+            if self.valueless:
+                missing = np.isnan(self.values[start:stop, self.valueless, 0]).all(axis=0)
+                self.valueless = np.compress(missing, self.valueless).tolist()
 
     def _write_values(self, lo: Floats, hi: Floats, values: Floats) -> None:
         if lo.size < 200_000:

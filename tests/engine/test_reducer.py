@@ -79,6 +79,15 @@ def test_an_empty_reduct_says_why():
     assert (reducer.summary().status, reducer.reduct) == ("no_positive_region", [])
 
 
+def test_an_attribute_that_never_has_a_value_is_named():
+    reducer, points = Reducer(["a", "typo"]), np.full((40, 2), [0, np.nan])
+    [warning] = reducer.add(points, points, [0] * 40).warnings
+    assert "No object has a value for 'typo'" in warning
+    points[-1, 1] = 5
+    reducer.add(points, points, [0] * 40)
+    assert reducer.summary().warnings == []
+
+
 def test_spellings_of_a_class():
     reducer = Reducer(["a"])
     reducer.add([[0]] * 5, [[0]] * 5, [1, 1.0, "1", np.int8(1), True])
