@@ -33,6 +33,7 @@ class Question(NamedTuple):
     partners: Ints  # for each row of the table; negative while it is open
     enough: int  # it may stop once this many objects are closed
     tally: Ints
+    settled: int  # the flags of a node that show its objects to be closed
 
 
 class Queue(NamedTuple):
@@ -125,8 +126,6 @@ def confirm(
                     failures += 1
                 elif not table.alive[y]:
                     masks[LIVING, word] &= ~bit
-                elif not table.alive[x]:
-                    break
                 elif goal == COUNT:
                     question.tally[x, table.labels[y]] += 1
                 elif goal == EARLIEST:

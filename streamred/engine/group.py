@@ -12,7 +12,7 @@ from streamred.engine.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True)
 class Group:
-    """Rows in the order in which they apply."""
+    """Rows in the order in which they apply. Without upserts, deletions apply last."""
 
     lo: Floats  # (rows, attributes) in either memory order; NaN is a missing value
     hi: Floats
@@ -20,6 +20,7 @@ class Group:
     ids: NDArray[Any] | None = None  # text; a row whose id is "" has none
     times: Floats | None = None  # seconds since 1970
     deleted: Bools | None = None  # such a row deletes its id; its values and class are ignored
+    partitions: Ints | None = None  # within one, a later row is a later version whatever its time
 
     def __len__(self) -> int:
         return len(self.classes)

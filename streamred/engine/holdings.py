@@ -1,6 +1,7 @@
 """Which objects a table holds, after each group's upserts, deletions and window."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from streamred.engine.arrays import NO_ROWS, Ints
 from streamred.engine.group import Group
 from streamred.engine.store import Columns, Store
 from streamred.engine.upserts import Upserts
-from streamred.engine.window import Expiry
+from streamred.engine.window import Clock, Expiry
 
 
 class Holdings:
@@ -35,8 +36,9 @@ class Holdings:
             self.unknown_deletions += unknown
         elif objects is not group and group.ids is not None:
             names = set(group.ids[deleted].tolist())
-            gone = store.named(names, start)
-            self.unknown_deletions += len(names) - len({store.name(row) for row in gone})
+            gone = store.named(names)
+            found = {str(store.name(row)) for row in gone}
+            self.unknown_deletions += len(set(map(str, names)) - found)
         return self._let_go(gone, start)
 
     def _let_go(self, gone: Ints, start: int) -> Ints:
@@ -58,27 +60,29 @@ class Holdings:
             return None
         renumbered = store.compact()
         if self._expiry:
-            self._expiry.renumber(renumbered)
+            self._expiry.first = 0
         if self._upserts:
             self._upserts.reindex()
         return renumbered
 
     def save(self) -> tuple[dict[str, Any], Columns]:
         """What it knows beside the store."""
-        deleted_at = self._upserts.deleted_at if self._upserts else {}
-        clock = self._expiry.saved_clock() if self._expiry else None
+        deletions = self._upserts.deletions if self._upserts else {}
+        clock = asdict(self._expiry.clock) if self._expiry else None
         return {"clock": clock, "unknown_deletions": self.unknown_deletions}, {
-            "deleted_digests": np.fromiter(deleted_at, np.int64),
-            "deleted_times": np.fromiter(deleted_at.values(), np.float64),
+            "deleted_digests": np.fromiter(deletions, np.int64),
+            "deleted_versions": np.array([*deletions.values()], np.float64),
         }
 
     def load(self, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> Ints:
         """Returns the rows that have died, as some do if the settings are new."""
         self.unknown_deletions, gone = meta["unknown_deletions"], NO_ROWS
         if self._upserts:
-            digests, times = arrays["deleted_digests"].tolist(), arrays["deleted_times"].tolist()
-            self._upserts.deleted_at.update(zip(digests, times, strict=True))
+            versions = map(tuple, arrays["deleted_versions"].tolist())
+            self._upserts.deletions.update(
+                zip(arrays["deleted_digests"].tolist(), versions, strict=True)
+            )
             gone = self._upserts.reindex()
         if self._expiry and meta["clock"]:
-            self._expiry.clock = tuple(meta["clock"])
+            self._expiry.clock = Clock(**meta["clock"])
         return self._let_go(gone, self.store.size if meta["clock"] else 0)

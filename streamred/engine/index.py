@@ -18,6 +18,7 @@ from streamred.engine.segment import Segment
 from streamred.engine.shelf import Attributes, Shelf
 from streamred.engine.simd import BITS
 from streamred.engine.threads import spread
+from streamred.engine.tree import BOUNDARY, CLOSED
 
 Task = tuple[Segment, Probe]
 
@@ -40,7 +41,7 @@ def ask(
     enough: int = UNLIMITED,
     tally: Ints = NO_TALLY,
 ) -> Question:
-    return Question(goal, np.array(attributes, np.int64), partners, enough, tally)
+    return Question(goal, np.array(attributes, np.int64), partners, enough, tally, BOUNDARY)
 
 
 @kernel
@@ -158,8 +159,11 @@ class Index:
             return search(table, task[0].leaves, question, task[1])
 
         while missing > 0 and (wave := list(islice(tasks, length))):
-            worth_threads = len(wave[0][1].rows) + len(wave[-1][1].rows) > 8 * FEW_QUERIES
-            results = spread(run, wave) if worth_threads else list(map(run, wave))
+            large = len(wave[0][1].rows) + len(wave[-1][1].rows) > 8 * FEW_QUERIES
+            if large and question.goal == BOTH_WAYS:
+                self.shelf.note_closed(question.partners)
+                question = question._replace(settled=BOUNDARY | CLOSED)
+            results = spread(run, wave) if large else list(map(run, wave))
             poor = None
             for (segment, probe), (pairs, visits, tests, failures) in zip(
                 wave, results, strict=True

@@ -1,5 +1,7 @@
 """Checks what a caller hands to the reducer, before any of it is stored."""
 
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -8,34 +10,84 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamred.engine.arrays import Floats
 from streamred.engine.group import Group
-from streamred.engine.settings import Settings
-from streamred.errors import DataError
+from streamred.engine.labels import class_text
+from streamred.engine.results import ObjectName
+from streamred.engine.settings import Settings, Window
+from streamred.errors import ConfigError, DataError, suggestion
+
+
+def as_names(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def as_amounts(setting: str, amounts: Mapping[str, float] | None) -> dict[str, float]:
+    if amounts is not None and not hasattr(amounts, "items"):
+        raise ConfigError(f"{setting}: {amounts!r} names no attribute. Give {{name: number}}.")
+    return {} if amounts is None else dict(amounts.items())
+
+
+def as_window(window: Window | Mapping[str, Any] | int | None) -> Window | None:
+    if not isinstance(window, Mapping):
+        return window if isinstance(window, Window | None) else Window(objects=window)
+    known = [field.name for field in fields(Window)]
+    if unknown := [str(key) for key in window if key not in known]:
+        raise ConfigError(f"window: {unknown[0]!r} is unknown. {suggestion(unknown[0], known)}")
+    return Window(**window)
 
 
 def as_group(
-    lo: ArrayLike, hi: ArrayLike, classes: ArrayLike, ids: ArrayLike | None, times: ArrayLike | None
+    settings: Settings,
+    lo: ArrayLike,
+    hi: ArrayLike,
+    classes: ArrayLike,
+    ids: ArrayLike | None,
+    times: ArrayLike | None,
 ) -> Group:
     # As objects, or numpy would make one type of a list such as [1, "a", True].
     labels = classes if isinstance(classes, np.ndarray) else np.asarray(classes, object)
-    names = None if ids is None else as_ids(ids)
     return Group(
-        _numbers("lo", lo),
-        _numbers("hi", hi),
+        _numbers("lo", _by_name(lo, settings)),
+        _numbers("hi", _by_name(hi, settings)),
         labels,
-        names,
+        None if ids is None else _ids(ids),
         None if times is None else _seconds(times),
     )
 
 
-def as_ids(ids: ArrayLike) -> NDArray[Any]:
+def as_object_names(ids: Iterable[ObjectName] | ObjectName) -> NDArray[Any]:
+    """Whole numbers stay numbers, since they also name the objects that have no id."""
+    given = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+    names = [int(n) if isinstance(n, int | np.integer) else _id_text(n) for n in given]
+    if "" in names:
+        raise DataError("An id is missing. Name each object to remove.")
+    return np.array(names, object)
+
+
+def _by_name(values: Any, settings: Settings) -> Any:
+    """A frame whose columns are the attributes, in their order."""
+    if hasattr(values, "columns") and set(values.columns) == set(settings.attributes):
+        return values[list(settings.attributes)]
+    return values
+
+
+def _id_text(name: object) -> str:
+    return name if isinstance(name, str) else class_text(name)  # so 7.0 is 7, and NaN is none
+
+
+def _ids(ids: ArrayLike) -> NDArray[Any]:
+    given = ids if isinstance(ids, np.ndarray) else np.asarray(ids, object)
     try:
-        return np.asarray(ids, StringDType())
+        if given.ndim == 1 and given.dtype.kind not in "iuUT":
+            return np.array([*map(_id_text, given.tolist())], StringDType())
+        return given.astype(StringDType())
     except ValueError as error:
         raise DataError(f"ids: {error}. Give text or whole numbers.") from None
 
 
-def _numbers(name: str, given: ArrayLike) -> Floats:
+def _numbers(name: str, given: Any) -> Floats:
     try:
+        if hasattr(given, "isna"):  # pandas has a missing value of its own
+            given = given.to_numpy(np.float64, na_value=np.nan)
         return np.asarray(given, np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name}: {error}. Give numbers, and NaN where one is missing.") from None
@@ -45,6 +97,10 @@ def _seconds(times: ArrayLike) -> Floats:
     given = np.asarray(times)
     if given.dtype.kind == "M":
         return np.asarray((given - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+    if given.dtype == object:
+        return _numbers(
+            "times", [t.timestamp() if getattr(t, "tzinfo", None) else t for t in given.flat]
+        )
     return _numbers("times", given)
 
 

@@ -2,5 +2,5 @@
 
 
 def bytes_per_object(attributes: int) -> int:
-    """A generous estimate: its values, up to four bands of keys and bitmaps, and its id."""
+    """An estimate: its values, its id, and the bands of keys and bitmaps that a low α needs."""
     return 16 * attributes + 128 * min(attributes // 4 + 1, 4) + 160

@@ -53,14 +53,18 @@ class Reducer:
         exclude: Iterable[str] = (),
         cost: Mapping[str, float] | None = None,
     ) -> None:
-        if isinstance(window, Mapping):
-            window = Window(**window)
-        elif not isinstance(window, Window | None):
-            window = Window(objects=window)
         settings = Settings(
-            tuple(attributes), alpha, relation, window, upsert, dict(radius or {}), tolerance,
-            tuple(keep), tuple(exclude), dict(cost or {}),
-        )  # fmt: skip
+            intake.as_names(attributes),
+            alpha,
+            relation,
+            intake.as_window(window),
+            upsert,
+            intake.as_amounts("radius", radius),
+            tolerance,
+            intake.as_names(keep),
+            intake.as_names(exclude),
+            intake.as_amounts("cost", cost),
+        )
         self.work = Work()
         self._announced: list[str] | None = None
         self._assemble(Store(settings), settings.keep, NO_PAIRS)
@@ -142,7 +146,7 @@ class Reducer:
         Returns a change for the first group, and later whenever the reduct changes.
         Bad input raises DataError and changes nothing.
         """
-        return self.apply(intake.as_group(lo, hi, classes, ids, times))
+        return self.apply(intake.as_group(self.settings, lo, hi, classes, ids, times))
 
     def apply(self, group: Group) -> Change | None:
         """As `add`, for a group that may also delete."""
@@ -161,12 +165,9 @@ class Reducer:
         self._compact()
         return self._announce()
 
-    def remove(self, ids: Iterable[ObjectName]) -> Change | None:
+    def remove(self, ids: Iterable[ObjectName] | ObjectName) -> Change | None:
         """Delete objects by id, or by number if they have none. Unknown ones are counted."""
-        given = [ids] if isinstance(ids, str) else list(ids)
-        names = np.array(
-            [name.item() if isinstance(name, np.generic) else name for name in given], object
-        )
+        names = intake.as_object_names(ids)
         blank = np.empty((len(names), len(self.settings.attributes)))
         return self.apply(Group(blank, blank, names, names, deleted=np.ones(len(names), np.bool_)))
 
@@ -191,7 +192,7 @@ class Reducer:
         start = self._store.size
         self._regions.release(self._holdings.take_in(group))
         new_rows = np.arange(start, self._store.size, dtype=np.int32)
-        self._regions.pending.append(new_rows)
+        self._regions.pending += [new_rows] if len(new_rows) else []
         return new_rows
 
     def _compact(self) -> None:
@@ -202,12 +203,11 @@ class Reducer:
     def _settle(self) -> None:
         regions, size, tolerance = self._regions, self._store.size, self.settings.tolerance
         established = regions.reduct
-        if regions.unindexed and len(established) == len(self.settings.keep):
-            # Under so poor a B every object would be lost, so warm it up on the first few.
-            for stop in size >> 12, size >> 9, size >> 6, size >> 3:
-                if stop >= 64:
-                    regions.catch_up(stop)
-                    self._repair.grow(int(tolerance * stop))
+        if len(established) == len(self.settings.keep):
+            # Under so poor a B every object would be lost, so improve it on the first few.
+            for stop in regions.warm_up_sizes():
+                regions.catch_up(stop)
+                self._repair.grow(int(tolerance * stop))
         regions.catch_up(size)
         self._repair.grow(self._allowed(tolerance))
         self._repair.shrink(self._allowed(tolerance / 2), established)
@@ -217,14 +217,14 @@ class Reducer:
 
     def _announce(self) -> Change | None:
         before, now = self._announced, self.reduct
-        if before is not None and (now == before or set(now) == set(before)):
+        if before is not None and set(now) == set(before):
             return None
         self._announced, before = now, before or []
         added, removed = [a for a in now if a not in before], [a for a in before if a not in now]
         return Change(**vars(self.summary()), added=added, removed=removed)
 
     def _columns(self, names: Iterable[str]) -> Attributes:
-        return tuple(sorted(map(self.settings.attributes.index, names)))
+        return tuple(sorted(self.settings.column("reduct", name) for name in names))
 
     def _valueless_warning(self) -> list[str]:
         unused = [a for a in self._store.valueless if a in self._regions.attributes]
@@ -257,7 +257,10 @@ class Reducer:
 
     @classmethod
     def restore(cls, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """Continue from a state, whose proofs still stand. The index is rebuilt when needed."""
+        """Continue from a state, whose proofs still stand. The index is rebuilt when needed.
+
+        It holds the same objects as the original, but may later choose another of their reducts.
+        """
         reducer = cls.from_settings(settings_from_json(meta["settings"]))
         reducer._load(meta, arrays)
         return reducer
@@ -275,6 +278,11 @@ class Reducer:
         self._announced = meta["announced"]
         if meta["predictions"]:
             self._predictions = Predictions.restore(meta["predictions"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the state, not the spare rows, the index or what was deleted."""
+        state = self.state()
+        return type(self).restore, (state.meta, {k: v.copy() for k, v in state.arrays().items()})
 
     def replay(self, group: Group) -> None:
         """Take in a group whose outcome is already known, and leave the reduct to `adopt`."""

@@ -31,9 +31,19 @@ class Regions:
     def positive(self) -> int:
         return self._store.held - self._boundary
 
-    @property
-    def unindexed(self) -> bool:
-        return not self._indexed
+    def warm_up_sizes(self) -> list[int]:
+        """Growing prefixes of a large group that `catch_up` may take one by one.
+
+        Every living row beyond a prefix must be pending, or the two would never meet.
+        """
+        store = self._store
+        if sum(map(len, self.pending)) < 512:
+            return []
+        settled = store.alive[: store.size].copy()
+        settled[np.concatenate(self.pending)] = False
+        start = max(self._indexed, int(np.flatnonzero(settled).max(initial=-1)) + 1)
+        lengths = ((store.size - start) >> shift for shift in (12, 9, 6, 3))
+        return [start + length for length in lengths if length >= 64]
 
     def renumber(self, renumbered: Ints) -> None:
         pending = renumbered[np.concatenate([NO_ROWS, *self.pending])]
@@ -55,7 +65,8 @@ class Regions:
         if not len(dead):
             return
         store, self.disturbed = self._store, True
-        if not (store.confusers[dead] >= 0).any():  # then they were nobody's partner either
+        # A settled object without a partner is nobody's partner either.
+        if not (any(map(len, self.pending)) or (store.confusers[dead] >= 0).any()):
             return
         self._boundary -= int((store.blockers[dead] >= 0).sum())
         rows = np.flatnonzero(store.confusers[: store.size] >= 0).astype(np.int32)
@@ -65,7 +76,7 @@ class Regions:
             self._index.shelf.forget_settled()
             self._wide_index.shelf.forget_settled()
         store.blockers[orphans] = store.confusers[orphans] = NOBODY
-        self.pending.append(orphans)
+        self.pending += [orphans] if len(orphans) else []
         self._note_lost([])
 
     def catch_up(self, size: int) -> None:

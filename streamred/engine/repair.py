@@ -15,6 +15,7 @@ from streamred.engine.store import Store
 NO_PAIRS = np.empty((0, 2), np.int32)
 PAIRS_PER_CHOICE = 512
 SPARE_PAIRS = 2048
+FAIR_SHARE = 0.1  # of the most pairs that any attribute tells apart; below it, merit does not count
 
 
 class Repair:
@@ -59,7 +60,7 @@ class Repair:
             counts = separated.sum(axis=0)
             if not counts.any():
                 raise RuntimeError("a positive object has a rival that no attribute tells apart")
-            best = np.argmax(np.where(10 * counts >= counts.max(), merits, -1))
+            best = np.argmax(np.where(counts >= FAIR_SHARE * counts.max(), merits, -1))
             chosen.append(int(attributes[best]))
             separated = separated[~separated[:, best]]
         return tuple(chosen)
@@ -86,7 +87,7 @@ class Repair:
             return spare if attribute in established else max(spare, 0)
 
         droppable = [a for a in regions.reduct if a not in self._kept]
-        if any(0 <= room(a) >= len(self._proof(a)) for a in droppable):
+        if any(len(self._proof(a)) <= room(a) for a in droppable):
             merits = self._current_merits()
             for attribute in sorted(droppable, key=lambda a: (merits[a], -a)):
                 spare = room(attribute)

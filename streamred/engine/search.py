@@ -81,7 +81,7 @@ def _admit(
 @inlined
 def _dismiss(node: Ints, table: Table, question: Question, queue: Queue, queries: Queries) -> int:
     """Drop the queries that have nothing to gain from the node's objects, and count the rest."""
-    open_only = node[tree.SETTLED] != 0 or question.goal == ONE_WAY
+    open_only = node[tree.SETTLED] & question.settled != 0 or question.goal == ONE_WAY
     if question.goal == COUNT or not (open_only or node[tree.LABEL] != tree.NONE):
         return len(queries)
     kept = 0
@@ -149,9 +149,10 @@ def search(
         np.empty((leaves.depth + 2, size), np.uint32),
         np.empty(leaves.depth + 2, np.int32),
     )
-    lengths[0] = size
+    lengths[0] = 0
     for query in range(size):
-        lists[0, query] = query
+        lists[0, lengths[0]] = query
+        lengths[0] += table.alive[probe.rows[query]]
 
     enough = 2 * question.enough - 1  # a row can be closed once as a query, once as an object
     room = size + BITS + min(enough + 2 * BATCH * BITS, probe.last - probe.first)

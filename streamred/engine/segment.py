@@ -106,14 +106,14 @@ def _empty_leaves(nodes: Ints, rows: Ints, labels: Ints, count: int, bands: int)
     return Leaves(nodes, rows, labels, ladders, sets, int(nodes[:, tree.DEPTH].max(initial=0)))
 
 
-def build(table: Table, start: int, stop: int, bands: Bands, blockers: Ints) -> Segment:
-    """Index the living rows of a run. `blockers` says which of them are boundary objects."""
+def build(table: Table, start: int, stop: int, bands: Bands) -> Segment:
+    """Index the living rows of a run."""
     rows = np.arange(start, stop, dtype=np.int32)[table.alive[start:stop]]
     keys = bands.keys[0] if len(bands.keys) else np.empty((0, LANES), np.int32)
     nodes = tree.grow(keys, bands.floors, rows)
     labels = np.zeros(len(rows) + 64, np.int32)  # a search reads them 64 at a time
     labels[: len(rows)] = table.labels[rows]
-    count = tree.summarise(nodes, rows, labels, blockers)
+    count = tree.summarise(nodes, labels)
     leaves = _empty_leaves(nodes, rows, labels, count, len(bands.keys))
 
     def fill(part: slice) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import inf
+from numbers import Real
 from typing import Literal, get_args
 
 from streamred.errors import ConfigError, suggestion
@@ -12,6 +13,11 @@ RelationName = Literal["jaccard", "dominance"]
 
 MAX_ATTRIBUTES = 10_000
 MAX_CLASSES = 10_000
+
+
+def _check_number(setting: str, value: object, meaning: str = "a number") -> None:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise ConfigError(f"{setting}: {value!r} will not do. Give {meaning}.")
 
 
 @dataclass(frozen=True)
@@ -28,8 +34,13 @@ class Window:
     def __post_init__(self) -> None:
         if self.objects is None and self.age is None:
             raise ConfigError("window: give `objects`, `age` or both.")
-        if self.objects is not None and self.objects < 1:
-            raise ConfigError(f"window.objects: {self.objects} holds nothing. Use 1 or more.")
+        if self.objects is not None:
+            _check_number("window.objects", self.objects, "a count, or an `age` in seconds")
+            if not 1 <= self.objects < inf:
+                raise ConfigError(f"window.objects: {self.objects} holds nothing. Use 1 or more.")
+            object.__setattr__(self, "objects", int(self.objects))  # it may be written 1e5
+        if self.age is not None:
+            _check_number("window.age", self.age, "a number of seconds")
         if self.age is not None and not 0 < self.age < inf:
             raise ConfigError(f"window.age: {self.age} holds nothing. Use a time above zero.")
 
@@ -54,15 +65,25 @@ class Settings:
             hint = suggestion(str(self.relation), get_args(RelationName))
             raise ConfigError(f"relation: {self.relation!r} is unknown. {hint}")
         for setting, share in ("alpha", self.alpha), ("tolerance", self.tolerance):
+            _check_number(setting, share)
             if not 0 <= share < 1:
                 raise ConfigError(f"{setting}: {share} is out of range. Use 0 to just below 1.")
         self._check_names()
         for name, radius in self.radius.items():
+            _check_number("radius", radius)
             if not 0 <= radius < inf:
                 raise ConfigError(f"radius: {name!r} has {radius}. Use a finite number from 0.")
         for name, cost in self.cost.items():
+            _check_number("cost", cost)
             if not 0 < cost < inf:
                 raise ConfigError(f"cost: {name!r} has {cost}. Use a finite number above 0.")
+
+    def column(self, setting: str, name: str) -> int:
+        """The number of an attribute that `setting` names."""
+        if name not in self.attributes:
+            hint = suggestion(str(name), map(str, self.attributes))
+            raise ConfigError(f"{setting}: {name!r} is not an attribute. {hint}")
+        return self.attributes.index(name)
 
     def _check_names(self) -> None:
         if not 1 <= len(self.attributes) <= MAX_ATTRIBUTES:
@@ -73,9 +94,7 @@ class Settings:
             raise ConfigError(f"attributes: {twice[0]!r} is named twice. Name each once.")
         for setting in "radius", "keep", "exclude", "cost":
             for name in getattr(self, setting):
-                if name not in known:
-                    hint = suggestion(name, known)
-                    raise ConfigError(f"{setting}: {name!r} is not an attribute. {hint}")
+                self.column(setting, name)
         if both := [name for name in self.keep if name in self.exclude]:
             raise ConfigError(f"keep: {both[0]!r} is also excluded. Choose one of the two.")
         if len(set(self.exclude)) == len(known):

@@ -62,7 +62,7 @@ class Shelf:
             for segment in self.segments:
                 segment.plans.clear()
         self.bands.extend(self.table, stop)
-        segment = build(self.table, start, stop, self.bands, self._blockers)
+        segment = build(self.table, start, stop, self.bands)
         if segment.size:
             self.segments.append(segment)
         self._work.objects_indexed += segment.size
@@ -76,13 +76,19 @@ class Shelf:
         return False
 
     def widen(self) -> None:
-        self._band_count += 1
+        self._band_count = min(self._band_count + 1, MOST_BANDS)
         self.merge(0)
 
     def forget_settled(self) -> None:
         """To be called when an object has left the boundary."""
         for segment in self.segments:
-            segment.leaves.nodes[:, tree.SETTLED] = False
+            segment.leaves.nodes[:, tree.SETTLED] = 0
+
+    def note_closed(self, partners: Ints) -> None:
+        """Mark the nodes that have no open object, for searches that ask about these partners."""
+        for segment in self.segments:
+            leaves = segment.leaves
+            tree.note_closed(leaves.nodes, leaves.rows, self.table.alive, self._blockers, partners)
 
     def plan(self, segment: Segment, wanted: Attributes) -> tuple[Keys, bool]:
         """A probe's `blind` lanes for a search on `wanted`, and if no filter could do better."""

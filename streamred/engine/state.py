@@ -16,7 +16,7 @@ from streamred.engine.store import NOBODY, Columns, Store, renumbering
 from streamred.errors import ConfigError
 
 _CHANGING = ("alive", "blockers", "confusers", "stamps")
-_OPTIONAL = ("ids", "times", "stamps")
+_OPTIONAL = ("ids", "times", "stamps", "partitions")
 _IDS_PER_LINE = 16384  # json holds the GIL while it writes one
 
 

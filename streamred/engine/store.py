@@ -23,6 +23,7 @@ from streamred.errors import DataError
 NOBODY = -1
 Columns = dict[str, NDArray[Any]]
 
+_OPTIONAL = {"ids": "", "times": np.nan, "partitions": np.nan}  # of a group, and if it has none
 RESERVE_BYTES = 4 << 30  # of address space; a page costs nothing until it is written
 
 
@@ -90,7 +91,7 @@ class Store:
         self._note_values(0)
 
     def _use(self, columns: Columns) -> None:
-        """Beside the columns named above, there are "ids", "times" and "stamps" once needed."""
+        """Beside the columns named above, there are optional ones once needed."""
         self.columns, settings = columns, self.settings
         self.values, self.labels, self.alive = (
             columns["values"],
@@ -106,7 +107,7 @@ class Store:
         )
 
     def column(self, name: str) -> NDArray[Any]:
-        """One of the optional columns. Older rows have no id, or NaN for a time."""
+        """One of the optional columns. Older rows have no id, and else NaN."""
         if name not in self.columns:
             self.columns[name] = np.empty(
                 len(self.alive), StringDType() if name == "ids" else float
@@ -122,8 +123,8 @@ class Store:
             self._move(slice(start), stop)
         self._write_values(group.lo, group.hi, self.values[start:stop])
         self.labels[start:stop] = self.classes.encode(group.classes, self.counts)
-        for name, given, absent in ("ids", group.ids, ""), ("times", group.times, np.nan):
-            if given is not None or name in self.columns:
+        for name, absent in _OPTIONAL.items():
+            if (given := getattr(group, name)) is not None or name in self.columns:
                 self.column(name)[start:stop] = absent if given is None else given
         _enrol(
             self.table,
@@ -194,9 +195,9 @@ class Store:
         given = self.columns["ids"][row] if "ids" in self.columns else ""
         return str(given) or int(self.numbers[row])
 
-    def named(self, names: set[ObjectName], stop: int | None = None) -> Ints:
+    def named(self, names: set[ObjectName]) -> Ints:
         """The living rows that have one of these ids or, lacking an id, one of these numbers."""
-        texts, rows = {str(name) for name in names}, self.living(stop)
+        texts, rows = {str(name) for name in names}, self.living()
         numbered = np.isin(self.numbers[rows], [name for name in names if isinstance(name, int)])
         if "ids" not in self.columns:
             return rows[numbered]

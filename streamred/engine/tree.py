@@ -9,7 +9,7 @@ so a query whose floor is higher skips it too.
 import numpy as np
 
 from streamred.engine import simd
-from streamred.engine.arrays import Ints, aligned
+from streamred.engine.arrays import Bools, Ints, aligned
 from streamred.engine.compile import inlined, kernel
 from streamred.engine.keys import OPEN, SHUT
 from streamred.engine.simd import BITS, LANES, Keys
@@ -18,6 +18,10 @@ from streamred.engine.threads import spread
 FIRST, LAST, DEPTH, SIDE, BOUND, CEILING, NEXT, LEAF, LABEL, SETTLED = range(10)
 FIELDS = 10
 NONE = -1  # as SIDE, no bound; as LEAF, an inner node; as LABEL, several labels
+
+# As SETTLED: all its objects are boundary, which closes them for every search; or all had a partner
+# in the search that last looked.
+BOUNDARY, CLOSED = 1, 2
 
 SAMPLE = 64
 FULL_LEAF = BITS * 7 // 8  # cuts come from a sample, so leave them some room
@@ -194,22 +198,37 @@ def grow(keys: Keys, floors: Keys, rows: Ints) -> Ints:
 
 
 @kernel
-def summarise(nodes: Ints, rows: Ints, labels: Ints, blockers: Ints) -> int:
+def summarise(nodes: Ints, labels: Ints) -> int:
     """Fill the nodes' other fields, children first. Returns the number of leaves."""
     leaves = 0
     for node in range(len(nodes) - 1, -1, -1):
-        first, last = nodes[node, FIRST], nodes[node, LAST]
-        label, settled, after = labels[first], True, node + 1
+        label, after = labels[nodes[node, FIRST]], node + 1
         while after < len(nodes) and nodes[after, DEPTH] > nodes[node, DEPTH]:
             label = label if nodes[after, LABEL] == label else NONE
-            settled &= nodes[after, SETTLED] != 0
             after = nodes[after, NEXT]
         is_leaf = after == node + 1
-        if is_leaf:
-            for place in range(first, last):
-                label = label if labels[place] == label else NONE
-                settled = settled and blockers[rows[place]] >= 0
-        nodes[node, NEXT], nodes[node, LABEL], nodes[node, SETTLED] = after, label, settled
+        for place in range(nodes[node, FIRST], nodes[node, LAST] if is_leaf else 0):
+            label = label if labels[place] == label else NONE
+        nodes[node, NEXT], nodes[node, LABEL], nodes[node, SETTLED] = after, label, 0
         nodes[node, LEAF] = leaves if is_leaf else NONE
         leaves += is_leaf
     return leaves
+
+
+@kernel
+def note_closed(nodes: Ints, rows: Ints, alive: Bools, blockers: Ints, partners: Ints) -> None:
+    """Bring SETTLED up to date, children first. A leaf that is all boundary is not read again."""
+    for node in range(len(nodes) - 1, -1, -1):
+        if nodes[node, SETTLED] & BOUNDARY:
+            continue
+        settled, child = BOUNDARY | CLOSED, node + 1
+        while child < nodes[node, NEXT]:
+            settled &= nodes[child, SETTLED]
+            child = nodes[child, NEXT]
+        place = nodes[node, LAST] if nodes[node, LEAF] == NONE else nodes[node, FIRST]
+        while settled and place < nodes[node, LAST]:
+            row = rows[place]
+            if alive[row] and blockers[row] < 0:
+                settled &= CLOSED if partners[row] >= 0 else 0
+            place += 1
+        nodes[node, SETTLED] = settled

@@ -3,8 +3,10 @@
 from collections import OrderedDict
 from hashlib import blake2b
 from math import isnan, nan
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamred.engine.arrays import Ints
 from streamred.engine.group import Group
@@ -18,37 +20,44 @@ def _digest(name: str) -> int:
     return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True)
 
 
+Version = tuple[float, float]  # its time and its partition; NaN where unknown
+
+
 class Upserts:
-    """Of two versions of an id, the later time wins; without times, or in a tie, the later row."""
+    """Of two versions of an id the later row wins, unless from another partition and older."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._rows: dict[str, int] = {}
         # So that an older version, arriving late from another partition, stays deleted.
-        self.deleted_at: OrderedDict[int, float] = OrderedDict()
+        self.deletions: OrderedDict[int, Version] = OrderedDict()
 
     def apply(self, group: Group, row: int) -> tuple[Ints, int]:
         """Take in a group whose objects are stored from `row` on.
 
         Returns the rows that must go, and how many deletions named no object.
         """
-        if group.ids is None:
-            raise ValueError("upserts need ids")
-        rows, stored, gone, unknown = self._rows, self._store.column("times"), [], 0
-        times = [nan] * len(group) if group.times is None else group.times.tolist()
-        deleted = [False] * len(group) if group.deleted is None else group.deleted.tolist()
-        for name, time, deletes in zip(map(str, group.ids.tolist()), times, deleted, strict=True):
-            old = rows.get(name)
+
+        def listed(column: NDArray[Any] | None, absent: object) -> list[Any]:
+            return [absent] * len(group) if column is None else list(column.tolist())
+
+        rows, gone, unknown = self._rows, [], 0
+        times, partitions = self._store.column("times"), self._store.column("partitions")
+        versions = zip(listed(group.times, nan), listed(group.partitions, nan), strict=True)
+        names, deleted = map(str, listed(group.ids, "")), listed(group.deleted, False)
+        for name, (time, partition), deletes in zip(names, versions, deleted, strict=True):
+            old, known = rows.get(name), (nan, nan)
             if old is not None:
-                outdated = time < stored[old]
-            else:
-                outdated = bool(self.deleted_at) and time < self.deleted_at.get(_digest(name), nan)
+                known = times[old], partitions[old]
+            elif self.deletions:
+                known = self.deletions.get(_digest(name), known)
+            outdated = time < known[0] and partition != known[1]
             if old is not None and not outdated:
                 gone.append(rows.pop(name))
             if deletes:
                 unknown += old is None
                 if not outdated and not isnan(time):
-                    self._remember(name, time)
+                    self._remember(name, (time, partition))
                 continue
             if outdated:
                 gone.append(row)
@@ -57,10 +66,11 @@ class Upserts:
             row += 1
         return np.array(gone, np.int32), unknown
 
-    def _remember(self, name: str, time: float) -> None:
-        self.deleted_at[_digest(name)] = time
-        if len(self.deleted_at) > REMEMBERED_DELETIONS:
-            self.deleted_at.popitem(last=False)
+    def _remember(self, name: str, version: Version) -> None:
+        self.deletions[digest := _digest(name)] = version
+        self.deletions.move_to_end(digest)
+        if len(self.deletions) > REMEMBERED_DELETIONS:
+            self.deletions.popitem(last=False)
 
     def forget(self, rows: Ints) -> None:
         for name in self._store.column("ids")[rows].tolist():

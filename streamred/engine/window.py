@@ -6,6 +6,8 @@ record that is outvoted is *stamped* with the clock instead of its own time. Sho
 misled even so, REWIND_VOTES records in a row from before the window bring it back.
 """
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from streamred.engine.arrays import NO_ROWS, Bools, Floats, Ints
@@ -17,12 +19,20 @@ LEAP_VOTES = 5
 REWIND_VOTES = 1000
 
 
+@dataclass
+class Clock:
+    now: float | None = None
+    behind: int = 0  # records in a row from before the window
+    doubts: list[tuple[int, float]] = field(default_factory=list)  # those far ahead: number, time
+
+
 @kernel
-def _stamp(
-    stamps: Floats, start: int, age: float, now: float, ahead: int, behind: int
-) -> tuple[float, int, int]:
-    """Advance the clock over the rows from `start`, the last `ahead` before which are in doubt."""
-    row, ahead = start - ahead, 0
+def _stamp(stamps: Floats, age: float, now: float, behind: int) -> tuple[float, int, int, float]:
+    """Advance the clock over these times.
+
+    Returns its time, the records in a row ahead and behind, and the earliest that it went back to.
+    """
+    row, ahead, rewound = 0, 0, np.inf
     while row < len(stamps):
         time = stamps[row]
         row += 1
@@ -38,10 +48,10 @@ def _stamp(
             stamps[outvoted] = now
         ahead, behind = 0, behind + 1 if time < now - age else 0
         if behind == REWIND_VOTES:
-            now, behind = time, 0
+            now, behind, rewound = time, 0, min(rewound, time)
             for earlier in range(row):
                 stamps[earlier] = min(stamps[earlier], now)
-    return now, ahead, behind
+    return now, ahead, behind, rewound
 
 
 @kernel
@@ -60,28 +70,36 @@ def _oldest(alive: Bools, labels: Ints, excess: Ints, per_class: bool, row: int,
 class Expiry:
     def __init__(self, window: Window, store: Store) -> None:
         self._window, self._store = window, store
-        self.clock = -np.inf, 0, 0  # its time, and the records in a row far ahead and far behind
-        self._first = 0  # no row before it is alive
+        self.clock = Clock()
+        self.first = 0  # no row before it is alive
 
-    def saved_clock(self) -> list[float] | None:
-        """The clock as it would be without the dead rows, once it has a time."""
-        now, ahead, behind = self.clock
-        in_doubt = self._store.alive[self._store.size - ahead : self._store.size]
-        return [now, int(in_doubt.sum()), behind] if np.isfinite(now) else None
-
-    def renumber(self, renumbered: Ints) -> None:
-        now, ahead, behind = self.clock
-        in_doubt = renumbered[len(renumbered) - 1 - ahead :]
-        self.clock, self._first = (now, int((in_doubt >= 0).sum()), behind), 0
+    def _advance(self, start: int, age: float) -> float:
+        """Stamp the rows from `start` on. A record in doubt votes even if its object has gone."""
+        store, clock, doubted = self._store, self.clock, len(self.clock.doubts)
+        stamps, numbers = store.column("stamps")[: store.size], store.numbers[: store.size]
+        times = np.append(
+            [time for _, time in clock.doubts], store.column("times")[start : store.size]
+        )
+        voters = np.append(np.array([n for n, _ in clock.doubts], np.int64), numbers[start:])
+        before = -np.inf if clock.now is None else clock.now
+        now, ahead, behind, rewound = _stamp(times, age, before, clock.behind)
+        if rewound < np.inf:
+            np.minimum(stamps[:start], rewound, out=stamps[:start])
+        for number, stamp in zip(voters[:doubted], times, strict=False):
+            stamps[numbers.searchsorted(number) : numbers.searchsorted(number + 1)] = stamp
+        stamps[start:] = times[doubted:]
+        last = slice(len(times) - ahead, None)
+        doubts = list(zip(voters[last].tolist(), times[last].tolist(), strict=True))
+        self.clock = Clock(now if np.isfinite(now) else None, behind, doubts)
+        return now
 
     def too_old(self, start: int) -> Ints:
         """Stamp the rows from `start` on, and list the living rows that are past the age."""
         store, age = self._store, self._window.age
         if age is None:
             return NO_ROWS
+        now = self._advance(start, float(age))
         stamps, alive = store.column("stamps")[: store.size], store.alive[: store.size]
-        stamps[start:] = store.column("times")[start : store.size]
-        now, _, _ = self.clock = _stamp(stamps, start, float(age), *self.clock)
         if not self._window.per_class:
             return np.flatnonzero(alive & (stamps <= now - age)).astype(np.int32)
         rows = store.living()
@@ -96,7 +114,7 @@ class Expiry:
         held = store.counts[: len(store.classes.names)] if per_class else np.array([store.held])
         excess = np.maximum(held - limit, 0)
         rows = np.empty(excess.sum(), np.int32)
-        _oldest(store.alive, store.labels, excess, per_class, self._first, rows)
+        _oldest(store.alive, store.labels, excess, per_class, self.first, rows)
         if not per_class:
-            self._first = int(rows[-1]) + 1
+            self.first = int(rows[-1]) + 1
         return rows

@@ -9,10 +9,11 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from streamred import Reducer, Window
+from streamred import Reducer, Window, reduce
 from streamred.engine.group import Group
 from streamred.errors import ConfigError, DataError
-from tests.engine.tables import as_objects, check, names, random_table
+from tests import naive
+from tests.engine.tables import as_objects, check, names, random_table, similar_pairs
 
 WINDOWS = st.sampled_from(
     [
@@ -173,6 +174,21 @@ def test_the_later_time_wins_even_over_a_deletion_and_a_restart():
     assert len(reducer) == 1
 
 
+def test_within_a_partition_the_later_record_wins_whatever_its_time():
+    reducer, blank = Reducer(["a"], upsert=True), np.zeros((1, 1))
+    for label, time, partition, held in [
+        ("wild", 4e9, 0, ["wild"]),
+        ("corrected", 5, 0, ["corrected"]),
+        ("older", 4, 1, ["corrected"]),
+        ("", 4e9, 0, []),
+        ("back", 6, 0, ["back"]),
+    ]:
+        columns = map(np.array, ([label], ["m"], [float(time)], [not label], [partition]))
+        reducer = reopened(reducer)
+        reducer.apply(Group(blank, blank, *columns))
+        assert reducer.classes == held
+
+
 def test_deleted_data_is_not_in_a_later_state_but_is_in_an_earlier_one():
     reducer = Reducer(["a"])
     reducer.add([[1], [1234.5]], [[1], [1234.5]], ["x", "secret-class"], ["m", "secret-id"])
@@ -219,3 +235,50 @@ def test_the_reduct_follows_the_class_within_one_window():
             points = random.integers(3, size=(100, 6))
             reducer.add(points, points, points[:, causes].sum(axis=1) % 3)
         assert reducer.reduct == [f"a{cause}" for cause in causes]
+
+
+def crowded(random, size):
+    points = random.integers(7, size=(size, 2)).astype(float)
+    return points, points, random.integers(2, size=size)
+
+
+def test_a_compaction_under_an_empty_reduct_loses_no_pair():
+    random, reducer = np.random.default_rng(0), Reducer(names(2), window=1000)
+    for size in [100] * 20 + [700] * 3:
+        reducer.add(*crowded(random, size))
+        held = reducer.held()
+        rivals = similar_pairs(held.lo, held.hi, [0, 1], 0.8, "jaccard")
+        rivals &= held.classes[:, None] != held.classes
+        assert reducer.summary().positive == (~rivals.any(axis=1)).sum()
+
+
+def test_replay_notices_the_death_of_a_partner_that_had_lost_its_own():
+    reducer = Reducer(["a"], window=3)
+    reducer.add([[0]] * 3, [[0]] * 3, [0, 1, 0])
+    for value in 5.0, 6.0:
+        reducer.replay(Group(np.array([[value]]), np.array([[value]]), np.array([0])))
+    assert reducer.summary().positive == 3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_clock_does_not_depend_on_snapshots(seed):
+    random = np.random.default_rng(seed)
+    live, restored = (Reducer(["a"], window={"age": 100}, upsert=True) for _ in range(2))
+    for time in np.cumsum(random.choice([1, 1, 1, 900, -900], size=60)):
+        name, restored = [f"m{random.integers(6)}"], reopened(restored)
+        for reducer in live, restored:
+            add_at(reducer, [time], name)
+        assert live.held().times.tolist() == restored.held().times.tolist()
+
+
+def test_the_smallest_reduct_of_a_window_agrees_with_exhaustive_search():
+    reducer = Reducer(names(6), alpha=0.3, window=20)
+    for seed in range(6):
+        reducer.add(*random_table(seed, 9, 6, bound=7, missing=0))
+        held = reducer.held()
+        reducts = naive.all_reducts(as_objects(held.lo, held.hi, held.classes), 0.3)
+        assert tuple(map(names(6).index, reducer.reduct)) in reducts
+        found = reduce(
+            np.stack([held.lo, held.hi], axis=2), held.classes, algorithm="smallest", alpha=0.3
+        )
+        assert len(found.reduct) == min(map(len, reducts))

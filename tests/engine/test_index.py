@@ -85,6 +85,8 @@ def hard_table(kind, size):
     if kind == "boundary":  # all but ten objects have a twin of another class
         twins = np.maximum(np.arange(size) // 2 * 2, np.minimum(np.arange(size), 10))
         return lo[twins], hi[twins], np.arange(size) % 2
+    if kind == "identical":
+        return np.zeros((size, 3)), np.zeros((size, 3)), labels
     if kind == "timestamp":
         lo[:, 0] = hi[:, 0] = 1.8e12 + np.arange(size)
         return lo[:, :1], hi[:, :1], labels
@@ -106,6 +108,7 @@ def hard_table(kind, size):
         ("points", {}, 42, 5),
         ("classes", {}, 60, 3),
         ("boundary", {}, 24, 11),
+        ("identical", {"window": 30_000}, 64, 14),
         ("timestamp", {}, 3, 30),
     ],
 )

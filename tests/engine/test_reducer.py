@@ -1,6 +1,8 @@
+import pickle
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from streamred import Reducer
@@ -135,8 +137,31 @@ def test_bad_input_is_refused_whole(lo, hi, classes, message):
         ({"keep": ["presure"]}, "Did you mean 'pressure'"),
         ({"keep": ["flow"], "exclude": ["flow"]}, "also excluded"),
         ({"window": 0}, "holds nothing"),
+        ({"window": "7d"}, "in seconds"),
+        ({"window": {"object": 3}}, "Did you mean .objects."),
+        ({"radius": 0.5}, "names no attribute"),
+        ({"alpha": "0.8"}, "Give a number"),
     ],
 )
 def test_bad_settings_name_the_remedy(settings, message):
     with pytest.raises(ConfigError, match=message):
         Reducer(["pressure", "flow"], **settings)
+
+
+def test_frames_are_read_by_name_with_their_own_gaps_ids_and_times():
+    frame = pd.DataFrame({"flow": [1, None], "heat": [1, 2]}, dtype="Int64")
+    times = pd.to_datetime([0, 60], unit="s", utc=True)
+    reducer = Reducer(["heat", "flow"], window={"objects": 1e5})
+    change = reducer.add(frame, frame, ["x", "y"], ids=pd.Series([7, None]), times=times)
+    assert change.witnesses == {"heat": ("7", 2)}
+    assert reducer.held().times.tolist() == [0, 60]
+    assert reducer.remove(7).reduct == []
+
+
+def test_a_pickle_holds_only_the_living_objects():
+    reducer = Reducer("heat")
+    reducer.add([[1], [2], [3]], [[1], [2], [3]], list("xyx"), ids=["a", "b", "deleted-id"])
+    reducer.remove("deleted-id")
+    pickled = pickle.dumps(reducer)
+    assert b"deleted-id" not in pickled
+    assert pickle.loads(pickled).summary() == reducer.summary()
