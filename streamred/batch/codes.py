@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamred.engine.arrays import Ints
-from streamred.engine.compile import kernel
+from streamred.kernels import kernel
 
 SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, for multiplicative hashing
 CELLS_IN_CACHE = 1 << 16

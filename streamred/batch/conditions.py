@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from streamred.batch.table import Table
 from streamred.engine.arrays import Bools, Floats
-from streamred.engine.compile import inlined, kernel
 from streamred.engine.relation import similar
+from streamred.kernels import inlined, kernel
 
 CACHED_BYTES = 64 << 20
 

@@ -17,8 +17,8 @@ from streamred.batch.codes import Codes, Unsigned, number_keys
 from streamred.batch.covers import Cover
 from streamred.batch.measures import POSITIVE_REGION, Measure, Scores, Total
 from streamred.engine.arrays import Bools, Ints
-from streamred.engine.compile import kernel
 from streamred.engine.threads import spread
+from streamred.kernels import kernel
 
 CELLS_PER_PIECE = 1 << 18  # a piece's rows are copied side by side, and should stay in cache
 SLOTS_PER_PASS = 1 << 20

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from streamred.engine import simd
 from streamred.engine.arrays import Bools, Ints
-from streamred.engine.compile import inlined
 from streamred.engine.relation import Table, similar_on
 from streamred.engine.segment import Leaves
 from streamred.engine.simd import WORDS, Words
+from streamred.kernels import inlined
 
 Queries = NDArray[np.uint32]  # places in `Queue.rows`
 

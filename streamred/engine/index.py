@@ -10,7 +10,6 @@ from itertools import islice
 import numpy as np
 
 from streamred.engine.arrays import Ints
-from streamred.engine.compile import kernel
 from streamred.engine.confirm import BOTH_WAYS, COUNT, EARLIEST, Question
 from streamred.engine.results import Work
 from streamred.engine.search import FOREIGN, Probe, search
@@ -19,6 +18,7 @@ from streamred.engine.shelf import Attributes, Shelf
 from streamred.engine.simd import BITS
 from streamred.engine.threads import spread
 from streamred.engine.tree import BOUNDARY, CLOSED
+from streamred.kernels import kernel
 
 Task = tuple[Segment, Probe]
 

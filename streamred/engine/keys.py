@@ -18,9 +18,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamred.engine.arrays import Floats, Ints
-from streamred.engine.compile import inlined, kernel
 from streamred.engine.relation import TIE, Table
 from streamred.engine.simd import Keys, prefetch
+from streamred.kernels import inlined, kernel
 
 OPEN = -(2**31)  # the key of a range without bounds, as a missing value has
 SHUT = 2**31 - 1

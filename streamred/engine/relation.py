@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamred.engine.arrays import Bools, Floats, Ints
-from streamred.engine.compile import inlined, kernel
+from streamred.kernels import inlined, kernel
 
 TIE = 1e-9  # so that a decimal tie does not hang on binary rounding
 

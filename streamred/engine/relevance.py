@@ -12,8 +12,8 @@ it pairs objects of one class, and turned far it pairs rivals, with no gathering
 import numpy as np
 
 from streamred.engine.arrays import Floats, Ints
-from streamred.engine.compile import kernel
 from streamred.engine.relation import Table, similar
+from streamred.kernels import kernel
 
 RING = 2048
 NEAR_TURNS = 16

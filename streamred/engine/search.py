@@ -11,12 +11,12 @@ import numpy as np
 from streamred.engine import simd, tree
 from streamred.engine.arrays import Ints
 from streamred.engine.bands import BAND
-from streamred.engine.compile import inlined, kernel
 from streamred.engine.confirm import COUNT, ONE_WAY, Findings, Queries, Question, Queue, confirm
 from streamred.engine.keys import SHUT
 from streamred.engine.relation import Table
 from streamred.engine.segment import Leaves
 from streamred.engine.simd import BITS, LANES, WORDS, Keys
+from streamred.kernels import inlined, kernel
 
 FOREIGN = -(2**40)
 BATCH = 64  # queries that go through a leaf's bands together

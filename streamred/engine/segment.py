@@ -14,10 +14,10 @@ import numpy as np
 from streamred.engine import simd, tree
 from streamred.engine.arrays import Ints, aligned
 from streamred.engine.bands import Bands, Layout
-from streamred.engine.compile import inlined, kernel
 from streamred.engine.relation import Table
 from streamred.engine.simd import BITS, LANES, LEVELS, WORDS, Keys, Words
 from streamred.engine.threads import slices, spread
+from streamred.kernels import inlined, kernel
 
 COLUMN = BITS + LANES  # not a power of two, or the columns would compete for the same cache sets
 

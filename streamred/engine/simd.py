@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-from streamred.engine.compile import Function
+from streamred.kernels import Function
 
 WORDS = 8
 BITS = 64 * WORDS  # in a set

@@ -11,7 +11,6 @@ from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
 from streamred.engine.arrays import Bools, Floats, Ints
-from streamred.engine.compile import kernel
 from streamred.engine.group import Group
 from streamred.engine.labels import Classes
 from streamred.engine.relation import Table
@@ -19,6 +18,7 @@ from streamred.engine.results import ObjectName
 from streamred.engine.settings import MAX_CLASSES, Settings
 from streamred.engine.threads import slices, spread
 from streamred.errors import DataError
+from streamred.kernels import kernel
 
 NOBODY = -1
 Columns = dict[str, NDArray[Any]]

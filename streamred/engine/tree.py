@@ -10,10 +10,10 @@ import numpy as np
 
 from streamred.engine import simd
 from streamred.engine.arrays import Bools, Ints, aligned
-from streamred.engine.compile import inlined, kernel
 from streamred.engine.keys import OPEN, SHUT
 from streamred.engine.simd import BITS, LANES, Keys
 from streamred.engine.threads import spread
+from streamred.kernels import inlined, kernel
 
 FIRST, LAST, DEPTH, SIDE, BOUND, CEILING, NEXT, LEAF, LABEL, SETTLED = range(10)
 FIELDS = 10

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamred.engine.arrays import Floats, Ints
-from streamred.engine.compile import kernel
+from streamred.kernels import kernel
 
 Columns = Sequence[int] | Ints
 Values = Floats | tuple[Floats, Floats]  # (rows, attributes, 2), or lo and hi apart

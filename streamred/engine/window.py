@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamred.engine.arrays import NO_ROWS, Bools, Floats, Ints
-from streamred.engine.compile import kernel
 from streamred.engine.settings import Window
 from streamred.engine.store import Store
+from streamred.kernels import kernel
 
 LEAP_VOTES = 5
 REWIND_VOTES = 1000

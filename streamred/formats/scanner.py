@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamred.engine.arrays import Bytes, Floats, Ints
-from streamred.engine.compile import inlined, kernel
+from streamred.kernels import inlined, kernel
 
 Hashes = NDArray[np.uint64]
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamred.engine.arrays import Bytes, Ints
-from streamred.engine.compile import inlined, kernel
+from streamred.kernels import inlined, kernel
 
 _TIME, _OFFSET, _KEY, _VALUE, _COLUMNS = 0, 1, 2, 4, 6  # a key or a value has a start and an end
 _LEAST_RECORD_BYTES = 7

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -49,6 +49,9 @@ class TopicGroup:
         for column in keys, values:
             checksum = crc32c(b"\0".join(filter(None, column)), checksum)
         decoded = decoder.decode(values, keys, records.timestamps)
+        if decoder.schema.upsert:
+            group = replace(decoded.group, partitions=partitions[decoded.records])
+            decoded = replace(decoded, group=group)
         return TopicGroup(ranges, partitions, records, checksum, decoded)
 
     @property

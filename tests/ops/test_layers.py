@@ -7,11 +7,10 @@ import pytest
 
 ENGINE = Path(__file__).parents[2] / "streamred" / "engine"
 ALLOWED = (
-    *("streamred.engine", "streamred.errors", "llvmlite", "numba", "numpy"),
+    *("streamred.engine", "streamred.errors", "streamred.kernels", "llvmlite", "numba", "numpy"),
     *("bisect", "collections", "concurrent.futures", "contextlib", "copy", "dataclasses", "enum"),
     *("functools", "heapq", "itertools", "math", "operator", "threading", "typing"),
     *("hashlib", "inspect.signature", "json", "numbers", "re"),
-    "importlib.resources.files",  # the engine's own source, which keys its compiled kernels
     *("os.cpu_count", "os.sched_getaffinity", "os.getpid"),
 )
 

@@ -24,7 +24,7 @@ def kernel(function: Function) -> Function:
     """Compile on first use. The kernel releases the GIL and is cached between runs."""
     # numba notices a change only to the kernel's own file, not to the parts that it takes from
     # others, and would run old code after an upgrade. So the name carries their fingerprint.
-    for package in sorted({function.__module__.rpartition(".")[0], __spec__.parent or ""}):
+    for package in sorted({function.__module__.rpartition(".")[0], "streamred.engine"}):
         function.__qualname__ += f"_{_fingerprint(package)}"
     try:
         return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
