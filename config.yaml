@@ -19,9 +19,9 @@ tables:
     # attributes: [temp, dewp, humid, wind_dir, wind_speed, pressure, visib]  # a topic needs them
 
     # How objects are read
-    # decision: decision         # the field that holds the class
+    # decision: weather          # the field that holds the class; default: decision
     # id: id                     # names objects in witnesses; "@key" is the Kafka key
-    # time: measured_at          # for age windows and upserts; default: the record's timestamp
+    # time: measured_at          # for age windows and upserts (the sample has no such field)
     # categories: []             # the attributes that are nominal; the rest are numeric
     # max_missing: 0.5           # an object that lacks more of its attributes is rejected
     # radius: {temp: 0.5}        # widens an attribute's values on both sides

@@ -18,11 +18,11 @@ import msgspec
 import yaml
 
 from streamred.engine.settings import Settings, Window
-from streamred.errors import ConfigError, suggestion
+from streamred.errors import ConfigError, UsageError, suggestion
+from streamred.formats.streams import STANDARD_INPUT
 
 Seconds = NewType("Seconds", float)  # written as 250ms, 30s, 5m, 12h, 7d, or in bare seconds
 
-STANDARD_INPUT = "-"
 MAX_GROUP_SIZE = 1_000_000
 MAX_NAME_LENGTH = 100
 
@@ -37,7 +37,7 @@ def _check_kafka_name(setting: str, name: str | None) -> None:
 
 
 @dataclass(frozen=True)
-class Topic:
+class Destination:
     topic: str
 
     def __post_init__(self) -> None:
@@ -75,8 +75,8 @@ class WindowConfig:
 @dataclass(frozen=True, kw_only=True)
 class TableConfig:
     input: Input
-    output: Topic | None = None  # None is standard output
-    dead_letters: Topic | None = None
+    output: Destination | None = None  # None is standard output
+    dead_letters: Destination | None = None
     attributes: tuple[str, ...] | None = None  # None leaves them to the file's reader
     categories: tuple[str, ...] = ()
     decision: str | None = None  # None is `decision`, or else a file's last column
@@ -140,6 +140,8 @@ class TableConfig:
             raise ConfigError('upsert: this needs ids. Set `id` to a field, or to "@key".')
         if self.input.file and self.id == "@key":
             raise ConfigError("id: a file has no Kafka key. Name a column.")
+        if self.input.file and self.window and self.window.age and self.time is None:
+            raise ConfigError("time: an age window on a file needs it. Name the column of times.")
         if self.widen is not None and not 0 <= self.widen < inf:
             raise ConfigError(f"widen: {self.widen} is out of range. Use a finite number from 0.")
         if self.input.topic and self.widen:
@@ -252,10 +254,10 @@ def load(path: str | Path) -> Config:
 
 @contextmanager
 def placed(prefix: str) -> Iterator[None]:
-    """Put the enclosing place before the setting that a `ConfigError` starts with."""
+    """Put the enclosing place before the setting that an error starts with."""
     try:
         yield
-    except ConfigError as error:
+    except (ConfigError, UsageError) as error:
         raise ConfigError(f"{prefix}{error}") from None
 
 
@@ -281,21 +283,25 @@ class _TextLoader(yaml.SafeLoader):
 def _anchored(config: Config, path: Path) -> Config:
     """The same, with relative paths starting at the configuration file."""
 
-    def absolute(name: str) -> str:
+    def absolute(name: str, place: str) -> str:
         is_local = name != STANDARD_INPUT and "://" not in name
-        return str(path.parent / Path(name).expanduser()) if is_local else name
+        try:
+            return str(path.parent / Path(name).expanduser()) if is_local else name
+        except RuntimeError:
+            raise ConfigError(f"{place}: its ~ names no home folder. Give the full path.") from None
 
     tables = {
-        name: replace(table, input=replace(table.input, file=absolute(table.input.file)))
+        name: replace(table, input=Input(file=absolute(file, f"tables.{name}.input.file")))
         for name, table in config.tables.items()
-        if table.input.file
+        if (file := table.input.file)
     }
     kafka = {
-        key: absolute(value) if key.endswith("file") and isinstance(value, str) else value
+        key: absolute(value, f"kafka.{key}")
         for key, value in config.kafka.items()
+        if key.endswith("file") and isinstance(value, str)
     }
-    snapshots = replace(config.snapshots, path=absolute(config.snapshots.path))
-    tables = config.tables | tables
+    snapshots = replace(config.snapshots, path=absolute(config.snapshots.path, "snapshots.path"))
+    tables, kafka = config.tables | tables, config.kafka | kafka
     return replace(config, tables=tables, kafka=kafka, snapshots=snapshots, path=path)
 
 

@@ -23,7 +23,9 @@ try:
     from sklearn.utils.metaestimators import available_if
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
-    raise ImportError("ReductSelector needs: pip install 'streamred[sklearn]'") from error
+    raise ImportError(
+        "ReductSelector needs scikit-learn. In a clone of streamred, run: pip install '.[sklearn]'"
+    ) from error
 
 _OWN_PARAMETERS = "algorithm", "time_limit", "window", "widen"
 

@@ -135,7 +135,8 @@ class _Solver:
             import highspy
         except ImportError:
             raise UsageError(
-                "The smallest reduct needs the HiGHS solver. Run: pip install 'streamred[smallest]'"
+                "The smallest reduct needs the HiGHS solver. "
+                "In a clone of streamred, run: pip install '.[smallest]'"
             ) from None
         self._costs, self._deadline = costs, deadline
         self._demands = np.zeros((0, len(costs)), bool)

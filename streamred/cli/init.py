@@ -25,7 +25,7 @@ _READING = "intervals", "widen", "missing", "encoding", "separator", "decimal", 
 
 
 @commands.command()
-@with_table_options(without=("alpha", "json"))
+@with_table_options(without=("alpha",))
 def init(
     file: FileArgument,
     table: TableOptions,
@@ -51,7 +51,14 @@ def init(
         recommended = recommend_alpha(_sample(reader, SAMPLE), settings)
         settings, reason = replace(settings, alpha=recommended.alpha), recommended.reason
     lines = _configuration(file, reader, options, settings, reason)
-    sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
+    text = "".join(f"{line}\n" for line in lines)
+    if table.json:
+        import yaml
+
+        terminal.print_json(yaml.safe_load(text))
+    else:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()
 
 
 def _sample(reader: "Reader", size: int) -> "Group":

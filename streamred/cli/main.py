@@ -30,5 +30,18 @@ def main() -> None:
     try:
         app()
     except StreamredError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_code)
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        _fail(f"{place}{error.strerror or error}.", StreamredError.exit_code)
+
+
+def _fail(message: str, code: int) -> None:
+    from streamred.cli.terminal import safe
+
+    print(f"error: {safe(message)}", file=sys.stderr)
+    try:
+        print(end="", flush=True)
+    except OSError:  # Python would try again on its way out, and change the exit code
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(code)

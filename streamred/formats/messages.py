@@ -14,7 +14,6 @@ from streamred.engine.group import Group
 from streamred.engine.labels import class_text
 from streamred.formats import scanner
 from streamred.formats.cells import NUMBER_GAPS, TEXT_GAPS, without_sentinels
-from streamred.formats.encoding import encode as encode
 from streamred.formats.rules import (
     TEXT_RULE,
     Candidates,

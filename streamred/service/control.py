@@ -106,6 +106,6 @@ def _status(
         shown.version, shown.reduct, shown.objects = head.version, head.reduct, head.objects
     if head and cluster.find(names.input):
         ends = cluster.ends(names.input)
-        read = cluster.starts(names.input) | next_offsets(head.ranges)
+        read = dict.fromkeys(ends, 0) | next_offsets(head.ranges)
         shown.lag = sum(max(end - read[partition], 0) for partition, end in ends.items())
     return shown

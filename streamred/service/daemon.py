@@ -104,6 +104,7 @@ class Daemon:
             from streamred.service.fleet import Fleet
 
             self._fleet = Fleet(config, self._link, self._wake.set)
+            self._fleet.store.probe()
         for name, table in config.tables.items():
             if self._link and table.input.topic and not table.output:
                 from streamred.service.topics import TopicTable

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from math import inf
 from typing import TYPE_CHECKING
 
-from streamred.config import STANDARD_INPUT, TableConfig, placed
+from streamred.config import TableConfig, placed
 from streamred.engine.group import Group
 from streamred.formats.files import open_file
 from streamred.formats.schema import Decoded, Layout, Rejection
+from streamred.formats.streams import STANDARD_INPUT
 from streamred.service.events import Event
 from streamred.service.reading import read_options
 from streamred.service.table import Host, Job, Table
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Step:
+class AppliedGroup:
     """One group, and what came of it."""
 
     event: Event | None
@@ -38,7 +39,7 @@ class Step:
     layout: Layout
 
 
-def stream_file(name: str, table: TableConfig) -> Iterator[Step]:
+def stream_file(name: str, table: TableConfig) -> Iterator[AppliedGroup]:
     """The daemon's loop on a file, for a caller that shows the steps itself."""
     return FileTable(name, table, Host()).steps()
 
@@ -47,15 +48,16 @@ class FileTable(Table):
     def due(self) -> list[Job]:
         return [] if self.finished else [self._run]
 
-    def steps(self) -> Iterator[Step]:
-        path = str(self.config.input.file)
-        reader = open_file(path, read_options(self.config))
+    def steps(self) -> Iterator[AppliedGroup]:
+        path, place = str(self.config.input.file), f"tables.{self.name}."
+        with placed(place):
+            reader = open_file(path, read_options(self.config))
         arrivals = _read_ahead(reader.batches(), lambda: self.leaving)
         from streamred.engine.reducer import Reducer  # slow, so it loads while the file is read
 
         self._describe(reader.layout)
         attributes = reader.layout.schema.attributes
-        with placed(f"tables.{self.name}."):
+        with placed(place):
             reducer = Reducer.from_settings(self.config.settings(attributes))
         self._measure(attributes)
         self._enter("running")
@@ -66,7 +68,7 @@ class FileTable(Table):
             event = Event.of(self.name, self.version, outcome.summary) if outcome.changed else None
             self._count(outcome)
             self._present(reducer, outcome.summary)
-            yield Step(event, group, rejections, reducer, reader.layout)
+            yield AppliedGroup(event, group, rejections, reducer, reader.layout)
 
     def _run(self) -> None:
         accepted = rejected = 0

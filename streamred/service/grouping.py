@@ -147,10 +147,9 @@ class TopicReader:
 
     def read(self, ends: Mapping[int, int]) -> None:
         """Fetch up to `ends`, until a group is full or has waited long enough."""
-        if ends.keys() - self._buffers.keys():
-            for partition, start in self._cluster.starts(self.topic.name).items():
-                self._weights.setdefault(partition, np.empty(0))
-                self._buffers.setdefault(partition, Buffer(start))
+        for partition in ends.keys() - self._buffers.keys():
+            self._weights[partition] = np.empty(0)
+            self._buffers[partition] = Buffer(0)  # if that has expired, the fetch raises
         while True:
             behind = [p for p, end in ends.items() if self._buffers[p].fetched < end]
             # A record still unfetched may be older than what the other partitions have buffered.

@@ -4,12 +4,14 @@ The entries are JSON, and docs/guarantees.md describes them. A later release may
 defaults; anything else needs a new `FORMAT`, and a way to read the old one.
 """
 
+import logging
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
-from kafka import TopicPartition
+from kafka import TopicPartition, errors
 from kafka.partitioner.default import murmur2
 
 from streamred.engine.results import ObjectName
@@ -25,6 +27,8 @@ from streamred.service.transactions import Message, Transactions
 FORMAT = 1
 _NEVER_EXPIRES = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
 _TRIM_OFFSETS = 100_000  # looked at in one go
+
+log = logging.getLogger(__name__)
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -115,6 +119,18 @@ class Journal:
                 f"its journal, topic {name}, has several partitions and needs exactly one. Delete "
                 "that topic, and run `streamred reset` if the table has published events."
             )
+
+    def check_output(self) -> None:
+        """Only a warning: the table needs no old event, but a new subscriber needs the last."""
+        with suppress(errors.KafkaError):
+            settings = self._cluster.topic_settings(self.names.output)
+            limited = any(settings[key] != "-1" for key in ("retention.ms", "retention.bytes"))
+            if limited and "delete" in settings["cleanup.policy"]:
+                log.warning(
+                    "the output topic can expire, and with it the latest reduct. "
+                    "Set retention.ms=-1 and retention.bytes=-1 on it",
+                    extra={"table": self.names.table, "topic": self.names.output},
+                )
 
     def claim(self, claim: Claim) -> tuple[Transactions, int]:
         """Fence all earlier writers. Returns the offset up to which the journal is then final.

@@ -17,9 +17,7 @@ _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _REPEAT_SECONDS = 30
 
 
-def configure(
-    level: str = "info", settings: Iterable[Mapping[str, Any]] = (), as_json: bool | None = None
-) -> None:
+def configure(level: str = "info", settings: Iterable[Mapping[str, Any]] = ()) -> None:
     """Set up the process's logging. The passwords, keys and tokens in `settings` are masked."""
     secrets = [
         str(value)
@@ -28,7 +26,7 @@ def configure(
         if value and _SECRET_SETTING.search(key)
     ]
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Lines(secrets, not sys.stderr.isatty() if as_json is None else as_json))
+    handler.setFormatter(_Lines(secrets, as_json=not sys.stderr.isatty()))
     handler.addFilter(_Repeats())
     # Libraries stay at warnings: the Kafka client's debug lines hold whole requests.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -16,7 +16,7 @@ from streamred.engine.reducer import Reducer
 from streamred.engine.results import Change, Summary
 from streamred.errors import ConfigError, StreamredError
 from streamred.service.cluster import Topic
-from streamred.service.dead_letters import dead_letters
+from streamred.service.dead_letters import RejectionLog, dead_letters
 from streamred.service.events import Event
 from streamred.service.fleet import Fleet
 from streamred.service.grouping import Ranges, TopicGroup, next_offsets
@@ -58,6 +58,7 @@ class OwnedTable(TopicTable):
         self._fleet, self._snapshot_seconds = fleet, config.snapshots.every
         self._names = TableNames.of(name, self.config)
         self._claim = Claim(fleet=fleet.name, instance=fleet.instance, state="owns")
+        self._rejections = RejectionLog(self._names)
         self._has_claimed = False
         self._writer: Transactions | None = None
         self._pending: _Pending | None = None
@@ -108,6 +109,7 @@ class OwnedTable(TopicTable):
         self._reducer = self._reader = self._pending = None
         self._enter("recovering")
         cluster, journal = self._link.cluster, self._journal
+        journal.check_output()
         snapshots = self._fleet.store.table(self.name, journal.identity, self.metrics)
         self._keeper = Keeper(snapshots, journal, self._snapshot_seconds)
         recovery = Recovery(cluster, journal, snapshots, self._input_of, lambda: self.leaving)
@@ -211,6 +213,7 @@ class OwnedTable(TopicTable):
         self._pending, self.version = None, step.version
         if pending.applied:
             self._delivered(*pending.applied)
+            self._rejections.note(pending.applied[1].rejections)
             deleted = pending.applied[0].decoded.group.deleted
             erases = deleted is not None and bool(deleted.any())
         elif pending.event and self.metrics:
@@ -229,6 +232,7 @@ class OwnedTable(TopicTable):
         super()._do_chores()
 
     def _close(self) -> None:
+        self._rejections.flush()
         if self._reducer is not None and self._pending is None:
             self._keeper.finish(self._reducer, self._mark)
         if self.name in self._fleet.leases:
@@ -254,11 +258,18 @@ class OwnedTable(TopicTable):
 
     def _release(self, state: Literal["stopped", "left"]) -> None:
         """Tell `status` and `reset`. A crash skips this, so nothing relies on it."""
-        if self._writer and self._link.answers:
+        if self._has_claimed and self._link.answers:
             claim = replace(self._claim, state=state, problem=self.error and self.problem)
-            with suppress(errors.KafkaError):
-                self._write([self._journal.message(claim)])
+            with suppress(errors.KafkaError, StreamredError):
+                if self._writer:
+                    self._write([self._journal.message(claim)])
+                elif state == "stopped" and self._still_owns():  # its last commit failed
+                    self._journal.claim(claim)
         self._writer = None
+
+    def _still_owns(self) -> bool:
+        """By the journal and by the fleet, so that a new fence unseats nobody."""
+        return self._journal.holder() == self._claim and self._fleet.confirms(self.name)
 
     def _await_reset(self) -> None:
         """A stopped table starts again once it is reset, with no restart of its neighbours."""

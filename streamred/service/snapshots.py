@@ -4,11 +4,13 @@ A file is `_PREFIX`, a JSON header, and then the bytes of each array that the he
 prefix has the header's checksum and the header has each array's, so every byte is covered.
 """
 
+import errno
 import hashlib
 import logging
 import os
 import re
 import struct
+import tempfile
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -35,6 +37,7 @@ _MAGIC = b"streamred snapshot\n"
 _PREFIX = struct.Struct(f"<{len(_MAGIC)}sIII")  # magic, format, header's length, its checksum
 _FILE_NAME = re.compile(r"(?P<sequence>\d{20})\.(?:snapshot|(?P<partial>\w+\.partial))")
 _PART_BYTES = 8 << 20
+_WRONG_PLACE = errno.EACCES, errno.EPERM, errno.EROFS, errno.EEXIST, errno.ENOTDIR, errno.ENOENT
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +85,11 @@ class SnapshotStore:
         # Two, so that one large table does not hold up the rest.
         self._writers = ThreadPoolExecutor(2, thread_name_prefix="snapshot")
 
+    def probe(self) -> None:
+        """Refuse a folder that can never be written. A full disk or an outage may pass."""
+        if isinstance(self._files, _Folder):
+            self._files.probe()
+
     def table(self, name: str, identity: str, metrics: "TableMetrics | None" = None) -> "Snapshots":
         """`identity` names the history that sequence numbers count in, such as a journal."""
         return Snapshots(self._files, self._writers, (name, identity), metrics)
@@ -102,24 +110,15 @@ class Snapshots:
         metrics: "TableMetrics | None",
     ) -> None:
         self._files, self._writers, self._owner, self._metrics = files, writers, owner, metrics
-        self._writing: Future[bool] | None = None
         # The hash tells tables apart; the name only helps a person to find the folder.
         digest = hashlib.sha256(msgspec.json.encode(owner)).hexdigest()[:16]
         self.folder = f"{re.sub(r'[^A-Za-z0-9_-]', '_', owner[0])[:60]}-{digest}"
 
-    @property
-    def busy(self) -> bool:
-        return self._writing is not None and not self._writing.done()
-
     def save(
         self, sequence: int, service: dict[str, Any], state: "State", keep: int = 2
     ) -> Future[bool]:
-        """Return at once. The result says whether it was stored; a failure is logged and counted.
-
-        Each waiting snapshot holds memory, so periodic callers skip a turn while `busy`.
-        """
-        self._writing = self._writers.submit(self._save, sequence, service, state, keep)
-        return self._writing
+        """Return at once. The result says if it was stored; a failure is logged and counted."""
+        return self._writers.submit(self._save, sequence, service, state, keep)
 
     def load(self) -> Iterator[Snapshot]:
         """The sound snapshots, newest first, each read when asked for. Raises `StoreError`."""
@@ -225,6 +224,18 @@ class _Folder:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+
+    def probe(self) -> None:
+        try:
+            self._root.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._root).close()
+        except OSError as error:
+            if error.errno in _WRONG_PLACE:
+                raise ConfigError(
+                    f"snapshots.path: cannot write in {self._root}: {error.strerror}. Name a "
+                    "folder that this user may write, such as /var/lib/streamred/state in the "
+                    "container or under systemd."
+                ) from None
 
     def names(self, folder: str) -> list[str]:
         place = self._root / folder

@@ -1,6 +1,7 @@
 """What every table of the daemon has, whatever it reads and writes."""
 
 import logging
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -65,6 +66,9 @@ class Table(ABC):
         self.version = 0
         self.metrics: TableMetrics | None = None
         self._view: Event | None = None
+        self._warned: set[str] = set()
+        self._obstacle: str | None = None
+        self._showing = threading.Lock()  # the loop and a job both set the state's metric
         self._enter("recovering")
 
     @abstractmethod
@@ -74,7 +78,8 @@ class Table(ABC):
     def document(self) -> dict[str, Any]:
         """The table at present, in the shape of an event."""
         view = msgspec.to_builtins(self._view) or {"table": self.name}
-        return {**view, "time": now(), "state": self.state, "problem": self.problem}
+        state, problem = self._shown_state()
+        return {**view, "time": now(), "state": state, "problem": problem}
 
     def forget(self) -> None:
         """It is no longer this process's."""
@@ -124,11 +129,30 @@ class Table(ABC):
         if self.metrics:
             self.metrics.summary(summary, self.version)
             self.metrics.limit(self._limit(attributes))
+        for warning in summary.warnings:
+            subject = warning.rsplit(":", 1)[0]  # the figures after it change with each group
+            if subject not in self._warned:
+                self._warned.add(subject)
+                log.warning("%s", warning, extra={"table": self.name})
 
     def _enter(self, state: "TableState", problem: str | None = None) -> None:
         self.state, self.problem = state, problem
+        self._show_state()
+
+    def _hold_up(self, obstacle: str | None) -> None:
+        """Show a running table as waiting. Nothing has failed, so it needs no reopening."""
+        if obstacle != self._obstacle:
+            self._obstacle = obstacle
+            self._show_state()
+
+    def _shown_state(self) -> tuple["TableState", str | None]:
+        state, obstacle = self.state, self._obstacle
+        return ("waiting", obstacle) if obstacle and state == "running" else (state, self.problem)
+
+    def _show_state(self) -> None:
         if self.host.metrics:
-            self.host.metrics.state(self.name, state)
+            with self._showing:
+                self.host.metrics.state(self.name, self._shown_state()[0])
 
     def _stop(self, error: Exception, stage: "Stage") -> None:
         """Give up on this table. The others go on."""

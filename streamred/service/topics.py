@@ -63,7 +63,9 @@ class TopicTable(Table):
         if now >= self._lag_at:
             self._lag_at = now + _LAG_SECONDS
             self._show_lag()
-        if not self._link.answers:
+        answers = self._link.answers
+        self._hold_up(None if answers else "the broker does not answer")
+        if not answers:
             if self.state == "waiting":  # so that it tries as soon as the broker is back
                 self._retry_at, self._retry_seconds = -inf, _FIRST_RETRY_SECONDS
             return []
@@ -110,7 +112,9 @@ class TopicTable(Table):
                 self._stop(error, self._stage)
 
     def _open(self) -> None:
-        self._run_from(Reducer.from_settings(self.settings), self._find_input(None), {})
+        topic = self._find_input(None)
+        offsets = self._link.cluster.starts(topic.name)
+        self._run_from(Reducer.from_settings(self.settings), topic, offsets)
 
     def _deliver(self, group: TopicGroup, outcome: Outcome) -> None:
         for rejection in outcome.rejections:
@@ -161,7 +165,7 @@ class TopicTable(Table):
     def _run_from(self, reducer: Reducer, topic: Topic, offsets: Mapping[int, int]) -> None:
         cluster, grouping = self._link.cluster, self.config.group
         ends = cluster.ends(topic.name)
-        offsets = cluster.starts(topic.name) | dict(offsets)  # a new partition is read whole
+        offsets = dict.fromkeys(ends, 0) | dict(offsets)  # a new partition is needed whole
         # A partition that has lost records would just look idle. Fetching from it raises.
         fetch(cluster, topic, {p: offsets[p] for p, end in ends.items() if end < offsets[p]})
         if self.host.until_end:

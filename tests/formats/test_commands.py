@@ -95,3 +95,10 @@ def test_init_recommends_alpha_and_its_examples_are_settings(tmp_path):
     (tmp_path / "config.yaml").write_text(text)
     assert "window" in yaml.safe_load(text)["tables"]["pumps"]
     assert config.load(tmp_path / "config.yaml").tables["pumps"].keep == ("a1",)
+
+
+def test_init_prints_the_same_configuration_as_json(tmp_path):
+    write_csv(tmp_path / "pumps.csv", *plant(60, attributes=4))
+    table, _ = initialise(tmp_path / "pumps.csv", "--alpha", "0.5")
+    same, text = initialise(tmp_path / "pumps.csv", "--alpha", "0.5", "--json")
+    assert same == table and json.loads(text)["tables"]["pumps"]["alpha"] == 0.5

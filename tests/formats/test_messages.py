@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from streamred.formats.messages import MessageDecoder, encode
+from streamred.formats.encoding import encode
+from streamred.formats.messages import MessageDecoder
 from streamred.formats.schema import (
     MAX_MESSAGE_BYTES,
     MAX_NESTING,

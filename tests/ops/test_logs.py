@@ -3,12 +3,13 @@ import subprocess
 import sys
 
 
-def logged(code, as_json=True):
+def logged(code, terminal=False):
     """In a process of its own, since logging is set up for a whole process."""
     settings = [{"sasl_plain_password": 'p"a\\ss', "client_id": "plant"}, {"session_token": "t0k"}]
     script = (
-        "import logging; from streamred.service import logs\n"
-        f"logs.configure('debug', {settings!r}, as_json={as_json})\n"
+        "import logging, sys; from streamred.service import logs\n"
+        f"sys.stderr.isatty = lambda: {terminal}\n"
+        f"logs.configure('debug', {settings!r})\n"
         f"log, secret = logging.getLogger('streamred.x'), {settings[0]['sasl_plain_password']!r}\n"
     )
     done = subprocess.run([sys.executable, "-c", script + code], capture_output=True, text=True)
@@ -40,7 +41,7 @@ def test_secrets_are_masked_wherever_they_appear():
 
 
 def test_users_text_cannot_steer_a_terminal():
-    [line] = logged("log.warning('rejected', extra={'id': '\\x1b[2J\\nfake'})", as_json=False)
+    [line] = logged("log.warning('rejected', extra={'id': '\\x1b[2J\\nfake'})", terminal=True)
     assert line.endswith(r"warning rejected id=\x1b[2J\nfake")
 
 

@@ -114,10 +114,9 @@ def test_saving_does_not_wait_for_the_write(pumps):
     release = threading.Event()
     slow = SimpleNamespace(meta={}, arrays=lambda: release.wait(60) and ARRAYS)
     saved = pumps.save(1, {}, slow)
-    assert pumps.busy
+    assert not saved.done()
     release.set()
     assert saved.result()
-    assert not pumps.busy
 
 
 def test_a_full_disk_keeps_the_last_snapshot_and_leaves_no_litter(

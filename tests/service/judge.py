@@ -62,14 +62,15 @@ class Model:
     """The objects that a table should hold."""
 
     def __init__(self):
-        self.held, self.times, self.seen = [], {}, 0
+        self.held, self.versions, self.seen = [], {}, 0
 
-    def apply(self, item, time, settings):
+    def apply(self, item, time, settings, partition=None):
         self.seen += "deleted" not in item
         if settings["upsert"]:
-            if time < self.times.get(item["id"], 0):
+            known_time, known_partition = self.versions.get(item["id"], (0, None))
+            if time < known_time and partition != known_partition:
                 return
-            self.times[item["id"]] = time
+            self.versions[item["id"]] = time, partition
             self.held = [other for other in self.held if other["id"] != item["id"]]
         if "deleted" not in item:
             self.held.append({**{a: item[a] for a in settings["attributes"]}, **_facts(item)})
@@ -111,17 +112,18 @@ def judge(records, journal, published, dead_letters):
     rejected, version, reduct, settings = Counter(), 0, [], None
     for step in steps:
         if step["kind"] == "start":
-            model, position, first = Model(), {}, True
+            model, first = Model(), True
+            position = {partition: start for partition, (start, _) in step["ranges"].items()}
         settings = step["setup"]["settings"] if step["setup"] else settings
         for partition, (start, end) in step["ranges"].items():
-            assert position.get(partition, start) == start, "input was skipped or read twice"
+            assert position.get(partition, 0) == start, "input was skipped or read twice"
             position[partition] = end
         for record in in_order(records, step["ranges"]):
             for index, item in objects_in(record.value):
                 if item is None:
                     rejected[record.partition, record.offset, index] += 1
                 else:
-                    model.apply(item, record.timestamp, settings)
+                    model.apply(item, record.timestamp, settings, record.partition)
         model.expire(settings)
         event = events[version] if step["version"] > version else None
         if event:

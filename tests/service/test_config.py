@@ -1,6 +1,6 @@
 import pytest
 
-from streamred.config import Config, Input, TableConfig, Topic, load
+from streamred.config import Config, Destination, Input, TableConfig, load
 from streamred.engine.settings import Window
 from streamred.errors import ConfigError
 from streamred.service.clients import client_settings
@@ -35,6 +35,7 @@ tables:
     decision: ${UNSET:-fault}
     id: $${kept}
     upsert: yes
+    time: at
     window: {objects: 10_000, age: 7d}
     group: {wait: 250ms}
     radius: {no: .5}
@@ -122,7 +123,7 @@ def test_the_command_gives_a_message_and_exit_code_78(tmp_path):
 
 def test_names_on_the_broker_are_legal_and_never_change():
     """A release that derived other names would lose every journal."""
-    config = TableConfig(input=Input(topic="in"), output=Topic("out"), attributes=("a",))
+    config = TableConfig(input=Input(topic="in"), output=Destination("out"), attributes=("a",))
     names = TableNames.of("pumps", config)
     assert (names.journal, names.owner) == ("out.pumps.journal", "streamred.out.pumps")
     assert TableNames.of("hall 2.ü", config).journal == "out.hall-2---9aa48459f0.journal"

@@ -17,11 +17,11 @@ from kafka.record import MemoryRecords, MemoryRecordsBuilder
 
 from streamred.config import (
     Config,
+    Destination,
     Grouping,
     Input,
     SnapshotsConfig,
     TableConfig,
-    Topic,
     WindowConfig,
 )
 from streamred.service import cluster, snapshots
@@ -50,14 +50,17 @@ class Broker(cluster.Cluster):
         self.dice, self.risk, self.faults = dice, 0.0, Counter()
         self.logs = defaultdict(list)  # of batches, each with the offset after it
         self.epoch, self.open = 0, []
+        self.partitions, self.expired, self.denied = 3, Counter(), set()
 
     def topic(self, name, fresh=False):
         return cluster.Topic(
-            name, str(uuid.UUID(int=1)), dict.fromkeys(range(3 if name == "in" else 1), 1)
+            name,
+            str(uuid.UUID(int=1)),
+            dict.fromkeys(range(self.partitions if name == "in" else 1), 1),
         )
 
     def known_offsets(self, topics, edge):
-        at = self.end if edge is OffsetSpec.LATEST else lambda *_: 0
+        at = self.end if edge is OffsetSpec.LATEST else lambda *place: self.expired[place]
         return {topic.name: {p: at(topic.name, p) for p in topic.leaders} for topic in topics}
 
     def topic_settings(self, name):
@@ -97,6 +100,8 @@ class Broker(cluster.Cluster):
         if epoch != self.epoch:
             self.faults["fenced"] += 1
             return Answer(error_code=errors.ProducerFencedError.errno)
+        if kind == "Produce" and topic in self.denied:
+            return Answer(error_code=errors.TopicAuthorizationFailedError.errno)
         if kind == "Produce":
             self.open.append((topic, partition, batch))
             written = Fields(base_offset=self.end(topic, partition))
@@ -110,8 +115,13 @@ class Broker(cluster.Cluster):
     def fetch(self, topic, asked):
         batches = [b for b, end in self.logs[topic, asked.partition] if end > asked.fetch_offset]
         records = b"".join(batches[: self.dice.randint(1, 8)])
+        gone = asked.fetch_offset < self.expired[topic, asked.partition]
+        code = errors.OffsetOutOfRangeError.errno if gone else 0
         return Fields(
-            partition_index=asked.partition, error_code=0, aborted_transactions=[], records=records
+            partition_index=asked.partition,
+            error_code=code,
+            aborted_transactions=[],
+            records=records,
         )
 
     def end(self, topic, partition):
@@ -122,11 +132,13 @@ class Broker(cluster.Cluster):
         placed = struct.pack(">q", self.end(topic, partition)) + bytes(batch)[8:]
         self.logs[topic, partition].append((placed, next(MemoryRecords(placed)).next_offset))
 
-    def produce(self, value, timestamp):
+    def produce(self, value, timestamp, partition=None):
         batch = MemoryRecordsBuilder(2, 0, 1 << 20)
         batch.append(timestamp, None, value)
         batch.close()
-        self.append("in", self.dice.randrange(3), batch.buffer())
+        self.append(
+            "in", self.dice.randrange(3) if partition is None else partition, batch.buffer()
+        )
 
     def read(self, topic, partition=0):
         data = b"".join(batch for batch, _ in self.logs[topic, partition])
@@ -161,7 +173,7 @@ def simulate(seed, folder):
     def start():
         table = TableConfig(
             input=Input(topic="in"),
-            output=Topic("out"),
+            output=Destination("out"),
             attributes=tuple(ATTRIBUTES),
             id="id",
             upsert=upsert,
