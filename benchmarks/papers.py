@@ -244,15 +244,24 @@ def growth(folder):
     is tested in `tests/batch/test_rules.py`."""
 
 
+def folder_contents():
+    interval = ", ".join(sorted(["sda_cars", *INTERVALS.split()]))
+    nominal = ", ".join(sorted({*f"{WIDENED} {GRANULE_TABLES} {GROWTH_TABLES}".split()}))
+    return f"""The tables are not in the repository. FOLDER must hold `interval/NAME.csv`, with a
+    pair of columns such as `a_lo` and `a_hi` for each attribute, for {interval}; and
+    `nominal/NAME.csv` for {nominal}."""
+
+
 def page(folder):
     yield "# The papers' experiments, repeated"
-    yield f"""`python -m benchmarks.papers FOLDER` writes this page from the public tables in
-    FOLDER's `interval/` and `nominal/`. Times are the best of several runs in one process, with
+    yield f"""`python -m benchmarks.papers FOLDER` writes this page from the
+    [public tables](#data) in FOLDER. Times are the best of several runs in one process, with
     kernels compiled and the file already read, on {os.cpu_count()} {platform.machine()} cores and
     Python {platform.python_version()}. [Algorithms](algorithms.md) describes each method."""
     for experiment in incremental, granules, granularity, growth:
         yield from experiment(folder)
     yield "## Data"
+    yield folder_contents()
     yield CREDITS
 
 
