@@ -72,7 +72,7 @@ class Index:
         shelf, wanted = self.shelf, tuple(question.attributes.tolist())
         if wanted == shelf.attributes or set(wanted) <= set(shelf.attributes):
             insist = True
-        question = question._replace(attributes=shelf.test_order(wanted))
+        question = Question(question.goal, shelf.test_order(wanted), *question[2:])
         while True:
             tasks = (
                 self._every_pair(wanted)

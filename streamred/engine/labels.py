@@ -18,6 +18,8 @@ def class_text(value: object) -> str:
     """The one spelling of a class, so that 1, 1.0 and "1" agree. Empty if there is no class."""
     if isinstance(value, str):
         return whole[1] if (whole := _WHOLE.fullmatch(value)) else str(value)
+    if type(value) is int:
+        return str(value)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, int | float) and value % 1 == 0:

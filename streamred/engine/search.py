@@ -4,7 +4,7 @@ Queries go down the tree together, so each leaf is read once. A leaf's bitmaps r
 of its objects, and the rest wait in a queue for the exact test.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,15 @@ class Probe(NamedTuple):
     last: int
     position: int  # of the first query, if they are a run of this segment's own rows, or FOREIGN
     patience: int  # give up after this many exact tests have failed
+
+
+Outcome = tuple[Ints, int, int, int]
+
+
+def search(table: Table, leaves: Leaves, question: Question, probe: Probe) -> Outcome:
+    """Returns pairs of a query's row and its partner's, the leaf visits, the tests and failures."""
+    # numba takes longer to recognise named tuples than to answer a single query.
+    return _search(table[:], leaves[:], question[:], probe[:])
 
 
 @kernel
@@ -136,10 +145,9 @@ def _filter(
 
 
 @kernel
-def search(
-    table: Table, leaves: Leaves, question: Question, probe: Probe
-) -> tuple[Ints, int, int, int]:
-    """Returns pairs of a query's row and its partner's, the leaf visits, the tests and failures."""
+def _search(table_: Any, leaves_: Any, question_: Any, probe_: Any) -> Outcome:
+    table, leaves = Table(*table_), Leaves(*leaves_)
+    question, probe = Question(*question_), Probe(*probe_)
     size, bands = len(probe.rows), len(probe.blind)
     reaches = _aligned_lines(bands * size).reshape((bands, size, LANES))
     floors, offsets = np.empty((size, BAND), np.int32), np.empty((BATCH, LANES), np.int32)

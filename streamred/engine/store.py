@@ -45,7 +45,8 @@ def _copy_values(lo: Floats, hi: Floats, values: Floats) -> int:
 
 @kernel
 def _enrol(
-    table: Table,
+    alive: Bools,
+    labels: Ints,
     numbers: Ints,
     blockers: Ints,
     confusers: Ints,
@@ -55,9 +56,9 @@ def _enrol(
     seen: int,
 ) -> None:
     for row in range(start, stop):
-        table.alive[row], numbers[row] = True, seen + 1 + row - start
+        alive[row], numbers[row] = True, seen + 1 + row - start
         blockers[row] = confusers[row] = NOBODY
-        counts[table.labels[row]] += 1
+        counts[labels[row]] += 1
 
 
 class Store:
@@ -127,7 +128,8 @@ class Store:
             if (given := getattr(group, name)) is not None or name in self.columns:
                 self.column(name)[start:stop] = absent if given is None else given
         _enrol(
-            self.table,
+            self.alive,
+            self.labels,
             self.numbers,
             self.blockers,
             self.confusers,
@@ -137,7 +139,8 @@ class Store:
             self.seen,
         )
         self.size, self.held, self.seen = stop, self.held + stop - start, self.seen + stop - start
-        self._note_values(start)
+        if self.valueless:
+            self._note_values(start)
 
     def _note_values(self, start: int) -> None:
         for stop in min(start + 16, self.size), self.size:  # the first few rows nearly always do
