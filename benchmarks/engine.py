@@ -127,10 +127,10 @@ def single(bench):
         reducer.add(*group)
     groups = groups_of(lo[held:], hi[held:], labels[held:], 1)
     each = np.array([seconds(reducer.add, *group) for group in groups]) * 1e6
-    one_scan = scan_pair(lo, hi, reducer.reduct, 0.8) * held * 1e6
+    one_scan = scan_pair(lo, hi, reducer.reduct, 0.8, queries=1) * held * 1e6
     yield (
         f"Library, groups of one, {held:,} held",
-        f"**{one_scan / each.mean():.1f} × one scan** ({one_scan:.0f} µs): "
+        f"**{one_scan / each.mean():.1f} × as fast as one scan** ({one_scan:.0f} µs): "
         f"mean {each.mean():.0f} µs, median {np.median(each):.0f} µs",
     )
 

@@ -82,10 +82,10 @@ def seconds(work, *arguments):
     return time.perf_counter() - start
 
 
-def scan_pair(lo, hi, reduct, alpha):
+def scan_pair(lo, hi, reduct, alpha, **options):
     """The scan's seconds for one pair, on at least one attribute."""
     columns = [planted.names(lo.shape[1]).index(name) for name in reduct] or [0]
-    return scan.seconds_per_pair(lo, hi, columns, alpha)
+    return scan.seconds_per_pair(lo, hi, columns, alpha, **options)
 
 
 def against_scan(timing, lo, hi, alpha, objects=None):

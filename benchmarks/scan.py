@@ -36,7 +36,7 @@ def _similar_pairs(lo, hi, queries, alpha):
     return total
 
 
-def seconds_per_pair(lo, hi, columns, alpha):
+def seconds_per_pair(lo, hi, columns, alpha, queries=QUERIES):
     size = min(len(lo), SAMPLE) // TILE * TILE
     tiles = [
         np.nan_to_num(side[:size, columns])
@@ -46,8 +46,8 @@ def seconds_per_pair(lo, hi, columns, alpha):
         for side in (lo, hi)
     ]
     times = []
-    for _ in range(5):
+    for _ in range(5 if queries > 1 else 100):
         start = time.perf_counter()
-        _similar_pairs(*tiles, QUERIES, np.float32(alpha))
+        _similar_pairs(*tiles, queries, np.float32(alpha))
         times.append(time.perf_counter() - start)
-    return min(times) / (QUERIES * size)
+    return min(times) / (queries * size)
