@@ -54,5 +54,5 @@ def test_costs_too_far_apart_for_a_proof_are_refused():
 
 def test_a_missing_solver_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "highspy", None)
-    with pytest.raises(UsageError, match=r"streamred\[smallest\]"):
+    with pytest.raises(UsageError, match=r"pip install '\.\[smallest\]'"):
         smallest(Case(0).table)
