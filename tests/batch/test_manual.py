@@ -1,4 +1,4 @@
-"""The library's page runs as it is printed."""
+"""The manual's Python examples run as they are printed."""
 
 import doctest
 from pathlib import Path
@@ -7,8 +7,9 @@ import pytest
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_the_examples_of_the_library_page():
-    page = Path(__file__).parents[2] / "docs" / "library.md"
+@pytest.mark.parametrize(("name", "examples"), [("docs/library.md", 20), ("README.md", 3)])
+def test_the_examples_of_a_page(name, examples):
+    page = Path(__file__).parents[2] / name
     results = doctest.testfile(str(page), module_relative=False, encoding="utf-8")
-    assert results.attempted > 20
+    assert results.attempted > examples
     assert not results.failed
