@@ -1,6 +1,7 @@
 """Files, the command line and the library. Each part yields rows of (work, result)."""
 
 import os
+from collections import deque
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -173,17 +174,23 @@ def window(bench):
     append_only = bench.objects / stream(*bench.plant(bench.objects)).seconds
     for shape in "plain", "drift":
         reducer, times, memory = Reducer(planted.names(24), window=held), [], []
+        latest = deque(maxlen=max(bench.objects // planted.BATCH, 1))
         for batch in planted.batches(size, seed=bench.seed, shape=shape):
+            latest.append(batch)
             for group in groups_of(*batch):
                 times.append(seconds(reducer.add, *group))
                 memory.append(psutil.Process().memory_info().rss)
         tenths = [sum(part) for part in np.array_split(times, 10)]
         peaks = [max(part) for part in np.array_split(memory, 10)][1:]
+        # Drift makes the data itself harder, so a table with no past is the fair comparison.
+        fresh = stream(*map(np.concatenate, zip(*latest, strict=True)), repeats=1, window=held)
         yield (
             f"Library, {size:,} {shape} through a window of {held:,}",
             f"**{size / sum(times) / append_only:.1f} × the append-only rate**; from the second "
-            f"tenth on, peak memory varies by {max(peaks) / min(peaks) - 1:.0%}; the last three "
-            f"tenths take {sum(tenths[-3:]) / sum(tenths[1:4]):.1f} × as long as tenths 2 to 4",
+            f"tenth on, peak memory varies by {max(peaks) / min(peaks) - 1:.0%}; the last tenth "
+            f"takes {tenths[-1] / tenths[1]:.1f} × as long as the second, and "
+            f"{sum(times[-len(fresh.groups) :]) / fresh.seconds:.1f} × as long as in a new table "
+            f"({len(reducer.reduct)} attributes)",
         )
 
 
