@@ -2,7 +2,7 @@
 
 An object is *open* until it has a partner: an object of another class that is similar to it. One
 partner is all that anyone needs, so a pair is reported only if it closes an object. That keeps the
-work linear where nearly everything is similar.
+tests few where nearly everything is similar.
 """
 
 from typing import NamedTuple
@@ -62,9 +62,8 @@ def _fetch_ahead(
             word = 0
             while word < WORDS - 1 and not queue.masks[entry, word]:
                 word += 1
-            position = (
-                queue.firsts[entry] + 64 * word + simd.lowest_bit(queue.masks[entry, word]) % 64
-            )
+            offset = 64 * word + simd.lowest_bit(queue.masks[entry, word]) % 64
+            position = queue.firsts[entry] + offset
             if stage:
                 row = leaves.rows[min(position, len(leaves.rows) - 1)]
             else:
@@ -102,7 +101,7 @@ def confirm(
         label = -1 if goal == COUNT else table.labels[x]
         for word in range(WORDS):
             candidates, start = masks[entry, word] & masks[LIVING, word], first + 64 * word
-            if candidates & (candidates - ONE):  # several, so it pays to rule them out together
+            if candidates and candidates & (candidates - ONE):  # several: rule them out together
                 queue.closed[query] |= question.partners[x] >= 0
                 candidates &= simd.which_differ(leaves.labels, start, label)
             while True:

@@ -12,7 +12,7 @@ import numpy as np
 from streamred.engine.arrays import Ints
 from streamred.engine.confirm import BOTH_WAYS, COUNT, EARLIEST, Question
 from streamred.engine.results import Work
-from streamred.engine.search import FOREIGN, Probe, search
+from streamred.engine.search import FOREIGN, Outcome, Probe, search
 from streamred.engine.segment import Segment
 from streamred.engine.shelf import Attributes, Shelf
 from streamred.engine.simd import BITS
@@ -74,11 +74,10 @@ class Index:
             insist = True
         question = Question(question.goal, shelf.test_order(wanted), *question[2:])
         while True:
-            tasks = (
-                self._every_pair(wanted)
-                if rows is None
-                else self._queries(rows, wanted, question.goal)
-            )
+            if rows is None:
+                tasks = self._every_pair(wanted)
+            else:
+                tasks = self._queries(rows, wanted, question.goal)
             poor = self._run(tasks, question, closed)
             if poor is None:
                 return
@@ -101,9 +100,8 @@ class Index:
         bands, (blind, at_its_best) = self.shelf.bands, self.shelf.plan(segment, wanted)
         patient = at_its_best or (segment is self.shelf.tail and len(rows) <= FEW_QUERIES)
         patience = UNLIMITED if patient else 1000 + last - first + 8 * len(rows)
-        return segment, Probe(
-            rows, bands.keys, bands.floors, blind, first, last, position, patience
-        )
+        probe = Probe(rows, bands.keys, bands.floors, blind, first, last, position, patience)
+        return segment, probe
 
     def _queries(self, rows: Ints, wanted: Attributes, goal: int) -> Iterator[Task]:
         """The newest segments first, since a partner from there lives longest in a window."""
@@ -118,14 +116,8 @@ class Index:
                 size, position = segment.size, start if segment is own else FOREIGN
                 parts = 1 if len(some) < 1024 else 1 + min(size // 65536, 3)
                 for part in range(parts):
-                    yield self._task(
-                        segment,
-                        wanted,
-                        some,
-                        size * part // parts,
-                        size * (part + 1) // parts,
-                        position,
-                    )
+                    first, last = size * part // parts, size * (part + 1) // parts
+                    yield self._task(segment, wanted, some, first, last, position)
 
     def _every_pair(self, wanted: Attributes) -> Iterator[Task]:
         """Each pair once. Neighbouring leaves come first, since most similar pairs are there."""
@@ -137,10 +129,8 @@ class Index:
         for number, segment in reversed(list(enumerate(shelf.segments))):
             step = min(max(segment.size // 64, 4096), QUERIES_PER_PROBE)
             for start in segment.most_mixed_first(step):
-                rows, stop = (
-                    segment.leaves.rows[start : start + step],
-                    min(start + step, segment.size),
-                )
+                stop = min(start + step, segment.size)
+                rows = segment.leaves.rows[start:stop]
                 yield self._task(segment, wanted, rows, max(start - BITS + 1, 0), stop, start)
                 if stop < segment.size:
                     far.append((segment, rows, stop))
@@ -149,13 +139,16 @@ class Index:
             yield self._task(segment, wanted, rows, first, segment.size)
 
     def _run(self, tasks: Iterator[Task], question: Question, closed: list[Ints]) -> Segment | None:
-        """Returns a segment that made a probe give up, if any did."""
+        """Returns a segment that made a probe give up, if any did.
+
+        A search that may end early starts with short waves, so that it overshoots little.
+        """
         table, work = self.shelf.table, self._work
         missing = question.enough - sum(map(len, closed))
         longest = 1 if question.goal in (COUNT, EARLIEST) else LONGEST_WAVE  # they share the tally
         length = min(2, longest) if question.enough < UNLIMITED else longest
 
-        def run(task: Task) -> tuple[Ints, int, int, int]:
+        def run(task: Task) -> Outcome:
             return search(table, task[0].leaves, question, task[1])
 
         while missing > 0 and (wave := list(islice(tasks, length))):
@@ -165,9 +158,8 @@ class Index:
                 question = question._replace(settled=BOUNDARY | CLOSED)
             results = spread(run, wave) if large else list(map(run, wave))
             poor = None
-            for (segment, probe), (pairs, visits, tests, failures) in zip(
-                wave, results, strict=True
-            ):
+            for (segment, probe), outcome in zip(wave, results, strict=True):
+                pairs, visits, tests, failures = outcome
                 work.leaf_visits += visits
                 work.pairs_compared += tests
                 self.shelf.charge(segment, len(probe.rows), visits, failures)

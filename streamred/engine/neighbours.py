@@ -40,7 +40,10 @@ class Neighbours:
     def blockers(
         self, attributes: Sequence[int], rows: Ints | None = None, *, earliest: bool = False
     ) -> Ints:
-        """For each row, one of another label that is similar on all the attributes, or -1."""
+        """For each row, one of another label that is similar on all the attributes, or -1.
+
+        With `earliest`, it is the first such row.
+        """
         asked = self._rows if rows is None else np.asarray(rows, np.int32)
         index, partners = self._ready(attributes), self._nobody.copy()
         if earliest:

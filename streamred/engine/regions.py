@@ -14,6 +14,8 @@ from streamred.engine.results import Work
 from streamred.engine.shelf import Attributes
 from streamred.engine.store import NOBODY, Store
 
+LARGE_GROUP = 512
+
 
 class Regions:
     def __init__(self, store: Store, reduct: Attributes, work: Work) -> None:
@@ -37,7 +39,7 @@ class Regions:
         Every living row beyond a prefix must be pending, or the two would never meet.
         """
         store = self._store
-        if sum(map(len, self.pending)) < 512:
+        if sum(map(len, self.pending)) < LARGE_GROUP:
             return []
         settled = store.alive[: store.size].copy()
         settled[np.concatenate(self.pending)] = False
@@ -85,26 +87,19 @@ class Regions:
         if not any(map(len, self.pending)):
             self.pending = []
             return
-        rows = (
-            self.pending[0] if len(self.pending) == 1 else np.unique(np.concatenate(self.pending))
-        )
-        self.pending = []
+        parts, self.pending = self.pending, []
+        rows = parts[0] if len(parts) == 1 else np.unique(np.concatenate(parts))
         if size < store.size:
             self.pending, rows = [rows[rows >= size]], rows[rows < size]
 
         # Theorems 1 and 3 on B. Where that finds nothing, Theorem 2 says that all is well.
         confused: list[Ints] = []
-        whole = len(rows) == size > 512
-        self._ready().match(
-            None if whole else rows, ask(BOTH_WAYS, self.reduct, store.confusers), confused
-        )
+        queries = None if len(rows) == size > LARGE_GROUP else rows  # None: join all with all
+        self._ready().match(queries, ask(BOTH_WAYS, self.reduct, store.confusers), confused)
+        if not (confused or self._boundary or len(self.lost)):
+            return
         # What is similar on C is similar on B, so only these rows can be in a new pair on C.
-        suspects = (
-            rows[store.confusers[rows] >= 0]
-            if confused or self._boundary or len(self.lost)
-            else NO_ROWS
-        )
-        if len(suspects):
+        if len(suspects := rows[store.confusers[rows] >= 0]):
             self._find_blockers(suspects)
             self._note_lost(confused)
 
@@ -115,10 +110,9 @@ class Regions:
         try:
             self._ready().match(suspects, question, blocked, insist=False)
         except PoorFilterError:  # B is small, as it is where nearly everything is boundary
-            self._wide_index.shelf.update(
-                store.table, self._indexed, store.blockers, self.attributes
-            )
-            self._wide_index.match(suspects, question, blocked)
+            wide = self._wide_index
+            wide.shelf.update(store.table, self._indexed, store.blockers, self.attributes)
+            wide.match(suspects, question, blocked)
         for rows in blocked:
             store.confusers[rows] = store.blockers[rows]  # holds for whatever B may become
             self._boundary += len(rows)
@@ -149,10 +143,9 @@ class Regions:
         closed = [known[:, 0]]
         # A self-join meets each pair once, but cannot pass over the objects that are closed.
         if 4 * (self.positive - len(self.lost)) < store.held:
-            rows = store.living()[::-1]
-            self._ready().match(
-                rows[confusers[rows] < 0], ask(ONE_WAY, rest, confusers, enough), closed
-            )
+            newest_first = store.living()[::-1]
+            rows = newest_first[confusers[newest_first] < 0]
+            self._ready().match(rows, ask(ONE_WAY, rest, confusers, enough), closed)
         else:
             self._ready().match(None, ask(BOTH_WAYS, rest, confusers, enough), closed)
         rows = np.concatenate(closed)
@@ -181,7 +174,6 @@ class Regions:
 
     def _note_lost(self, closed: list[Ints]) -> None:
         store, rows = self._store, np.concatenate([self.lost, *closed])
-        self.lost = rows[
-            store.alive[rows] & (store.confusers[rows] >= 0) & (store.blockers[rows] < 0)
-        ]
+        failed = (store.confusers[rows] >= 0) & (store.blockers[rows] < 0)
+        self.lost = rows[store.alive[rows] & failed]
         self.disturbed = True

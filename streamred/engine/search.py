@@ -73,7 +73,7 @@ def _admit(
 ) -> int:
     """Copy the queries that can reach the node, and count them."""
     size, count, side = len(queries), 0, node[tree.SIDE]
-    while size and probe.position + queries[size - 1] >= node[tree.LAST]:
+    while size and probe.position + np.int64(queries[size - 1]) >= node[tree.LAST]:
         size -= 1  # the node's objects will find that query, when it is their turn
     if side == tree.NONE or not len(probe.blind) or probe.blind[0, side] == SHUT:
         for place in range(size):
@@ -119,7 +119,8 @@ def _filter(
     objects = simd.bits_before(node[tree.LAST] - first)
     for place in range(count):
         batch[place] = queries[place]
-        later = simd.without(objects, simd.bits_before(position + queries[place] + 1 - first))
+        own = position + int(np.int64(queries[place]) - first)  # it need not look back from there
+        later = simd.without(objects, simd.bits_before(own + 1))
         simd.store(masks, place * WORDS, later)
     for band in range(len(reaches)):
         if not count:

@@ -48,10 +48,8 @@ def sort_lines(lines: Keys) -> None:
         while step:
             for pair in range(len(lines) // 2):
                 low = pair + (pair & -step)
-                x, y = (
-                    simd.load_line(lines, low * LANES),
-                    simd.load_line(lines, (low ^ flip) * LANES),
-                )
+                x = simd.load_line(lines, low * LANES)
+                y = simd.load_line(lines, (low ^ flip) * LANES)
                 simd.store(lines, low * LANES, simd.least(x, y))
                 simd.store(lines, (low ^ flip) * LANES, simd.greatest(x, y))
             step = flip = step // 2
@@ -161,22 +159,17 @@ def _plant(
             # Missing values match every query, so they would leave this child without a bound.
             missing, _ = _partition(keys, order[first : first + left], side, OPEN + 1, spare)
             _, bound = _partition(keys, order[first + missing : first + left], side, cut, spare)
-        count = _push(
-            waiting,
-            count,
-            first + missing,
-            first + left,
-            depth,
-            side + 1,
-            bound,
-            SHUT if bound == OPEN else cut - 1,
-        )
-        count = _push(waiting, count, first, first + missing, depth, NONE, OPEN, SHUT)
+        start, ceiling = first + missing, SHUT if bound == OPEN else cut - 1
+        count = _push(waiting, count, start, first + left, depth, side + 1, bound, ceiling)
+        count = _push(waiting, count, first, start, depth, NONE, OPEN, SHUT)
     return planted
 
 
 def grow(keys: Keys, floors: Keys, rows: Ints) -> Ints:
-    """Permute `rows` into leaves, and return the nodes, filled up to CEILING."""
+    """Permute `rows` into leaves, and return the nodes, filled up to CEILING.
+
+    A large tree gets its trunk first, and then its branches on all cores.
+    """
 
     def plant(order: Ints, most: int) -> Ints:
         nodes = np.empty((2 * len(order) + 4, FIELDS), np.int32)  # untouched pages cost nothing

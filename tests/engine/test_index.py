@@ -1,5 +1,9 @@
 """Tables large enough to have trees, merges and threads, against a matrix of all pairs."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -120,3 +124,10 @@ def test_the_work_for_an_object_stays_small(kind, settings, visits, tests):
     assert work.pairs_compared <= tests * size
     assert work.objects_indexed <= 12 * size
     assert work.whole_joins <= 22
+
+
+def test_the_kernels_also_run_as_python():
+    """That checks every index against its array, and the vector operations against numpy."""
+    case = f"{__file__}::test_the_index_loses_no_pair[ties-jaccard-0.8]"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", case]
+    subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True)
