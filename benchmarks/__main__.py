@@ -41,10 +41,9 @@ def main():
     if "peers" in parts and options.peer:
         data = ["--data", options.data] if options.data else []
         _run("peers", "--peer", options.peer, "--seed", options.seed, *data)
-    print(
-        "\nNot run: real tables need --data, and peers --peer."
-        * (None in (options.data, options.peer))
-    )
+    for part, option in ("real", "data"), ("peers", "peer"):
+        if part in parts and not getattr(options, option):
+            print(f"\nNot run: `{part}` needs --{option}.")
 
 
 def _run(module, *arguments):
