@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from streamred.engine.arrays import Bytes, Ints
 from streamred.engine.repair import moved
 from streamred.engine.settings import Settings, Window
-from streamred.engine.store import NOBODY, Columns, Store, renumbering
+from streamred.engine.store import GROUP_COLUMNS, NOBODY, Columns, Store, renumbering
 from streamred.errors import ConfigError
 
 _CHANGING = ("alive", "blockers", "confusers", "stamps")
-_OPTIONAL = ("ids", "times", "stamps", "partitions")
 _IDS_PER_LINE = 16384  # json holds the GIL while it writes one
 
 
@@ -59,7 +58,7 @@ def freeze(store: Store, pending: Ints, pairs: Ints, others: Columns) -> Callabl
 
 def thaw(arrays: Mapping[str, NDArray[Any]]) -> Columns:
     """The store's columns. It takes the arrays over, where they can be written."""
-    names = ("values", "labels", "numbers", "blockers", "confusers", *_OPTIONAL)
+    names = ("values", "labels", "numbers", "blockers", "confusers", "stamps", *GROUP_COLUMNS)
     columns = {n: np.require(arrays[n], None, ["C", "A", "W"]) for n in names if n in arrays}
     if "ids" in columns:
         columns["ids"] = _unpack(columns["ids"])

@@ -23,13 +23,14 @@ from streamred.kernels import kernel
 NOBODY = -1
 Columns = dict[str, NDArray[Any]]
 
-_OPTIONAL = {"ids": "", "times": np.nan, "partitions": np.nan}  # of a group, and if it has none
+# The optional columns that come from a group, and what a row has if its group lacks one.
+GROUP_COLUMNS = {"ids": "", "times": np.nan, "partitions": np.nan}
 RESERVE_BYTES = 4 << 30  # of address space; a page costs nothing until it is written
 
 
 @kernel
-def _copy_values(lo: Floats, hi: Floats, values: Floats) -> int:
-    """Returns the first row with a bad value, or -1."""
+def _copy_values(lo: Floats, hi: Floats, values: Floats) -> bool:
+    """Returns whether it stopped at a bad value."""
     for row in range(lo.shape[0]):
         bad = False
         for attribute in range(lo.shape[1]):
@@ -39,8 +40,8 @@ def _copy_values(lo: Floats, hi: Floats, values: Floats) -> int:
             values[row, attribute, 0] = np.nan if missing else low
             values[row, attribute, 1] = np.nan if missing else high
         if bad:
-            return row
-    return -1
+            return True
+    return False
 
 
 @kernel
@@ -124,7 +125,7 @@ class Store:
             self._move(slice(start), stop)
         self._write_values(group.lo, group.hi, self.values[start:stop])
         self.labels[start:stop] = self.classes.encode(group.classes, self.counts)
-        for name, absent in _OPTIONAL.items():
+        for name, absent in GROUP_COLUMNS.items():
             if (given := getattr(group, name)) is not None or name in self.columns:
                 self.column(name)[start:stop] = absent if given is None else given
         _enrol(
@@ -150,10 +151,10 @@ class Store:
 
     def _write_values(self, lo: Floats, hi: Floats, values: Floats) -> None:
         if lo.size < 200_000:
-            faulty = _copy_values(lo, hi, values) >= 0
+            faulty = _copy_values(lo, hi, values)
         else:
             parts = slices(len(lo), 256)
-            faulty = max(spread(lambda p: _copy_values(lo[p], hi[p], values[p]), parts)) >= 0
+            faulty = any(spread(lambda p: _copy_values(lo[p], hi[p], values[p]), parts))
         if faulty:
             row, column = np.argwhere((lo > hi) | np.isinf(lo) | np.isinf(hi))[0]
             raise DataError(
