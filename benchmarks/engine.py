@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 import psutil
 
-from benchmarks import planted
 from benchmarks.harness import (
     against_scan,
     command,
@@ -21,8 +20,9 @@ from benchmarks.harness import (
     stream,
 )
 from streamred import Reducer, sample
-from streamred.formats.files import read_table
+from streamred.formats.files.opening import read_table
 from streamred.formats.schema import ReadOptions
+from testkit import planted
 
 REAL_TABLES = ("activities_200ms_acc.csv.gz", "beijing_3h.csv.gz")
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks import planted, scan
+from benchmarks import scan
 from streamred import Reducer
+from testkit import planted
 
 COMMAND = str(Path(sys.executable).with_name("streamred"))
 GROUP = 10_000

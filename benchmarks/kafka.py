@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 
-from benchmarks import planted
 from streamred import Reducer
-from streamred.engine.group import Group
-from streamred.service.snapshots import SnapshotStore
-from tests.support.broker import Broker
-from tests.support.command import Daemon, streamred, write_config
-from tests.support.scrape import get, scrape
-from tests.support.servers import unique, wait_until
-from tests.support.store import Store
+from streamred.model.group import Group
+from streamred.service.durability.snapshots import SnapshotStore
+from testkit import planted
+from testkit.broker import Broker
+from testkit.command import Daemon, streamred, write_config
+from testkit.scrape import get, scrape
+from testkit.servers import unique, wait_until
+from testkit.store import Store
 
 ATTRIBUTES, PARTITIONS, PER_ARRAY = 24, 3, 500
 SESSION_SECONDS = 6

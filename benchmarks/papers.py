@@ -21,12 +21,12 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.neighbors import KNeighborsClassifier
 
-from streamred.batch import partitions
-from streamred.batch.algorithms import WHOLE_TABLE
-from streamred.batch.incremental import in_groups
+from streamred.batch.algorithms.catalogue import WHOLE_TABLE
+from streamred.batch.algorithms.incremental import in_groups
+from streamred.batch.algorithms.searches import Search
+from streamred.batch.covers import partitions
+from streamred.batch.covers.table import DecisionTable
 from streamred.batch.loading import load
-from streamred.batch.searches import Search
-from streamred.batch.table import Table
 from streamred.engine.reducer import Reducer
 
 PAGE = Path(__file__).parents[1] / "docs" / "experiments.md"
@@ -189,7 +189,10 @@ def granularity(folder):
     alphas, rows = (0.1, 0.3, 0.5, 0.7, 0.9), []
     for name in "sda_cars", *INTERVALS.split()[:-1]:
         lo, hi = (table := read(folder, "interval", name)).intervals
-        found = [solve("granularity", Table(lo, hi, table.labels, "dominance", a)) for a in alphas]
+        found = [
+            solve("granularity", DecisionTable(lo, hi, table.labels, "dominance", a))
+            for a in alphas
+        ]
         cells = [f"{search.steps[-1].score:.2g} ({len(search.reduct)})" for search in found]
         rows.append([name, len(table.attributes), *cells])
     yield "## Relative granularity"
@@ -220,7 +223,7 @@ def rows_refined(table, objects):
 def growth(folder):
     tables = {name: read(folder, "nominal", name) for name in GROWTH_TABLES.split()}
     values = np.random.default_rng(0).integers(4, size=(1_000_000, 21), dtype=np.uint8)
-    tables["random"] = Table(*[values[:, :-1]] * 2, values[:, -1])
+    tables["random"] = DecisionTable(*[values[:, :-1]] * 2, values[:, -1])
     shares, rows, slopes = (0.125, 0.25, 0.5, 1), [], {}
     for name, table in tables.items():
         # Some tables are sorted by class, and a head with one class would take no work.

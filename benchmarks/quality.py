@@ -132,7 +132,7 @@ def verdicts(lo, hi, labels):
 
 
 def real_tables(folder):
-    from streamred.formats.files import read_table
+    from streamred.formats.files.opening import read_table
     from streamred.formats.schema import ReadOptions
 
     folder = folder / "interval" if (folder / "interval").is_dir() else folder

@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 
 from streamred import Reducer, Window
-from streamred.formats.files import read_table
-from streamred.formats.messages import MessageDecoder
-from streamred.formats.schema import Schema
+from streamred.formats.files.opening import read_table
+from streamred.formats.messages.json import MessageDecoder
+from streamred.model.schema import Schema
 from streamred.sample import WEATHER
 
 NAMES = tuple("abcdefghijkl")

@@ -8,9 +8,9 @@ from pathlib import Path
 import yaml
 
 from streamred.sample import WEATHER
-from tests.support.broker import Broker
-from tests.support.command import STREAMRED, Daemon, write_config
-from tests.support.servers import UnavailableError
+from testkit.broker import Broker
+from testkit.command import STREAMRED, Daemon, write_config
+from testkit.servers import UnavailableError
 
 EXAMPLE = Path(__file__).parents[1] / "deploy" / "compose" / "config.yaml"
 

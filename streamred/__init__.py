@@ -8,24 +8,24 @@ if TYPE_CHECKING:
     from streamred.batch.library import rules as rules
     from streamred.batch.library import verify as verify
     from streamred.batch.reduction import Reduction as Reduction
-    from streamred.batch.rules import RuleSet as RuleSet
+    from streamred.batch.rules.ruleset import RuleSet as RuleSet
     from streamred.batch.verification import Verification as Verification
     from streamred.engine.reducer import Reducer as Reducer
-    from streamred.engine.results import Change as Change
-    from streamred.engine.results import Summary as Summary
-    from streamred.engine.settings import Window as Window
-    from streamred.errors import StreamredError as StreamredError
+    from streamred.model.errors import StreamredError as StreamredError
+    from streamred.model.results import Change as Change
+    from streamred.model.results import Summary as Summary
+    from streamred.model.settings import Window as Window
 
 # Loaded on first use, so that `streamred --help` does not wait for numba.
 _HOMES = {
-    "Change": "streamred.engine.results",
+    "Change": "streamred.model.results",
     "Reducer": "streamred.engine.reducer",
     "Reduction": "streamred.batch.reduction",
-    "RuleSet": "streamred.batch.rules",
-    "StreamredError": "streamred.errors",
-    "Summary": "streamred.engine.results",
+    "RuleSet": "streamred.batch.rules.ruleset",
+    "StreamredError": "streamred.model.errors",
+    "Summary": "streamred.model.results",
     "Verification": "streamred.batch.verification",
-    "Window": "streamred.engine.settings",
+    "Window": "streamred.model.settings",
     "reduce": "streamred.batch.library",
     "rules": "streamred.batch.library",
     "verify": "streamred.batch.library",

@@ -7,15 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamred.batch.algorithms import Algorithm
+from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.dataset import Dataset
 from streamred.batch.loading import load, numbered, warn_of_reading
 from streamred.batch.reduction import Reduction
-from streamred.engine.arrays import Bools
 from streamred.engine.reducer import Reducer
-from streamred.engine.results import Summary
-from streamred.errors import DataError, UsageError
 from streamred.formats.cells import tidy
+from streamred.model.arrays import Bools
+from streamred.model.errors import DataError, UsageError
+from streamred.model.results import Summary
 
 try:
     from sklearn.base import BaseEstimator

@@ -7,13 +7,13 @@ import os
 
 import pytest
 
-from tests.support.servers import UnavailableError
+from testkit.servers import UnavailableError
 
 
 @pytest.fixture(scope="session")
 def broker():
     """One broker for all tests. A test that kills it starts it again."""
-    from tests.support.broker import Broker
+    from testkit.broker import Broker
 
     with Broker(secure=True) as running:
         yield running
@@ -22,7 +22,7 @@ def broker():
 @pytest.fixture(scope="session")
 def store():
     """One S3-compatible server for all tests. A test that kills it starts it again."""
-    from tests.support.store import Store
+    from testkit.store import Store
 
     with Store() as running:
         yield running

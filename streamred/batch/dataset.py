@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from streamred.batch.codes import dense_codes
-from streamred.batch.table import Table
-from streamred.engine.arrays import Floats, Ints
-from streamred.engine.results import ObjectName, Status
-from streamred.engine.settings import MAX_CLASSES, Settings
-from streamred.errors import ConfigError, DataError, UsageError, suggestion
+from streamred.batch.covers.codes import dense_codes
+from streamred.batch.covers.table import DecisionTable
 from streamred.formats import schema
+from streamred.model.arrays import Floats, Ints
+from streamred.model.errors import ConfigError, DataError, UsageError, suggestion
+from streamred.model.results import ObjectName, Status
+from streamred.model.settings import MAX_CLASSES, Settings
 
 Value = str | int | float | tuple[float, float] | None
 
@@ -22,7 +22,7 @@ Value = str | int | float | tuple[float, float] | None
 class Dataset:
     """Excluded attributes are gone from `table` and `names`, and radii are applied."""
 
-    source: schema.Table
+    source: schema.LoadedTable
     settings: Settings
 
     def __post_init__(self) -> None:
@@ -38,7 +38,7 @@ class Dataset:
         return [name for name in self.settings.attributes if name not in self.settings.exclude]
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> DecisionTable:
         settings, lo, hi = self.settings, self.source.group.lo, self.source.group.hi
         if settings.exclude:
             active = ~np.isin(settings.attributes, settings.exclude)
@@ -46,7 +46,7 @@ class Dataset:
         radius = np.array([settings.radius.get(name, 0.0) for name in self.names], np.float64)
         if radius.any():
             lo, hi = lo - radius, hi + radius
-        return Table(lo, hi, self._labels(), settings.relation, settings.alpha)
+        return DecisionTable(lo, hi, self._labels(), settings.relation, settings.alpha)
 
     def _labels(self) -> Ints:
         classes = self.source.group.classes

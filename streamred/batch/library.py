@@ -10,11 +10,11 @@ without it the class is a column, as in a file. `options` are the table's settin
 from collections.abc import Iterable
 from typing import Any
 
-from streamred.batch.algorithms import Algorithm
+from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.dataset import Dataset
 from streamred.batch.loading import as_names, load, warn_of_reading
 from streamred.batch.reduction import Reduction
-from streamred.batch.rules import RuleSet
+from streamred.batch.rules.ruleset import RuleSet
 from streamred.batch.verification import Verification, check
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from streamred.batch.dataset import Dataset
-from streamred.engine.group import Group
-from streamred.engine.settings import Settings
-from streamred.errors import UsageError, suggestion
-from streamred.formats.files import read_table
-from streamred.formats.schema import ReadOptions, Table
+from streamred.formats.files.opening import read_table
+from streamred.formats.schema import LoadedTable, ReadOptions
+from streamred.model.errors import UsageError, suggestion
+from streamred.model.group import Group
+from streamred.model.settings import Settings
 
 SETTINGS = ("alpha", "relation", "tolerance", "keep", "exclude", "cost", "radius")
 READING = tuple(f.name for f in fields(ReadOptions) if f.name not in ("time", "upsert"))
@@ -66,7 +66,9 @@ def warn_of_reading(data: Dataset, *, layout_too: bool = True) -> None:
         warnings.warn(note, stacklevel=4)
 
 
-def _read(data: Any, classes: Any, names: tuple[str, ...] | None, options: ReadOptions) -> Table:
+def _read(
+    data: Any, classes: Any, names: tuple[str, ...] | None, options: ReadOptions
+) -> LoadedTable:
     if isinstance(data, tuple) and len(data) == 2 and np.ndim(data[0]) == 2:
         if np.shape(data[0]) != np.shape(data[1]):
             shapes = " and ".join(str(np.shape(side)) for side in data)
@@ -87,7 +89,7 @@ def _read(data: Any, classes: Any, names: tuple[str, ...] | None, options: ReadO
     return read_table(dict(zip(names, data.swapaxes(0, 1), strict=True)), options, classes)
 
 
-def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> Table | None:
+def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> LoadedTable | None:
     """A long table of integers as it stands, without the reader's copy in floats.
 
     No integer is missing or malformed, so the reader needs only a sample, to name the columns.
@@ -124,4 +126,4 @@ def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> Table | Non
         if read.rejections:
             return None
         labels = read.group.classes
-    return Table(layout, Group(lo, lo, labels), [], {})
+    return LoadedTable(layout, Group(lo, lo, labels), [], {})

@@ -4,12 +4,12 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
-from streamred.batch.algorithms import Algorithm
+from streamred.batch.algorithms.catalogue import Algorithm
+from streamred.batch.algorithms.searches import Action
+from streamred.batch.algorithms.substitutes import substitutes
 from streamred.batch.dataset import Dataset
-from streamred.batch.searches import Action
-from streamred.batch.substitutes import substitutes
-from streamred.engine.evidence import Verdict, held_out
-from streamred.engine.results import Evidence
+from streamred.engine.evaluation.evidence import Verdict, held_out
+from streamred.model.results import Evidence
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamred.batch.algorithms import Algorithm
+from streamred.batch.algorithms.catalogue import Algorithm
+from streamred.batch.covers.measures import POSITIVE_REGION
 from streamred.batch.dataset import Dataset
-from streamred.batch.measures import POSITIVE_REGION
-from streamred.engine.results import ObjectName, Status
+from streamred.model.results import ObjectName, Status
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from streamred.errors import StreamredError
+from streamred.model.errors import StreamredError
 
 if TYPE_CHECKING:
     from streamred.service.events import Event
@@ -33,8 +33,8 @@ def run(
 ) -> None:
     """Keep each table's reduct up to date, and publish every change."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # nothing needs finishing yet
-    from streamred.config import load
-    from streamred.service import logs
+    from streamred.config.loader import load
+    from streamred.service.telemetry import logs
 
     loaded = load(config)
     logs.configure(log_level, [loaded.kafka, loaded.snapshots.options])

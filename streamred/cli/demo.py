@@ -11,7 +11,7 @@ from streamred.cli.terminal import err, listed, out
 
 if TYPE_CHECKING:
     from streamred.engine.reducer import Reducer
-    from streamred.engine.results import Summary
+    from streamred.model.results import Summary
     from streamred.service.events import Event
 
 commands = typer.Typer()
@@ -40,9 +40,9 @@ def demo() -> None:
         f"ranges are alike if they overlap by more than {ALPHA:.0%}. streamred keeps a reduct: "
         "a set of readings that tells wet from dry wherever all of them do, with none to spare."
     )
-    from streamred.config import Grouping, Input, TableConfig
+    from streamred.config.model import Grouping, Input, TableConfig
     from streamred.sample import WEATHER
-    from streamred.service.files import stream_file
+    from streamred.service.tables.files import stream_file
 
     source, grouping = Input(file=str(WEATHER)), Grouping(size=DAYS_PER_GROUP)
     table = TableConfig(input=source, alpha=ALPHA, group=grouping)

@@ -5,12 +5,12 @@ from itertools import islice
 
 from rich.cells import cell_len
 
-from streamred.batch.measures import POSITIVE_REGION
+from streamred.batch.covers.measures import POSITIVE_REGION
 from streamred.batch.reduction import Optimality, Reduction, Replacement, Round
-from streamred.batch.rules import RuleSet, value_text
+from streamred.batch.rules.ruleset import RuleSet, value_text
 from streamred.batch.verification import Verification
 from streamred.cli.terminal import listed, out, safe
-from streamred.engine.results import ObjectName, Status
+from streamred.model.results import ObjectName, Status
 
 SHOWN_SIGNIFICANCES = 5
 USELESS: Mapping[Status, str] = {

@@ -13,10 +13,10 @@ import typer
 from streamred.cli.options import FileArgument, TableOptions, with_table_options
 
 if TYPE_CHECKING:
-    from streamred.engine.group import Group
-    from streamred.engine.settings import Settings
-    from streamred.formats.files import Reader
+    from streamred.formats.files.opening import Reader
     from streamred.formats.schema import Layout, ReadOptions
+    from streamred.model.group import Group
+    from streamred.model.settings import Settings
 
 commands = typer.Typer()
 
@@ -38,7 +38,7 @@ def init(
 ) -> None:
     """Print a commented configuration for data like FILE's."""
     from streamred.cli import terminal
-    from streamred.formats.files import open_file
+    from streamred.formats.files.opening import open_file
 
     options = table.read_options()
     reader = open_file(file, options)
@@ -66,7 +66,7 @@ def _sample(reader: "Reader", size: int) -> "Group":
     import numpy as np
 
     from streamred.cli import terminal
-    from streamred.engine.group import Group
+    from streamred.model.group import Group
 
     random, rejections = np.random.default_rng(0), []
     kept, lots = list[Group](), np.empty(0)

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from streamred.cli import daemon, demo, init, reduce, report, topics
-from streamred.errors import StreamredError
+from streamred.cli import daemon, demo, init, reduce, report, tables, topics
+from streamred.model.errors import StreamredError
 
 app = typer.Typer(
     help="Find the attributes that a labelled stream or file really needs, with proof.",
@@ -17,7 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks can show local values, such as passwords
 )
-for family in demo, daemon, init, topics, reduce, report:
+for family in demo, daemon, init, topics, tables, reduce, report:
     app.add_typer(family.commands)
 
 

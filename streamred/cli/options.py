@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from streamred.engine.settings import RelationName, Settings
-from streamred.errors import ConfigError, UsageError
+from streamred.model.errors import ConfigError, UsageError
+from streamred.model.settings import RelationName, Settings
 
 if TYPE_CHECKING:
     from streamred.formats.schema import Layout, ReadOptions

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamred.cli.options import FileArgument, TableOptions, split_names, with_table_options
-from streamred.errors import UsageError
+from streamred.model.errors import UsageError
 
 if TYPE_CHECKING:
     from streamred.batch.dataset import Dataset
@@ -47,7 +47,7 @@ def reduce(
     ] = None,
 ) -> None:
     """Find one reduct of a file: attributes that are enough, with none to spare."""
-    from streamred.batch.algorithms import Algorithm
+    from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.batch.reduction import Reduction
     from streamred.cli.findings import print_reduction
     from streamred.cli.terminal import print_json, print_note, progress
@@ -86,8 +86,8 @@ def rules(
     ] = 25,
 ) -> None:
     """Show each object's core values, and minimal rules with their support."""
-    from streamred.batch.algorithms import Algorithm
-    from streamred.batch.rules import RuleSet
+    from streamred.batch.algorithms.catalogue import Algorithm
+    from streamred.batch.rules.ruleset import RuleSet
     from streamred.cli.findings import print_core_values, print_rules
     from streamred.cli.terminal import print_json, progress, safe
 
@@ -119,7 +119,7 @@ def verify(
     ] = "auto",
 ) -> None:
     """Check that some attributes are a reduct. If not, show why and exit with 1."""
-    from streamred.batch.algorithms import Algorithm
+    from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.batch.verification import check
     from streamred.cli.findings import print_verification
     from streamred.cli.terminal import print_json, progress
@@ -138,7 +138,7 @@ def verify(
 def read_dataset(file: str, table: TableOptions) -> "Dataset":
     from streamred.batch.dataset import Dataset
     from streamred.cli.terminal import print_layout, print_rejections, progress
-    from streamred.formats.files import read_table
+    from streamred.formats.files.opening import read_table
 
     with progress("Reading"):
         source = read_table(file, table.read_options())

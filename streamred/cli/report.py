@@ -8,7 +8,7 @@ import typer
 
 from streamred.cli.options import FileArgument, TableOptions, with_table_options
 from streamred.cli.reduce import read_dataset
-from streamred.errors import StreamredError, UsageError
+from streamred.model.errors import StreamredError, UsageError
 
 commands = typer.Typer()
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 
 if TYPE_CHECKING:
-    from streamred.formats.schema import Layout, Rejection
+    from streamred.formats.schema import Layout
+    from streamred.model.decoded import Rejection
 
 SHOWN_NAMES = 30
 SHOWN_REJECTIONS = 20

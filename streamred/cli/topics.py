@@ -1,20 +1,20 @@
-"""Commands that talk to a table's topics."""
+"""`send` and `watch`: a table's input and output topics."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from streamred.cli import terminal
 from streamred.cli.options import FileArgument
-from streamred.errors import ConfigError, DataError, StreamredError, UsageError
+from streamred.model.errors import ConfigError, DataError, StreamredError, UsageError
 
 if TYPE_CHECKING:
-    from streamred.engine.group import Group
-    from streamred.formats.files import Reader
-    from streamred.formats.schema import Schema
+    from streamred.formats.files.opening import Reader
+    from streamred.model.group import Group
+    from streamred.model.schema import Schema
 
 commands = typer.Typer()
 
@@ -37,10 +37,10 @@ def send(
     ] = 1,
 ) -> None:
     """Produce a file's objects to a table's input topic."""
-    from streamred.config import load
-    from streamred.formats.files import open_file
-    from streamred.service.cluster import Cluster
-    from streamred.service.reading import message_schema, read_options
+    from streamred.config.loader import load
+    from streamred.config.reading import message_schema, read_options
+    from streamred.formats.files.opening import open_file
+    from streamred.kafka.cluster import Cluster
 
     config = load(path)
     name, table = config.choose(name)
@@ -83,7 +83,7 @@ def _kafka_errors(topic: str) -> Iterator[None]:
 def _producer(section: dict[str, Any]) -> Iterator[Any]:
     from kafka.errors import KafkaError
 
-    from streamred.service import clients
+    from streamred.kafka import clients
 
     producer = clients.producer({"batch_size": 256 << 10, "linger_ms": 50} | section)
     try:
@@ -94,7 +94,7 @@ def _producer(section: dict[str, Any]) -> Iterator[Any]:
 
 
 def _check_sendable(schema: "Schema", reader: "Reader", per_message: int) -> None:
-    from streamred.formats.schema import KEY
+    from streamred.model.schema import KEY
 
     found = reader.layout.schema
     if text := [name for name in found.categories if name not in schema.categories]:
@@ -114,8 +114,8 @@ def _records(
     schema: "Schema", group: "Group", reader: "Reader", per_message: int
 ) -> Iterator[tuple[bytes, bytes | None]]:
     """Values and keys. Rows that replace one another share a key, and so stay in order."""
-    from streamred.formats.encoding import encode
-    from streamred.formats.schema import KEY
+    from streamred.formats.messages.encoding import encode
+    from streamred.model.schema import KEY
 
     values = encode(schema, group, reader.texts, per_message)
     if per_message == 1 and group.ids is not None and (schema.upsert or schema.id == KEY):
@@ -155,8 +155,8 @@ def watch(
     import msgspec
 
     from streamred.cli.daemon import show_event
-    from streamred.config import load
-    from streamred.service import clients
+    from streamred.config.loader import load
+    from streamred.kafka import clients
     from streamred.service.events import Event
     from streamred.service.names import TableNames
 
@@ -189,55 +189,3 @@ def _follow(consumer: Any, topic: str, until_end: bool) -> Iterator[Any]:
     while not until_end or any(consumer.position(part) < end for part, end in ends.items()):
         for records in consumer.poll(timeout_ms=200).values():
             yield from records
-
-
-@commands.command()
-def reset(
-    start: Annotated[
-        Literal["earliest", "end"],
-        typer.Option("--from", help="Read the input again, or only what comes from now on."),
-    ],
-    path: ConfigOption = DEFAULT_CONFIG,
-    name: TableOption = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
-) -> None:
-    """Empty a table. Stop its daemon first. Its versions go on from the last."""
-    from streamred.config import load
-    from streamred.service import control
-
-    config = load(path)
-    name, _ = config.choose(name)
-    if not yes:
-        question = f"Forget every object of {name!r}, and read its input from the {start}?"
-        typer.confirm(question, abort=True, err=True)
-    version = control.reset(config, name, start)
-    terminal.err.print(f"Emptied {name!r}. Its next event will be version {version + 1}.")
-
-
-@commands.command()
-def status(
-    path: ConfigOption = DEFAULT_CONFIG,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
-) -> None:
-    """Show each table's owner, lag, version and reduct."""
-    from rich.table import Table
-
-    from streamred.config import load
-    from streamred.service import control
-
-    tables = control.status(load(path))
-    if as_json:
-        terminal.print_json(tables)
-        return
-    grid = Table(box=None, pad_edge=False)
-    for title in "table", "owner", "state", "lag", "objects", "version", "reduct":
-        is_count = title in ("lag", "objects", "version")
-        grid.add_column(title, justify="right" if is_count else "left", overflow="fold")
-    for row in tables:
-        texts = (terminal.safe(text or "-") for text in (row.table, row.owner, row.state))
-        counts = ("-" if n is None else f"{n:,}" for n in (row.lag, row.objects, row.version))
-        grid.add_row(*texts, *counts, terminal.listed(row.reduct) or "-")
-    terminal.out.print(grid)
-    for row in tables:
-        if row.problem:
-            terminal.print_note(f"{row.table}: {row.problem}")

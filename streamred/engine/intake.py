@@ -8,12 +8,12 @@ import numpy as np
 from numpy.dtypes import StringDType
 from numpy.typing import ArrayLike, NDArray
 
-from streamred.engine.arrays import Floats
-from streamred.engine.group import Group
-from streamred.engine.labels import class_text
-from streamred.engine.results import ObjectName
-from streamred.engine.settings import Settings, Window
-from streamred.errors import ConfigError, DataError, suggestion
+from streamred.model.arrays import Floats
+from streamred.model.errors import ConfigError, DataError, suggestion
+from streamred.model.group import Group
+from streamred.model.labels import class_text
+from streamred.model.results import ObjectName
+from streamred.model.settings import Settings, Window
 
 
 def as_names(names: Iterable[str]) -> tuple[str, ...]:

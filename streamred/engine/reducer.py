@@ -8,16 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamred.engine import intake
-from streamred.engine.arrays import NO_ROWS, Ints
-from streamred.engine.evidence import Predictions
-from streamred.engine.group import Group
-from streamred.engine.holdings import Holdings
-from streamred.engine.labels import Classes
+from streamred.engine.evaluation.evidence import Predictions
 from streamred.engine.regions import Regions
 from streamred.engine.repair import NO_PAIRS, Repair
-from streamred.engine.results import Change, ObjectName, Status, Summary, Work
-from streamred.engine.settings import RelationName, Settings, Window
-from streamred.engine.shelf import Attributes
 from streamred.engine.state import (
     State,
     convert,
@@ -26,7 +19,13 @@ from streamred.engine.state import (
     settings_to_json,
     thaw,
 )
-from streamred.engine.store import Store
+from streamred.engine.storage.labels import Classes
+from streamred.engine.storage.retention import Holdings
+from streamred.engine.storage.store import Store
+from streamred.model.arrays import NO_ROWS, Attributes, Ints
+from streamred.model.group import Group
+from streamred.model.results import Change, ObjectName, Status, Summary, Work
+from streamred.model.settings import RelationName, Settings, Window
 
 
 class Reducer:

@@ -6,13 +6,12 @@ An object is outside POS_C exactly when it has a *blocker*, and outside POS_B ex
 
 import numpy as np
 
-from streamred.engine.arrays import NO_ROWS, Ints
-from streamred.engine.confirm import BOTH_WAYS, ONE_WAY
-from streamred.engine.index import Index, PoorFilterError, ask
+from streamred.engine.index.confirm import BOTH_WAYS, ONE_WAY
+from streamred.engine.index.matching import Index, PoorFilterError, ask
 from streamred.engine.relation import apart
-from streamred.engine.results import Work
-from streamred.engine.shelf import Attributes
-from streamred.engine.store import NOBODY, Store
+from streamred.engine.storage.store import NOBODY, Store
+from streamred.model.arrays import NO_ROWS, Attributes, Ints
+from streamred.model.results import Work
 
 LARGE_GROUP = 512
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamred.engine.arrays import Bools, Floats, Ints
-from streamred.kernels import inlined, kernel
+from streamred.jit.kernels import inlined, kernel
+from streamred.model.arrays import Bools, Floats, Ints
 
 TIE = 1e-9  # so that a decimal tie does not hang on binary rounding
 
 
-class Table(NamedTuple):
+class TableArrays(NamedTuple):
     """Objects and their relation, as kernels take them. Arrays may be longer than the table."""
 
     values: Floats  # (rows, attributes, lo and hi); both are NaN where the value is missing
@@ -37,7 +37,7 @@ def similar(
 
 
 @inlined
-def similar_on(table: Table, x: int, y: int, attribute: int) -> bool:
+def similar_on(table: TableArrays, x: int, y: int, attribute: int) -> bool:
     values, radius = table.values, table.radius[attribute]
     lo_x, hi_x = values[x, attribute, 0] - radius, values[x, attribute, 1] + radius
     lo_y, hi_y = values[y, attribute, 0] - radius, values[y, attribute, 1] + radius
@@ -45,14 +45,14 @@ def similar_on(table: Table, x: int, y: int, attribute: int) -> bool:
 
 
 @kernel
-def _fill_apart(table: Table, pairs: Ints, attributes: Ints, out: Bools) -> None:
+def _fill_apart(table: TableArrays, pairs: Ints, attributes: Ints, out: Bools) -> None:
     for pair in range(len(pairs)):
         x, y = pairs[pair, 0], pairs[pair, 1]
         for column in range(len(attributes)):
             out[pair, column] = not similar_on(table, x, y, attributes[column])
 
 
-def apart(table: Table, pairs: Ints, attributes: Ints) -> Bools:
+def apart(table: TableArrays, pairs: Ints, attributes: Ints) -> Bools:
     """For each pair of rows, which of the attributes tell it apart."""
     out = np.empty((len(pairs), len(attributes)), np.bool_)
     _fill_apart(table, np.ascontiguousarray(pairs, np.int32), attributes, out)

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamred.engine.arrays import Floats, Ints
 from streamred.engine.regions import Regions
 from streamred.engine.relation import apart
-from streamred.engine.relevance import relevance
-from streamred.engine.results import ObjectName
-from streamred.engine.shelf import Attributes
-from streamred.engine.store import Store
+from streamred.engine.selection.relevance import relevance
+from streamred.engine.storage.store import Store
+from streamred.model.arrays import Attributes, Floats, Ints
+from streamred.model.results import ObjectName
 
 NO_PAIRS = np.empty((0, 2), np.int32)
 PAIRS_PER_CHOICE = 512

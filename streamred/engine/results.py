@@ -1,52 +1,5 @@
-"""What the engine says of a table."""
+"""Pickles from release 0.1.0 look for these classes here."""
 
-from dataclasses import dataclass
-from typing import Literal
+from streamred.model.results import Change, Evidence, Summary
 
-Status = Literal["ok", "one_class", "no_positive_region"]
-ObjectName = str | int  # its id, or else its number in order of acceptance, from 1
-
-
-@dataclass(frozen=True, kw_only=True)
-class Evidence:
-    """How well unseen objects' classes were predicted: the mean of each class's hit rate."""
-
-    predicted: int
-    accuracy: float  # with the reduct
-    accuracy_all: float  # with every attribute
-    chance: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Summary:
-    """A table's reduct and its proof at one moment."""
-
-    reduct: list[str]
-    status: Status
-    seen: int
-    objects: int
-    positive: int
-    dependency: float
-    kept: float  # the share of the positive region that the reduct keeps; 1 without tolerance
-    witnesses: dict[str, tuple[ObjectName, ObjectName]]
-    evidence: Evidence | None
-    warnings: list[str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Change(Summary):
-    """A summary whose reduct differs from the one before it."""
-
-    added: list[str]
-    removed: list[str]
-
-
-@dataclass
-class Work:
-    """What the engine has done so far. The same input always gives the same counts."""
-
-    leaf_visits: int = 0
-    pairs_compared: int = 0
-    objects_indexed: int = 0
-    witness_searches: int = 0
-    whole_joins: int = 0
+__all__ = ["Change", "Evidence", "Summary"]

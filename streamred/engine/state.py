@@ -9,11 +9,11 @@ import numpy as np
 from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
-from streamred.engine.arrays import Bytes, Ints
 from streamred.engine.repair import moved
-from streamred.engine.settings import Settings, Window
-from streamred.engine.store import GROUP_COLUMNS, NOBODY, Columns, Store, renumbering
-from streamred.errors import ConfigError
+from streamred.engine.storage.store import GROUP_COLUMNS, NOBODY, Columns, Store, renumbering
+from streamred.model.arrays import Bytes, Ints
+from streamred.model.errors import ConfigError
+from streamred.model.settings import Settings, Window
 
 _CHANGING = ("alive", "blockers", "confusers", "stamps")
 _IDS_PER_LINE = 16384  # json holds the GIL while it writes one

@@ -11,8 +11,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from streamred.engine.arrays import Floats, Ints
-from streamred.engine.labels import class_text
+from streamred.model.arrays import Floats, Ints
+from streamred.model.labels import class_text
 
 Mark = Literal[".", ","]  # the decimal mark
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from streamred.engine.arrays import Floats, Ints
 from streamred.formats.cells import Mark, read_cells
-from streamred.formats.schema import Rejection
+from streamred.model.arrays import Floats, Ints
+from streamred.model.decoded import Rejection
 
 # What a column is wanted as: numbers with that decimal mark, text that repeats, or other text.
 Use = Mark | Literal["labels", "names"]

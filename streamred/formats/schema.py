@@ -1,86 +1,11 @@
-"""What to read, and what comes of reading it."""
+"""How to read a file, and how it was understood. Stored pickles name this module."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, get_args
 
-import numpy as np
-
-from streamred.engine.arrays import Ints
-from streamred.engine.group import Group
-
-KEY = "@key"  # as an id: the Kafka key
-DELETED = "deleted"  # with upserts, the field that marks a deletion
-
-MAX_MESSAGE_BYTES = 16 << 20
-MAX_NESTING = 32
-MAX_OBJECTS_PER_MESSAGE = 100_000
-MAX_TEXT_LENGTH = 1024  # characters of an id, a class or a category
-
-Reason = Literal[
-    "malformed",
-    "too_large",
-    "tombstone",
-    "no_class",
-    "no_id",
-    "bad_time",
-    "bad_value",
-    "not_finite",
-    "reversed",
-    "too_many_missing",
-]
-REASONS: tuple[Reason, ...] = get_args(Reason)
-
-
-@dataclass(frozen=True)
-class Schema:
-    """The fields that make an object."""
-
-    attributes: tuple[str, ...]
-    categories: tuple[str, ...] = ()
-    decision: str = "decision"
-    id: str | None = None
-    time: str | None = None
-    upsert: bool = False
-    max_missing: float = 0.5
-    exclude: tuple[str, ...] = ()  # still read, but never the cause of a rejection
-
-
-@dataclass(frozen=True)
-class Rejection:
-    """An object, or a whole message, that was left out."""
-
-    reason: Reason
-    message: str  # users' text in it is quoted, escaped and cut short
-    record: int  # the index of its message, from 0; in a file its line or row, from 1
-    position: int | None = None  # its index in the message's array
-    raw: bytes = b""  # the object's JSON, or the whole message if that could not be split
-    unit: Literal["record", "line", "row"] = "record"
-
-    def __str__(self) -> str:
-        within = "" if self.position is None else f", objects[{self.position}]"
-        return f"{self.unit} {self.record}{within}: {self.message}"
-
-
-@dataclass(frozen=True)
-class Decoded:
-    """Accepted rows and rejections, both in the order of the input.
-
-    Classes and ids are object arrays of `str`. Where no attribute has a width, `group.lo`
-    and `group.hi` may be one array.
-    """
-
-    group: Group
-    rejections: list[Rejection]
-    records: Ints  # for each row, as in `Rejection.record`
-
-    @staticmethod
-    def join(parts: Sequence["Decoded"]) -> "Decoded":
-        return Decoded(
-            Group.join([part.group for part in parts]),
-            [rejection for part in parts for rejection in part.rejections],
-            np.concatenate([part.records for part in parts]),
-        )
+from streamred.model.decoded import Rejection
+from streamred.model.group import Group
+from streamred.model.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -128,7 +53,7 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class Table:
+class LoadedTable:
     """A whole file or frame."""
 
     layout: Layout

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from streamred.batch.algorithms import Algorithm, Solution
+from streamred.batch.algorithms.catalogue import Algorithm, Solution
+from streamred.batch.covers.measures import POSITIVE_REGION
 from streamred.batch.dataset import Dataset, Value
-from streamred.batch.measures import POSITIVE_REGION
-from streamred.engine.evidence import Verdict, held_out
-from streamred.engine.results import ObjectName, Status
+from streamred.engine.evaluation.evidence import Verdict, held_out
+from streamred.model.results import ObjectName, Status
 from streamred.report.sweep import Recommendation, Trial, recommend, sampled_rows, sweep
 
 WITNESS_ROWS = 12  # attributes drawn for one pair; the page would else grow with their square

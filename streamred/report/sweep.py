@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamred.engine.arrays import Ints
-from streamred.engine.evidence import RECENT, WHOLE_TABLE, score
-from streamred.engine.group import Group
+from streamred.engine.evaluation.evidence import RECENT, WHOLE_TABLE, score
+from streamred.engine.evaluation.nearest import KnnSample, balanced_sample
 from streamred.engine.reducer import Reducer
-from streamred.engine.results import Evidence, Summary
-from streamred.engine.settings import Settings
-from streamred.engine.voters import Voters, balanced_sample
+from streamred.model.arrays import Ints
+from streamred.model.group import Group
+from streamred.model.results import Evidence, Summary
+from streamred.model.settings import Settings
 
 ALPHAS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 SAMPLE = 8000
@@ -105,7 +105,7 @@ class _Fold:
         self._others = np.setdiff1d(np.arange(len(objects)), held_out)
         self._asked = balanced_sample(labels, held_out, RECENT, random)
         size = WHOLE_TABLE.voters
-        self._voters = Voters(self._values, labels, self._others, attributes, size, random)
+        self._voters = KnnSample(self._values, labels, self._others, attributes, size, random)
 
     def outcomes(self, settings: Settings) -> Ints:
         reduct = _reduce(self._objects[self._others], settings).reduct

@@ -9,14 +9,14 @@ from typing import Literal
 from kafka import errors
 from msgspec.structs import replace
 
-from streamred.config import Config
-from streamred.errors import DataError, StreamredError
-from streamred.service.cluster import Cluster, Member
-from streamred.service.grouping import next_offsets
-from streamred.service.journal import Claim, Journal, Setup, create_topics, start_step
+from streamred.config.model import Config
+from streamred.config.reading import message_schema
+from streamred.kafka.cluster import Cluster, Member
+from streamred.model.errors import DataError, StreamredError
+from streamred.service.durability.journal import Claim, Journal, Setup, create_topics, start_step
+from streamred.service.durability.snapshots import SnapshotStore, StoreError
 from streamred.service.names import TableNames, fleet_name, journalled
-from streamred.service.reading import message_schema
-from streamred.service.snapshots import SnapshotStore, StoreError
+from streamred.service.tables.grouping import next_offsets
 
 
 @dataclass

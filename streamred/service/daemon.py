@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from streamred.config import Config, HttpConfig
+from streamred.config.model import Config, HttpConfig
 from streamred.service.events import Event
-from streamred.service.room import Room
-from streamred.service.table import Host, Table
+from streamred.service.memory import Room
+from streamred.service.tables.table import Host, Table
 from streamred.service.workers import Workers
 
 if TYPE_CHECKING:
     from streamred.service.fleet import Fleet
-    from streamred.service.link import Link
+    from streamred.service.watcher import Link
 
 _TURN_SECONDS = 0.05
 _REST_PER_TABLE_SECONDS = 0.000_04  # a turn asks every table, so many must not turn for each job
@@ -43,7 +43,7 @@ class Daemon:
         self._http = config.http or (HttpConfig() if self._shares else None)
         metrics = None
         if self._http:
-            from streamred.service.metrics import Metrics
+            from streamred.service.telemetry.metrics import Metrics
 
             metrics = Metrics()
             for name in config.tables:
@@ -97,7 +97,7 @@ class Daemon:
     def _start(self, stack: ExitStack) -> None:
         config, host = self._config, self._host
         if any(table.input.topic for table in config.tables.values()):
-            from streamred.service.link import Link
+            from streamred.service.watcher import Link
 
             self._link = Link(config, self._wake.set)
         if self._link and self._shares:
@@ -107,16 +107,16 @@ class Daemon:
             self._fleet.store.probe()
         for name, table in config.tables.items():
             if self._link and table.input.topic and not table.output:
-                from streamred.service.topics import TopicTable
+                from streamred.service.tables.topics import TopicTable
 
                 self._tables[name] = TopicTable(name, table, host, self._link)
             elif table.input.file:
-                from streamred.service.files import FileTable
+                from streamred.service.tables.files import FileTable
 
                 self._tables[name] = FileTable(name, table, host)
         # The port is taken first: a second copy that cannot have it must not unseat the first.
         if self._http and host.metrics:
-            from streamred.service.http import serve
+            from streamred.service.web.server import serve
 
             stack.enter_context(serve(self._http.host, self._http.port, host.metrics, self))
         for part in filter(None, [self._link, self._fleet]):
@@ -133,7 +133,7 @@ class Daemon:
     def _follow_fleet(self) -> None:
         if not self._fleet:
             return
-        from streamred.service.owner import OwnedTable
+        from streamred.service.tables.owner import OwnedTable
 
         leases = self._fleet.leases
         for name, lease in list(self._leases.items()):

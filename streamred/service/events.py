@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from streamred.engine.results import Evidence, ObjectName, Status, Summary
+from streamred.model.results import Evidence, ObjectName, Status, Summary
 
 EVENT_TYPE = "streamred.reduct.changed.v1"
 

@@ -17,14 +17,14 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.protocol.metadata import CoordinatorType
 from kafka.structs import MemberState
 
-from streamred.config import Config
-from streamred.errors import ConfigError, StreamredError
-from streamred.service import clients
-from streamred.service.cluster import Member
-from streamred.service.journal import Journal, create_topics
-from streamred.service.link import Link
+from streamred.config.model import Config
+from streamred.kafka import clients
+from streamred.kafka.cluster import Member
+from streamred.model.errors import ConfigError, StreamredError
+from streamred.service.durability.journal import Journal, create_topics
+from streamred.service.durability.snapshots import SnapshotStore
 from streamred.service.names import fleet_name, instance_name, journalled
-from streamred.service.snapshots import SnapshotStore
+from streamred.service.watcher import Link
 
 _POLL_MS, _SETTLED_POLL_MS = 200, 1000
 _RETRY_SECONDS = 0.5

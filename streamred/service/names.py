@@ -5,8 +5,8 @@ import socket
 from dataclasses import dataclass
 from hashlib import sha256
 
-from streamred.config import Config, TableConfig, rejects_topic
-from streamred.errors import ConfigError
+from streamred.config.model import Config, TableConfig, rejects_topic
+from streamred.model.errors import ConfigError
 
 _LONGEST_PART = 36  # with the longest output topic, this stays within Kafka's 249 characters
 

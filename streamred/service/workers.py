@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
-from streamred.service.table import Job
+from streamred.service.tables.table import Job
 
 _PLACES = 8  # most of a small group's time is spent waiting for the broker
 _SLOW_SECONDS = 1.0

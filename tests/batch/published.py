@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import combinations
 from math import log2
 
-from tests import naive
+from tests.support import naive
 
 
 class Papers:

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamred.batch import partitions
-from streamred.batch.covers import WholeIndex
+from streamred.batch.covers import partitions
+from streamred.batch.covers.cover import WholeIndex
 from streamred.batch.library import reduce, verify
-from streamred.errors import UsageError
-from tests import naive
+from streamred.model.errors import UsageError
 from tests.batch.tables import KINDS, Case
+from tests.support import naive
 
 WHOLE_TABLE = "car", "cear", "granularity", "mag-qpr", "bgrap", "bgrag"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

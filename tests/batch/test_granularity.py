@@ -6,11 +6,11 @@ import numpy as np
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from streamred.batch.measures import GRANULARITY
-from streamred.batch.searches import Search
-from streamred.batch.table import Table
-from tests import naive
+from streamred.batch.algorithms.searches import Search
+from streamred.batch.covers.measures import GRANULARITY
+from streamred.batch.covers.table import DecisionTable
 from tests.batch.published import Papers
+from tests.support import naive
 
 WIDTH = 3
 intervals = st.tuples(st.integers(0, 6), st.integers(0, 4)).map(lambda v: (v[0], v[0] + v[1]))
@@ -24,7 +24,7 @@ steady = settings(deadline=None, derandomize=True, max_examples=60)
 def build(rows, alpha):
     bounds = np.array([values for values, _ in rows], float)
     labels = np.array([label for _, label in rows])
-    return Table(bounds[..., 0], bounds[..., 1], labels, "dominance", alpha)
+    return DecisionTable(bounds[..., 0], bounds[..., 1], labels, "dominance", alpha)
 
 
 def granularity(rows, alpha, attributes):

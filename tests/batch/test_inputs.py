@@ -5,10 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from streamred.batch.algorithms import ALGORITHMS
+from streamred.batch.algorithms.catalogue import ALGORITHMS
 from streamred.batch.library import reduce, rules, verify
 from streamred.batch.loading import load
-from streamred.errors import DataError, UsageError
+from streamred.model.errors import DataError, UsageError
 
 every_algorithm = pytest.mark.parametrize("algorithm", ALGORITHMS)
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from streamred.batch.library import rules
-from tests import naive
 from tests.batch.tables import KINDS, SEVEN_ROWS, Case
+from tests.support import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests import naive
+from tests.support import naive
 
 
 def names(count):

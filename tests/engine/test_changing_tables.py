@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from streamred import Reducer, Window, reduce
-from streamred.engine.group import Group
-from streamred.errors import ConfigError, DataError
-from tests import naive
+from streamred.model.errors import ConfigError, DataError
+from streamred.model.group import Group
 from tests.engine.tables import as_objects, check, names, random_table, similar_pairs
+from tests.support import naive
 
 WINDOWS = st.sampled_from(
     [

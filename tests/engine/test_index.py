@@ -7,10 +7,10 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks.planted import SHAPES, plant
 from streamred import Reducer
-from streamred.engine import threads
-from streamred.engine.neighbours import Neighbours
+from streamred.engine.evaluation.neighbours import Neighbours
+from streamred.jit import threads
+from testkit.planted import SHAPES, plant
 from tests.engine.tables import names, random_table, similar_pairs
 
 RELATIONS = [("jaccard", 0.0), ("jaccard", 0.5), ("jaccard", 0.8), ("dominance", 0.2)]

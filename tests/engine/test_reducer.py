@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from streamred import Reducer
-from streamred.errors import ConfigError, DataError
-from tests import naive
+from streamred.model.errors import ConfigError, DataError
 from tests.engine.tables import as_objects, check, names, random_table
+from tests.support import naive
 
 
 def numbered(objects):

@@ -13,10 +13,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from streamred.errors import DataError, UsageError
-from streamred.formats import delimited, streams
-from streamred.formats.files import ReadOptions, open_file, read_table
-from streamred.formats.pairing import find_pairs
+from streamred.formats.files import delimited, streams
+from streamred.formats.files.opening import ReadOptions, open_file, read_table
+from streamred.formats.inference.pairing import find_pairs
+from streamred.model.errors import DataError, UsageError
 from tests.formats.reference import values_of
 
 CLEAN = """id,größe_lo,größe_hi,b_lo,b_hi,decision
@@ -290,7 +290,7 @@ def test_large_files_read_as_small_ones_do(read, request, seed):
 def test_a_small_file_loads_no_heavy_library(tmp_path):
     (tmp_path / "t.csv").write_text("a_lo,a_hi,c\n1,2,x\n")
     script = (
-        "import sys; from streamred.formats.files import read_table; read_table('t.csv');"
+        "import sys; from streamred.formats.files.opening import read_table; read_table('t.csv');"
         "print(sorted({'polars', 'pandas', 'numba', 'chardet'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).strip() == b"[]"

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from streamred.formats.encoding import encode
-from streamred.formats.messages import MessageDecoder
-from streamred.formats.schema import (
+from streamred.formats.messages.encoding import encode
+from streamred.formats.messages.json import MessageDecoder
+from streamred.model.schema import (
     MAX_MESSAGE_BYTES,
     MAX_NESTING,
     MAX_OBJECTS_PER_MESSAGE,

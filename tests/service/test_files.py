@@ -11,9 +11,9 @@ from itertools import islice
 import pytest
 import yaml
 
-from tests.service.judge import ATTRIBUTES, Model, objects_in, stream
-from tests.service.plant import ROOT
-from tests.support.command import STREAMRED, streamred
+from testkit.command import STREAMRED, streamred
+from tests.support.judge import ATTRIBUTES, Model, objects_in, stream
+from tests.support.plant import ROOT
 
 MESSAGES = list(islice(stream(seed=3), 200))
 OBJECTS = [item for message in MESSAGES for _, item in objects_in(message) if item]

@@ -3,12 +3,12 @@
 import msgspec
 import numpy as np
 
-from streamred.engine.settings import Settings, Window
-from streamred.formats.messages import MessageDecoder
-from streamred.formats.schema import Schema
-from streamred.service.batches import Records
-from streamred.service.grouping import TopicGroup
-from streamred.service.journal import Claim, Setup, Step
+from streamred.formats.messages.json import MessageDecoder
+from streamred.kafka.batches import Records
+from streamred.model.schema import Schema
+from streamred.model.settings import Settings, Window
+from streamred.service.durability.journal import Claim, Setup, Step
+from streamred.service.tables.grouping import TopicGroup
 
 CLAIM = b"""{"entry": "claim", "format": 1, "fleet": "plant", "instance": "node-1",
 "state": "owns", "problem": null}"""

@@ -7,14 +7,15 @@ from types import SimpleNamespace as Fields
 
 import pytest
 
-from streamred.config import Config, Destination, Grouping, Input, TableConfig
-from streamred.service import snapshots
-from streamred.service.link import Sighting
-from streamred.service.metrics import Metrics
-from streamred.service.owner import OwnedTable
-from streamred.service.table import Host
-from tests.service.judge import ATTRIBUTES, stream
-from tests.service.test_simulation import AtOnce, Broker
+from streamred.config.model import Config, Destination, Grouping, Input, TableConfig
+from streamred.service.durability import snapshots
+from streamred.service.tables.owner import OwnedTable
+from streamred.service.tables.table import Host
+from streamred.service.telemetry.metrics import Metrics
+from streamred.service.watcher import Sighting
+from tests.service.test_simulation import AtOnce
+from tests.support.judge import ATTRIBUTES, stream
+from tests.support.memory_broker import Broker
 
 
 class Rig:

@@ -1,1 +1,1 @@
-"""Real servers for tests, benchmarks and trials. Each listens on loopback only."""
+"""References, judges and rigs that several test files use."""

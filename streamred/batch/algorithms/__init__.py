@@ -1,0 +1,1 @@
+"""The searches for a reduct of a whole table."""

@@ -1,0 +1,1 @@
+"""A whole table's tolerance classes, and the measures taken of them."""

@@ -1,0 +1,1 @@
+"""Core values and decision rules."""

@@ -1,0 +1,168 @@
+"""Reads the configuration from YAML.
+
+An error names the setting's place. It never quotes a value of `kafka` or `snapshots`, nor the
+file's text, since those may hold secrets.
+"""
+
+import os
+import re
+from dataclasses import MISSING, fields, is_dataclass, replace
+from math import inf
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Union, get_args, get_origin, get_type_hints
+
+import msgspec
+import yaml
+
+from streamred.config.model import Config, Input, Seconds
+from streamred.model.errors import ConfigError, placed, suggestion
+from streamred.model.schema import STANDARD_INPUT
+
+_SECONDS_PER = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "one value"}
+
+
+def load(path: str | Path) -> Config:
+    """Read and check a configuration file."""
+    try:
+        with Path(path).open("rb") as file:
+            document = yaml.load(file, _TextLoader)
+    except OSError as error:
+        raise ConfigError(
+            f"{path}: {error.strerror}. Name a configuration file, or write one with "
+            "`streamred init FILE > config.yaml`."
+        ) from None
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"line {mark.line + 1}, column {mark.column + 1}" if mark else "the file"
+        raise ConfigError(
+            f"{path}: {where} is not valid YAML. Save it as UTF-8, indent with spaces, and quote "
+            'values that hold special characters, as in "@key" or {topic: "${TOPIC}"}.'
+        ) from None
+    with placed(f"{path}: "):
+        return _anchored(_build(Config, document, ""), Path(path).absolute())
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text, so that a sensor called `no` or a password `0123` survives."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                where = f"{self.name}: line {key.start_mark.line + 1}"
+                raise ConfigError(f"{where}: {name!r} is set twice. Keep one.")
+            seen.add(name)
+        return node
+
+
+def _anchored(config: Config, path: Path) -> Config:
+    """The same, with relative paths starting at the configuration file."""
+
+    def absolute(name: str, place: str) -> str:
+        is_local = name != STANDARD_INPUT and "://" not in name
+        try:
+            return str(path.parent / Path(name).expanduser()) if is_local else name
+        except RuntimeError:
+            raise ConfigError(f"{place}: its ~ names no home folder. Give the full path.") from None
+
+    tables = {
+        name: replace(table, input=Input(file=absolute(file, f"tables.{name}.input.file")))
+        for name, table in config.tables.items()
+        if (file := table.input.file)
+    }
+    kafka = {
+        key: absolute(value, f"kafka.{key}")
+        for key, value in config.kafka.items()
+        if key.endswith("file") and isinstance(value, str)
+    }
+    snapshots = replace(config.snapshots, path=absolute(config.snapshots.path, "snapshots.path"))
+    tables, kafka = config.tables | tables, config.kafka | kafka
+    return replace(config, tables=tables, kafka=kafka, snapshots=snapshots, path=path)
+
+
+def _build(kind: Any, value: Any, place: str) -> Any:
+    """`value`, as YAML gave it, turned into the type `kind`."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        [kind] = (part for part in parts if part is not NoneType)
+        return _build(kind, value, place)
+    if is_dataclass(kind):
+        return _build_section(kind, _mapping(value, place), place)
+    if origin is dict:
+        items = _mapping(value, place).items()
+        return {key: _build(parts[1], item, f"{place}.{key}") for key, item in items}
+    if origin is tuple:
+        if not isinstance(value, list):
+            raise ConfigError(f"{place}: expected a list, such as [a, b].")
+        return tuple(_build(parts[0], item, f"{place}[{i}]") for i, item in enumerate(value))
+    if kind is Any and isinstance(value, list):
+        return list(_build(tuple[str, ...], value, place))
+    if isinstance(value, str):
+        value = _expanded(value, place)
+    return _seconds(value, place) if kind is Seconds else scalar(kind, value, place)
+
+
+def _build_section(kind: Any, given: dict[str, Any], place: str) -> Any:
+    prefix = f"{place}." if place else ""
+    known = {f.name: f for f in fields(kind) if f.metadata.get("setting", True)}
+    for key in given:
+        if key not in known:
+            raise ConfigError(f"{prefix}{key}: unknown setting. {suggestion(key, known)}")
+    for key, setting in known.items():
+        if given.get(key) is None and setting.default is setting.default_factory is MISSING:
+            raise ConfigError(f"{prefix}{key}: missing. This setting is required.")
+    hints = get_type_hints(kind)
+    values = {k: _build(hints[k], v, prefix + k) for k, v in given.items() if v is not None}
+    with placed(prefix):
+        return kind(**values)
+
+
+def _mapping(value: Any, place: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, dict):
+        raise ConfigError(f"{place or 'the top level'}: expected settings, as in {{name: value}}.")
+    settings = {str(key): item for key, item in (value or {}).items()}
+    for key, item in settings.items():
+        if item is None and (run_on := re.match(r"(\w*)[:= ]", key)):  # the rest may be a secret
+            raise ConfigError(f"{place}.{run_on[1]}: put a colon and a space before the value.")
+    return settings
+
+
+def _expanded(text: str, place: str) -> str:
+    """`text` with each ${NAME} or ${NAME:-default} filled in. $${ stands for a literal ${."""
+
+    def fill(match: re.Match[str]) -> str:
+        if match["name"] is None:
+            return "${"
+        value = os.environ.get(match["name"])
+        if value is None and match["default"] is None:
+            raise ConfigError(f"{place}: the environment variable {match['name']} is not set.")
+        return value or match["default"] or ""
+
+    return re.sub(r"\$\$\{|\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}", fill, text)
+
+
+def scalar(kind: Any, value: Any, place: str) -> Any:
+    """A setting's text as a number, a truth value or text."""
+    if isinstance(value, str) and kind in (int, float):
+        value = re.sub(r"^(-?)\.", r"\g<1>0.", value.replace("_", ""))  # YAML's 10_000 and .5
+    elif isinstance(value, str) and kind is bool:
+        value = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError:
+        raise ConfigError(f"{place}: expected {_EXPECTED[kind]}.") from None
+
+
+def _seconds(value: Any, place: str) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([a-z]*)", str(value))
+    if not match or match[2] not in _SECONDS_PER or float(match[1]) == inf:
+        raise ConfigError(f"{place}: expected a length of time, such as 250ms, 30s, 5m, 12h or 7d.")
+    return float(match[1]) * _SECONDS_PER[match[2]]

@@ -1,0 +1,1 @@
+"""How well a reduct predicts, and questions about a fixed table."""

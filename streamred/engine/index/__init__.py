@@ -1,0 +1,1 @@
+"""Finds similar objects without comparing all pairs. It only filters; the exact test decides."""

@@ -1,0 +1,175 @@
+"""Finds rival objects that are similar, without comparing all pairs.
+
+A search is cut into probes, which run in waves. Partners change only between waves, so the result
+does not depend on how threads interleave, nor on how many there are.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from streamred.engine.index.confirm import BOTH_WAYS, COUNT, EARLIEST, Question
+from streamred.engine.index.merge_policy import Shelf
+from streamred.engine.index.search import FOREIGN, Outcome, Probe, search
+from streamred.engine.index.segment import Segment
+from streamred.engine.index.tree import BOUNDARY, CLOSED
+from streamred.jit.kernels import kernel
+from streamred.jit.simd import BITS
+from streamred.jit.threads import spread
+from streamred.model.arrays import Attributes, Ints
+from streamred.model.results import Work
+
+Task = tuple[Segment, Probe]
+
+UNLIMITED = 2**40
+NO_TALLY = np.empty((0, 0), np.int64)
+
+FEW_QUERIES = 64
+QUERIES_PER_PROBE = 16384
+LONGEST_WAVE = 16
+
+
+class PoorFilterError(Exception):
+    """The index lacks attributes that the search needs to rule pairs out."""
+
+
+def ask(
+    goal: int,
+    attributes: Sequence[int],
+    partners: Ints,
+    enough: int = UNLIMITED,
+    tally: Ints = NO_TALLY,
+) -> Question:
+    return Question(goal, np.array(attributes, np.int64), partners, enough, tally, BOUNDARY)
+
+
+@kernel
+def _pair_up(partners: Ints, pairs: Ints, closed: Ints) -> int:
+    """Make partners of the pairs that have none yet, list the rows so closed, and count them."""
+    count = 0
+    for pair in range(len(pairs)):
+        for side in range(2):
+            row = pairs[pair, side]
+            if partners[row] < 0:
+                partners[row], closed[count] = pairs[pair, 1 - side], row
+                count += 1
+    return count
+
+
+class Index:
+    def __init__(self, work: Work) -> None:
+        self.shelf, self._work = Shelf(work), work
+
+    def match(
+        self, rows: Ints | None, question: Question, closed: list[Ints], *, insist: bool = True
+    ) -> None:
+        """Put the question for `rows`, or for every object, and list the rows that it closes.
+
+        It ends early once `closed` has `question.enough` rows. Without `insist`, it raises
+        PoorFilterError if the shelf's attributes are too few to filter well.
+        """
+        shelf, wanted = self.shelf, tuple(question.attributes.tolist())
+        if wanted == shelf.attributes or set(wanted) <= set(shelf.attributes):
+            insist = True
+        question = Question(question.goal, shelf.test_order(wanted), *question[2:])
+        while True:
+            if rows is None:
+                tasks = self._every_pair(wanted)
+            else:
+                tasks = self._queries(rows, wanted, question.goal)
+            poor = self._run(tasks, question, closed)
+            if poor is None:
+                return
+            if not shelf.refresh(poor):
+                if not insist:
+                    raise PoorFilterError
+                shelf.widen()
+            if question.goal == COUNT:
+                question.tally[:] = 0
+
+    def _task(
+        self,
+        segment: Segment,
+        wanted: Attributes,
+        rows: Ints,
+        first: int,
+        last: int,
+        position: int = FOREIGN,
+    ) -> Task:
+        bands, (blind, at_its_best) = self.shelf.bands, self.shelf.plan(segment, wanted)
+        patient = at_its_best or (segment is self.shelf.tail and len(rows) <= FEW_QUERIES)
+        patience = UNLIMITED if patient else 1000 + last - first + 8 * len(rows)
+        probe = Probe(rows, bands.keys, bands.floors, blind, first, last, position, patience)
+        return segment, probe
+
+    def _queries(self, rows: Ints, wanted: Attributes, goal: int) -> Iterator[Task]:
+        """The newest segments first, since a partner from there lives longest in a window."""
+        tail, segments, own = self.shelf.tail, self.shelf.segments[::-1], None
+        if goal == BOTH_WAYS and segments and segments[0].has_exactly(rows):
+            own, rows = segments[0], segments[0].leaves.rows  # each pair within it once will do
+        for start in range(0, len(rows), QUERIES_PER_PROBE):
+            some = rows[start : start + QUERIES_PER_PROBE]
+            if tail.size:
+                yield self._task(tail, wanted, some, 0, tail.size)
+            for segment in segments:
+                size, position = segment.size, start if segment is own else FOREIGN
+                parts = 1 if len(some) < 1024 else 1 + min(size // 65536, 3)
+                for part in range(parts):
+                    first, last = size * part // parts, size * (part + 1) // parts
+                    yield self._task(segment, wanted, some, first, last, position)
+
+    def _every_pair(self, wanted: Attributes) -> Iterator[Task]:
+        """Each pair once. Neighbouring leaves come first, since most similar pairs are there."""
+        shelf = self.shelf
+        if shelf.tail.size > FEW_QUERIES:
+            shelf.merge(len(shelf.segments))
+        yield from self._queries(shelf.tail.leaves.rows[: shelf.tail.size], wanted, BOTH_WAYS)
+        far: list[tuple[Segment, Ints, int]] = []
+        for number, segment in reversed(list(enumerate(shelf.segments))):
+            step = min(max(segment.size // 64, 4096), QUERIES_PER_PROBE)
+            for start in segment.most_mixed_first(step):
+                stop = min(start + step, segment.size)
+                rows = segment.leaves.rows[start:stop]
+                yield self._task(segment, wanted, rows, max(start - BITS + 1, 0), stop, start)
+                if stop < segment.size:
+                    far.append((segment, rows, stop))
+                far += [(older, rows, 0) for older in shelf.segments[:number]]
+        for segment, rows, first in far:
+            yield self._task(segment, wanted, rows, first, segment.size)
+
+    def _run(self, tasks: Iterator[Task], question: Question, closed: list[Ints]) -> Segment | None:
+        """Returns a segment that made a probe give up, if any did.
+
+        A search that may end early starts with short waves, so that it overshoots little.
+        """
+        table, work = self.shelf.table, self._work
+        missing = question.enough - sum(map(len, closed))
+        longest = 1 if question.goal in (COUNT, EARLIEST) else LONGEST_WAVE  # they share the tally
+        length = min(2, longest) if question.enough < UNLIMITED else longest
+
+        def run(task: Task) -> Outcome:
+            return search(table, task[0].leaves, question, task[1])
+
+        while missing > 0 and (wave := list(islice(tasks, length))):
+            large = len(wave[0][1].rows) + len(wave[-1][1].rows) > 8 * FEW_QUERIES
+            if large and question.goal == BOTH_WAYS:
+                self.shelf.note_closed(question.partners)
+                question = question._replace(settled=BOUNDARY | CLOSED)
+            results = spread(run, wave) if large else list(map(run, wave))
+            poor = None
+            for (segment, probe), outcome in zip(wave, results, strict=True):
+                pairs, visits, tests, failures = outcome
+                work.leaf_visits += visits
+                work.pairs_compared += tests
+                self.shelf.charge(segment, len(probe.rows), visits, failures)
+                if len(pairs):
+                    rows = np.empty(2 * len(pairs), np.int32)
+                    closed.append(rows[: _pair_up(question.partners, pairs, rows)])
+                    missing -= len(closed[-1])
+                if failures > probe.patience:
+                    poor = segment
+            if poor and missing > 0:
+                return poor
+            length = min(length + 2, longest)
+        return None

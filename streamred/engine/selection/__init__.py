@@ -1,0 +1,1 @@
+"""Which of a table's reducts to prefer."""

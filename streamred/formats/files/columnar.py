@@ -1,0 +1,139 @@
+"""Everything that polars reads: blocks of a large CSV, Parquet, and its own frames."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from streamred.formats.cells import RANGES, Mark, cell_text
+from streamred.formats.columns import Chunk, Column, Source, Use
+from streamred.formats.files.streams import Input
+from streamred.model.errors import DataError
+
+_CHUNK_CELLS = 1 << 20
+_USUAL_GAPS = "?", "NA", "null", "NULL"
+
+
+def read_block(
+    block: bytes, separator: str, quote: str, width: int, uses: Mapping[int, Use]
+) -> pl.DataFrame | None:
+    """Numbers are parsed in the same pass if all of them are plain, and else read as text."""
+    text = dict.fromkeys(map(str, range(width)), pl.String)
+    # polars has one decimal mark for a file, and with a comma it still accepts a point.
+    comma = separator != "," and {*uses.values()} == {","} and b"." not in block
+    numbers = [str(place) for place, use in uses.items() if use == ("," if comma else ".")]
+    typed = {**text, **dict.fromkeys(numbers, pl.Float64)}
+
+    def attempts() -> Iterator[dict[str, Any]]:
+        yield {"schema": typed, "decimal_comma": comma}
+        for gap in _USUAL_GAPS:
+            if f"{separator}{gap}{separator}".encode() in block:
+                gaps = dict.fromkeys(numbers, gap)
+                yield {"schema": typed, "decimal_comma": comma, "null_values": gaps}
+                break
+        yield {"schema": text}
+
+    for attempt in attempts():
+        with suppress(pl.exceptions.PolarsError, OSError):  # OSError: it starts like a zip file
+            return pl.read_csv(
+                block, has_header=False, separator=separator, quote_char=quote or None, **attempt
+            )
+    return None
+
+
+def has_blank_row(frame: pl.DataFrame) -> bool:
+    return bool(frame.select(pl.all_horizontal(pl.all().is_null()).any()).item())
+
+
+def chunk(frame: pl.DataFrame, first_line: int) -> Chunk:
+    lines = np.arange(first_line, first_line + len(frame))
+    return Chunk(lambda place, use: _column(frame.to_series(place), use), lines)
+
+
+def _column(cells: pl.Series, use: Use) -> Column:
+    if use == "names" and cells.dtype == pl.String:
+        return Column(cells.fill_null("").to_list(), np.arange(len(cells)))
+    if use == "names" or use == "labels":
+        return _labels(cells)
+    if cells.dtype.is_numeric():
+        values = cells.to_numpy().astype(np.float64, copy=False)
+        return Column(lo=values, hi=values)
+    if cells.dtype == pl.String:
+        return _numbers(cells, use)
+    if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric():
+        pairs = cells.cast(pl.List(pl.Float64))
+        if (pairs.list.len() == 2).all():
+            lower, upper = pairs.list.first().to_numpy(), pairs.list.last().to_numpy()
+            return Column(lo=lower, hi=upper, paired=True)
+    return _labels(cells)
+
+
+def _labels(cells: pl.Series) -> Column:
+    if cells.dtype.is_nested() or cells.dtype == pl.Object:
+        return Column.of_texts([*map(cell_text, cells.to_list())])
+    if cells.dtype != pl.String:
+        cells = cells.cast(pl.String)
+    cells = cells.fill_null("")
+    texts = cells.unique(maintain_order=True)
+    return Column(texts.to_list(), cells.cast(pl.Enum(texts)).to_physical().to_numpy())
+
+
+def _plain(cells: pl.Series, mark: Mark) -> pl.Series:
+    cells = cells.str.strip_chars()
+    if mark == ",":
+        cells = cells.str.replace_many([".", ","], ["_", "."])
+    return cells.cast(pl.Float64, strict=False)
+
+
+def _numbers(cells: pl.Series, mark: Mark) -> Column:
+    """Plain numbers and ranges are converted here, and the rest is left as text."""
+    lo = hi = _plain(cells, mark)
+    for pattern in RANGES:
+        left = cells.filter(lo.is_null() | hi.is_null()).drop_nulls()
+        if left.head(100).str.contains(pattern).any():
+            first, second = cells.str.extract_groups(pattern).struct.unnest()
+            lo, hi = lo.fill_null(_plain(first, mark)), hi.fill_null(_plain(second, mark))
+    unread = (lo.is_null() | hi.is_null()) & cells.is_not_null()
+    rest, codes = _labels(cells.filter(unread)), np.full(len(cells), -1)
+    codes[unread.to_numpy()] = rest.codes
+    return replace(rest, codes=codes, lo=lo.to_numpy(), hi=hi.to_numpy())
+
+
+def _source(name: str, kind: str, schema: pl.Schema) -> Source:
+    types = enumerate(schema.values())
+    nominal = [place for place, dtype in types if isinstance(dtype, pl.Categorical | pl.Enum)]
+    return Source(name, kind, schema.names(), lambda _: iter(()), "row", nominal)
+
+
+def open_frame(frame: pl.DataFrame | pl.LazyFrame) -> Source:
+    rows = frame.lazy().collect()
+    source = _source("the frame", "a polars frame", rows.schema)
+    return replace(source, chunks=lambda _: iter([chunk(rows, 1)]))
+
+
+def open_parquet(file: Input) -> Source:
+    done = 0
+
+    def refuse(error: Exception) -> DataError:
+        return DataError(f"{file.name} is damaged as Parquet: {str(error).splitlines()[0]}")
+
+    def chunks(_uses: Mapping[int, Use]) -> Iterator[Chunk]:
+        nonlocal done
+        done = 0
+        try:
+            for frame in scan.collect_batches(chunk_size=max(1, _CHUNK_CELLS // len(schema))):
+                done += len(frame)
+                yield chunk(frame, done - len(frame) + 1)
+        except (pl.exceptions.PolarsError, OSError) as error:
+            raise refuse(error) from None
+
+    try:
+        scan = pl.scan_parquet(file.location(), glob=False)
+        schema, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise refuse(error) from None
+    source = _source(file.name, "Parquet", schema)
+    return replace(source, chunks=chunks, progress=lambda: done / max(rows, 1))

@@ -1,0 +1,231 @@
+"""CSV, TSV and ARFF.
+
+The csv module reads the first block, so a small file never waits for polars to load. polars reads
+each later block that has one whole row on each line; what it cannot vouch for goes back to the
+csv module, which can name the line at fault.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from streamred.formats.columns import Chunk, Source, Use
+from streamred.formats.files.streams import Input, count_bytes, split_lines
+from streamred.formats.inference.header import (
+    SAMPLE_ROWS,
+    Heading,
+    Row,
+    find_heading,
+    is_total,
+    usual_width,
+)
+from streamred.formats.schema import ReadOptions
+from streamred.model.decoded import Rejection
+from streamred.model.errors import DataError, UsageError
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+_SEPARATORS = "\t;|,"  # on a tie the earlier wins: commas also stand inside numbers and text
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_FIRST_BYTES = 256 << 10
+_COLUMNAR_BYTES = 512 << 10  # less than this is not worth loading polars for
+_SMALLEST_PIECE = 32 << 10
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+_ARFF_START = re.compile(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation\s")
+_ARFF_ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+(?:(['"])(.*?)(?<!\\)\1|([^\s{]+))\s*(.*)""")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    quote: str = '"'
+    arff: bool = False
+
+    def rows(self, block: bytes, first_line: int, width: int = 0) -> Iterator[Row | Rejection]:
+        """A quote that never closes costs its own line, and not those after it."""
+        text = block.decode(errors="surrogateescape")
+        lines = text.split("\n")[:-1]
+        if self.arff:
+            lines = ["" if line.lstrip().startswith("%") else line for line in lines]
+        if self.separator == " ":
+            lines = [line.strip() for line in lines]
+        damaged = not text.isascii() and _UNDECODED.search(text)
+        at = 0
+        while at < len(lines):
+            start, reader = at, self._reader(lines, at, strict=True)
+            try:
+                for cells in reader:
+                    end = start + reader.line_num
+                    if end > at + 1 and self._are_rows(lines[at:end], width):
+                        raise csv.Error  # two stray quotes, with good rows between them
+                    if damaged and _UNDECODED.search("".join(cells)):
+                        cause = "it has bytes outside the file's encoding. Set --encoding."
+                        yield Rejection("malformed", cause, first_line + at, unit="line")
+                    else:
+                        yield first_line + at, cells
+                    at = end
+            except csv.Error:
+                yield self._loosely(lines[at], first_line + at)
+                at += 1
+
+    def _are_rows(self, lines: list[str], width: int) -> bool:
+        whole = [line.count(self.separator) == width - 1 for line in lines]
+        return width > 2 and whole[0] and 2 * sum(whole) > len(lines)
+
+    def _loosely(self, line: str, number: int) -> Row | Rejection:
+        if len(line) > csv.field_size_limit():
+            cause = f"a field has over {csv.field_size_limit():,} characters, or a stray quote."
+            return Rejection("too_large", cause, number, unit="line")
+        if line.count(self.quote) % 2 or _UNDECODED.search(line):
+            return Rejection("malformed", "a quote is not closed.", number, unit="line")
+        return number, next(self._reader([line], 0, strict=False))
+
+    def _reader(self, lines: list[str], start: int, strict: bool) -> "Reader":
+        return csv.reader(
+            (f"{lines[at]}\n" for at in range(start, len(lines))),
+            delimiter=self.separator,
+            quotechar=self.quote,
+            escapechar="\\" if self.arff else None,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+    def sample(self, block: bytes, after: int = 0) -> list[Row]:
+        rows = (row for row in self.rows(block, 1) if isinstance(row, tuple) and row[0] >= after)
+        return list(islice((row for row in rows if row[1]), SAMPLE_ROWS))
+
+
+@dataclass
+class _Text:
+    file: Input
+    encoding: str
+    dialect: Dialect
+    heading: Heading
+
+    def chunks(self, uses: Mapping[int, Use]) -> Iterator[Chunk]:
+        large = False
+        for line, block in self.file.blocks(self.encoding, self._quote, _FIRST_BYTES):
+            large = large or (line > 1 and len(block) > _COLUMNAR_BYTES)
+            if large and line > self.heading.line + 1 and self.dialect.separator != " ":
+                yield from self._columnar(line, block, uses)
+            else:
+                yield self._row_by_row(line, block)
+
+    @property
+    def _quote(self) -> bytes:
+        return self.dialect.quote.encode()
+
+    def _columnar(self, line: int, block: bytes, uses: Mapping[int, Use]) -> Iterator[Chunk]:
+        if chunk := self._regular(line, block, uses):
+            yield chunk
+            return
+        size = max(len(block) // 8, _SMALLEST_PIECE)
+        for start, piece in split_lines(io.BytesIO(block), size, size, self._quote, line):
+            if 2 * _SMALLEST_PIECE < len(piece) < len(block) // 2:
+                yield from self._columnar(start, piece, uses)
+            else:
+                yield self._regular(start, piece, uses) or self._row_by_row(start, piece)
+
+    def _row_by_row(self, line: int, block: bytes) -> Chunk:
+        return self.heading.chunk(self.dialect.rows(block, line, len(self.heading.names)), "line")
+
+    def _regular(self, line: int, block: bytes, uses: Mapping[int, Use]) -> Chunk | None:
+        """The block's rows, if polars reads them as the csv module would."""
+        from streamred.formats.files import columnar
+
+        separator, width = self.dialect.separator, len(self.heading.names)
+        quoted = self._quote in block
+        if quoted and f"{separator} {self.dialect.quote}".encode() in block:
+            return None
+        if self.dialect.arff and (b"%" in block or b"\\" in block):
+            return None
+        frame = columnar.read_block(block, separator, self.dialect.quote * quoted, width, uses)
+        if frame is None or (quoted and len(frame) != count_bytes(block, b"\n")):
+            return None
+        if frame.to_series(width - 1).has_nulls():  # polars pads a short row without a word
+            characters = np.frombuffer(block, np.uint8)
+            separators = characters == ord(separator)
+            if quoted:
+                separators &= ~np.logical_xor.accumulate(characters == self._quote[0])
+            if separators.sum() != len(frame) * (width - 1) or columnar.has_blank_row(frame):
+                return None
+        first = frame.to_series(0)
+        if not first.dtype.is_numeric():
+            repeats_header = self.heading.written and (first == self.heading.written[0]).any()
+            if repeats_header or is_total(first[-1] or ""):
+                return None
+        return columnar.chunk(frame, line)
+
+    def source(self, kind: str) -> Source:
+        return Source(
+            self.file.name,
+            kind,
+            self.heading.names,
+            self.chunks,
+            comma_is_likely=self.dialect.separator != ",",
+            notes=self.heading.notes,
+            progress=lambda: self.file.progress,
+        )
+
+
+def open_delimited(file: Input, encoding: str, options: ReadOptions) -> Source:
+    _, head = next(file.blocks(encoding))
+    if _ARFF_START.match(head):
+        return _open_arff(file, encoding, head)
+    if head.count(b"\0", 0, 1000) > 50:
+        raise DataError(
+            f"{file.name} is not in a known format. Save it as CSV, JSON Lines, Parquet, xlsx "
+            "or ARFF; if it is one of them, set --encoding."
+        )
+    dialect = Dialect(_separator(head, options))
+    sample = dialect.sample(head, options.header or 0)
+    heading = find_heading(file.name, sample, options.header, "line")
+    kind = f"CSV (separator {dialect.separator!r}, {encoding})"
+    return _Text(file, encoding, dialect, heading).source(kind)
+
+
+def _separator(head: bytes, options: ReadOptions) -> str:
+    if options.separator is not None:
+        separator = _SEPARATOR_NAMES.get(options.separator, options.separator)
+        if len(separator.encode()) != 1 or separator in '"\r\n':
+            raise UsageError(f"separator: {separator!r} will not do. Use one ASCII character.")
+        return separator
+    # csv.Sniffer is misled by title rows and decimal commas; rows of equal width are not.
+    lines = head.split(b"\n", SAMPLE_ROWS + (options.header or 0))[:-1]
+    sample = b"\n".join([*lines, b""])
+    agreeing = {
+        separator: usual_width(row for _, row in Dialect(separator).sample(sample))[0]
+        for separator in _SEPARATORS + " "
+    }
+    best = max(_SEPARATORS, key=agreeing.__getitem__)
+    return best if 2 * agreeing[best] > agreeing[" "] or not agreeing[" "] else " "
+
+
+def _open_arff(file: Input, encoding: str, head: bytes) -> Source:
+    names, nominal = list[str](), list[int]()
+    lines = head.decode(errors="replace").split("\n")
+    for number, line in enumerate(lines, 1):
+        if declared := _ARFF_ATTRIBUTE.match(line):
+            if declared[4].startswith("{"):
+                nominal.append(len(names))
+            names.append(declared[3] or declared[2].replace("\\", ""))
+        elif line.strip().lower().startswith("@data") and names:
+            rows = [row.strip() for row in lines[number:] if row.strip()[:1] not in ("", "%")]
+            break
+    else:
+        raise DataError(f"{file.name}: this ARFF file lacks @attribute lines or its @data line.")
+    if rows and rows[0].startswith("{"):
+        raise DataError(f"{file.name} is sparse ARFF. Save it as ordinary ARFF, or as CSV.")
+    opening = re.search(r"""(?m)(?:^|[,\t]) *(['"])""", "\n".join(rows))
+    separator = "\t" if rows and "," not in rows[0] else ","
+    dialect = Dialect(separator, opening[1] if opening else "'", arff=True)
+    source = _Text(file, encoding, dialect, Heading(names, number)).source("ARFF")
+    return replace(source, nominal=nominal, comma_is_likely=False)

@@ -1,0 +1,139 @@
+"""Tables that are in memory whole: pandas frames, numpy arrays and workbooks."""
+
+import io
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from streamred.formats.cells import cell_text
+from streamred.formats.columns import Chunk, Column, Source, Use
+from streamred.formats.files.streams import Input
+from streamred.formats.inference.header import SAMPLE_ROWS, find_heading
+from streamred.formats.schema import ReadOptions
+from streamred.model.errors import DataError, UsageError, suggestion
+
+
+def _is_from(library: str, data: object, *types: str) -> bool:
+    """Without importing the library: whoever made the data has done so."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(data, tuple(getattr(module, name) for name in types))
+
+
+def _column(cells: Any, use: Use) -> Column:
+    """`cells` is a pandas series or a numpy array; two columns of the latter are intervals."""
+    is_pandas = _is_from("pandas", cells, "Series")
+    if cells.dtype.kind in "iuf" and use in (".", ","):
+        values = cells.to_numpy(np.float64, na_value=np.nan) if is_pandas else cells.astype(float)
+        lo, hi = (values, values) if values.ndim == 1 else values.T
+        return Column(lo=lo, hi=hi, paired=values.ndim == 2)
+    if is_pandas and cells.dtype != object:
+        codes, distinct = cells.factorize()
+        codes = np.where(codes < 0, len(distinct), codes)
+        return Column([*map(cell_text, distinct.tolist()), ""], codes)
+    if not is_pandas and cells.dtype.kind in "biufM" and cells.ndim == 1:
+        distinct, codes = np.unique(cells, return_inverse=True)
+        return Column([*map(cell_text, distinct)], codes)
+    items = cells.tolist()
+    if set(map(type, items)) != {str}:
+        items = cells.where(cells.notna(), None).tolist() if is_pandas else items
+        items = [*map(cell_text, items)]
+    return Column.of_texts(items)
+
+
+def _of_columns(kind: str, names: list[str], columns: Sequence[Any]) -> Source:
+    texts: dict[int, Column] = {}  # the survey has done the work that conversion needs
+
+    def column(place: int, use: Use) -> Column:
+        found = texts.get(place) or _column(columns[place], use)
+        if found.lo is None:
+            texts[place] = found
+        return found
+
+    def chunks(_uses: Mapping[int, Use]) -> Iterator[Chunk]:
+        yield Chunk(column, np.arange(1, len(columns[0]) + 1))
+
+    if not columns:
+        raise DataError("The table has no columns. Give it attributes and a class.")
+    return Source("the table", kind, names, chunks, "row")
+
+
+def open_frame(data: Any) -> Source:
+    """A frame, a mapping of columns, or an array: (objects, columns), or that by 2 for bounds."""
+    if _is_from("polars", data, "DataFrame", "LazyFrame"):
+        from streamred.formats.files import columnar
+
+        return columnar.open_frame(data)
+    if _is_from("pandas", data, "DataFrame"):
+        columns = [column for _, column in data.items()]
+        source = _of_columns("a pandas frame", [*map(str, data.columns)], columns)
+        return replace(source, nominal=[p for p, c in enumerate(columns) if c.dtype == "category"])
+    if isinstance(data, Mapping):
+        if len({len(column) for column in data.values()}) > 1:
+            raise DataError("The columns differ in length. Give each a value for every object.")
+        return _of_columns("columns", [*map(str, data)], [*map(_array, data.values())])
+    array = _array(data)
+    if array.ndim != 2 and array.shape[2:] != (2,):
+        raise UsageError(
+            f"Cannot read a {type(data).__name__} of shape {array.shape} as a table. Give a path, "
+            "a frame, or an array of (objects, columns) or (objects, columns, 2)."
+        )
+    names = [f"x{place}" for place in range(array.shape[1])]
+    return _of_columns("an array", names, list(np.asfortranarray(array).swapaxes(0, 1)))
+
+
+def _array(values: Any) -> Any:
+    """Lists keep their values' own types; numpy would turn numbers among text into text."""
+    if _is_from("pandas", values, "Series"):
+        return values
+    return np.array(values, object) if isinstance(values, list | tuple) else np.asarray(values)
+
+
+def with_classes(source: Source, classes: Any, name: str) -> Source:
+    """The table with one more column."""
+    values, place = _array(classes), len(source.names)
+
+    def extend(chunk: Chunk) -> Chunk:
+        if values.shape != chunk.lines.shape:
+            count = len(chunk.lines)
+            raise DataError(f"The classes have shape {values.shape}. Give {count:,}: one a row.")
+        return replace(
+            chunk,
+            column=lambda at, use: chunk.column(at, use) if at < place else _column(values, use),
+        )
+
+    def chunks(uses: Mapping[int, Use]) -> Iterator[Chunk]:
+        return map(extend, source.chunks(uses))
+
+    return replace(source, names=[*source.names, name], chunks=chunks)
+
+
+def open_workbook(file: Input, options: ReadOptions) -> Source:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with file.open() as stream:
+            book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        if options.sheet is not None and options.sheet not in book.sheet_names:
+            hint = suggestion(options.sheet, book.sheet_names)
+            raise UsageError(f"sheet: {file.name} has no {options.sheet!r}. {hint}")
+        names = [options.sheet] if options.sheet else book.sheet_names
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+        # A cover or a page of notes often comes first.
+        sheet = next((s for s in sheets if s.height > 1 and s.width > 1), sheets[0])
+        grid = sheet.to_python(skip_empty_area=False)
+    except CalamineError as error:
+        remedy = "If it is an archive, unpack it; if it has a password, save it without."
+        raise DataError(f"{file.name} cannot be read as a workbook: {error}. {remedy}") from None
+
+    margin = sheet.start[1] if sheet.start else 0
+    rows = [(line, [*map(cell_text, cells[margin:])]) for line, cells in enumerate(grid, 1)]
+    sample = rows[: 2 * SAMPLE_ROWS + (options.header or 0)]
+    heading = find_heading(file.name, sample, options.header, "row")
+    chunk, notes = heading.chunk(rows, "row"), heading.notes
+    if len(sheets) > 1:
+        notes.append(f"Of {len(sheets)} sheets, {sheet.name!r} was read. --sheet chooses another.")
+    kind = f"a workbook (sheet {sheet.name!r})"
+    return Source(file.name, kind, heading.names, lambda _: iter([chunk]), "row", notes=notes)

@@ -1,0 +1,175 @@
+"""From a path to blocks of whole lines in UTF-8."""
+
+import codecs
+import io
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from lzma import LZMAError
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from streamred.model.errors import DataError, UsageError
+from streamred.model.schema import MAX_MESSAGE_BYTES, STANDARD_INPUT
+
+BLOCK_BYTES = 4 << 20
+HEAD_BYTES = 1 << 20  # shows the format, the encoding and the header
+
+_COMPRESSIONS = {
+    rb"\x1f\x8b": "gzip",
+    rb"BZh[1-9]1AY&SY": "bz2",
+    rb"\xfd7zXZ\x00": "lzma",
+}
+# What spreadsheets write. With every encoding to choose from, a few accents pass for Thai.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949", "big5hkscs"),
+)
+_LONGEST_QUOTE = 1 << 20
+
+
+def count_bytes(block: bytes, byte: bytes) -> int:
+    """As `block.count(byte)`, but several times as fast and without the GIL."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == byte[0]))
+
+
+class Input:
+    """A file's content, unpacked. A pipe is read into memory, so that it can be read again."""
+
+    def __init__(self, path: str) -> None:
+        self.name = "standard input" if path == STANDARD_INPUT else path
+        self.progress = 0.0
+        self._path = Path(path)
+        self._content: bytes | None = None
+        with self._reported():
+            if path == STANDARD_INPUT:
+                self._content = sys.stdin.buffer.read()
+            elif not self._path.is_file():
+                self._content = self._path.read_bytes()
+            self._size = self._path.stat().st_size if self._content is None else len(self._content)
+        with self.open() as stream:
+            self.head = stream.read(HEAD_BYTES)
+        if not self.head.strip():
+            raise DataError(f"{self.name} is empty. It needs a header and rows, or JSON Lines.")
+
+    @contextmanager
+    def _reported(self) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+            raise DataError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from None
+        except UnicodeError as error:
+            raise DataError(f"Cannot decode {self.name}: {error}. Set --encoding.") from None
+        except (OSError, EOFError, zlib.error, LZMAError) as error:
+            raise DataError(f"{self.name} is cut short or damaged: {error}") from None
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with self._reported(), ExitStack() as stack:
+            file = self._path.open("rb") if self._content is None else io.BytesIO(self._content)
+            self._file: IO[bytes] = stack.enter_context(file)
+            start = file.read(16)
+            file.seek(0)
+            stream: IO[bytes] = file
+            for magic, module in _COMPRESSIONS.items():
+                if re.match(magic, start):
+                    stream = stack.enter_context(import_module(module).open(file, "rb"))
+            yield stream
+
+    def location(self) -> Path | bytes:
+        """For a library that wants to seek in the file itself."""
+        return self._path if self._content is None else self._content
+
+    def encoding(self, given: str | None) -> str:
+        if given:
+            try:
+                "".encode(given)
+                return codecs.lookup(given).name
+            except LookupError:
+                raise UsageError(f"encoding: {given!r} is unknown. Try utf-8 or cp1252.") from None
+        is_wide = b"\0" in self.head[:200]
+        if self.head.isascii() and not is_wide:
+            return "utf-8"
+        import chardet
+
+        # Only words tell; among digits, the statistics of a language are lost.
+        lines = self.head[: self.head.rfind(b"\n") + 1] if len(self.head) == HEAD_BYTES else b""
+        words = b" ".join(re.findall(rb"[A-Za-z]{0,20}[\x80-\xff][^\n,;\t]*", lines or self.head))
+        found = chardet.detect(self.head if is_wide else words, include_encodings=_ENCODINGS)
+        return codecs.lookup(found["encoding"] or "utf-8").name
+
+    def blocks(
+        self, encoding: str = "utf-8", quote: bytes = b"", first_bytes: int = HEAD_BYTES
+    ) -> Iterator[tuple[int, bytes]]:
+        """Each block with the number of its first line. Lines end in a bare line feed."""
+        with self.open() as stream:
+            file = self._file
+            if not encoding.startswith("utf-8") or b"\n" not in self.head:
+                stream = io.BufferedReader(_Recoded(stream, encoding))
+            for line, block in split_lines(stream, first_bytes, BLOCK_BYTES, quote):
+                self.progress = file.tell() / self._size
+                yield line, block.removeprefix(codecs.BOM_UTF8) if line == 1 else block
+
+
+class _Recoded(io.RawIOBase):
+    """Text in any encoding and with any line ends, read as UTF-8."""
+
+    def __init__(self, stream: IO[bytes], encoding: str) -> None:
+        self._text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+        self._rest = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._rest or self._text.read(1 << 16).encode(errors="surrogateescape")
+        size = min(len(buffer), len(data))
+        buffer[:size], self._rest = data[:size], data[size:]
+        return size
+
+
+def split_lines(
+    stream: IO[bytes], first_bytes: int, later_bytes: int, quote: bytes = b"", line: int = 1
+) -> Iterator[tuple[int, bytes]]:
+    """Blocks that end with a line, outside quotes. A line past the limit loses its end."""
+    size = first_bytes
+    while block := stream.read(size):
+        parts = [block, stream.readline(MAX_MESSAGE_BYTES + 1)]
+        dropped = parts[1]
+        while len(dropped) > MAX_MESSAGE_BYTES and not dropped.endswith(b"\n"):
+            dropped = stream.readline(MAX_MESSAGE_BYTES + 1)
+        if quote and (quote in block or quote in parts[1]):
+            quotes, extra = count_bytes(block, quote) + parts[1].count(quote), 0
+            while quotes % 2 and extra < _LONGEST_QUOTE and parts[-1].endswith(b"\n"):
+                parts.append(stream.readline(MAX_MESSAGE_BYTES))
+                quotes, extra = quotes + parts[-1].count(quote), extra + len(parts[-1])
+        block = b"".join(parts)
+        if b"\r" in block:
+            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if not block.endswith(b"\n"):
+            block += b"\n"
+        yield line, block
+        line, size = line + count_bytes(block, b"\n"), later_bytes
+
+
+def arriving_lines() -> Iterator[tuple[int, bytes]]:
+    """As `split_lines`, for whatever has arrived on standard input."""
+    # Unbuffered: a thread that waits inside a buffered read aborts the interpreter's exit.
+    stream = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+    line, unfinished = 1, bytearray()
+    while data := stream.read(BLOCK_BYTES):
+        whole, newline, rest = data.rpartition(b"\n")
+        if newline:
+            block = b"".join([unfinished, whole, newline])
+            unfinished.clear()
+            yield line, block
+            line += block.count(b"\n")
+        if len(unfinished) <= MAX_MESSAGE_BYTES:
+            unfinished += rest
+    if unfinished:
+        yield line, bytes(unfinished + b"\n")

@@ -1,0 +1,1 @@
+"""What a file's rows and columns mean, where the user has not said."""

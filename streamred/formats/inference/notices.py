@@ -1,0 +1,125 @@
+"""Readings that follow the rules, and yet may not be what the user means."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+
+from streamred.formats.cells import TEXT_GAPS, Kind, read_label
+from streamred.formats.inference.profiles import Profile
+from streamred.formats.schema import Layout, ReadOptions
+from streamred.formats.validation import quoted
+
+_CLASS_NAMES = {"class", "label", "target"}
+_LIKELY_GAPS = "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"
+_has_unit = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[^\d.,]{1,6}").fullmatch
+
+
+def some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(map(quoted, names[:3])) + more
+
+
+def notices(layout: Layout, profiles: Mapping[str, Profile], options: ReadOptions) -> Iterator[str]:
+    schema = layout.schema
+    yield from _about_class(schema.decision, profiles, options)
+    labels = {name: profiles[layout.columns[name][0]] for name in schema.categories}
+    yield from _about_categories(labels)
+    if profiles[schema.decision].is_category:
+        labels[schema.decision] = profiles[schema.decision]
+    yield from _about_spelling(labels, options)
+
+    if not layout.intervals or options.attributes:
+        considered = [*labels, *(() if options.attributes else layout.ignored)]
+        yield from _about_units({name: profiles[name] for name in considered if name in profiles})
+
+    numbers = layout.numbers
+    if layout.continuous:
+        yield (
+            f"Continuous numbers with no width: {some(layout.continuous)}. Such values are similar "
+            "only when equal, so almost any such column is a trivial reduct. Give them a width "
+            "with --widen W (v ± W·σ; try 0.5) or a radius. If pairs of them are bounds, "
+            "use --interval NAME=LO,HI."
+        )
+    if not layout.intervals and not options.attributes:
+        yield from _about_unpaired(numbers, profiles)
+    if options.widen and not numbers:
+        yield "--widen changed nothing: no attribute is a plain number. See --attributes."
+
+
+def _about_class(name: str, profiles: Mapping[str, Profile], options: ReadOptions) -> Iterator[str]:
+    profile = profiles[name]
+    if options.decision is None and name.lower() not in {"decision", *_CLASS_NAMES}:
+        for other in profiles:
+            if other.lower() in _CLASS_NAMES:
+                yield f"The class is the last column, {name!r}. For {other!r}, use --decision."
+    if profile.is_name or (not profile.is_category and profile.is_continuous):
+        yield (
+            f"The class {name!r} has many different values, and each is a class of its own. "
+            "If it is a measurement or a name, choose another with --decision."
+        )
+
+
+def _about_categories(categories: Mapping[str, Profile]) -> Iterator[str]:
+    inferred = {name: p for name, p in categories.items() if not p.declared_nominal}
+    if dashed := [name for name, p in inferred.items() if 2 * p.counts[Kind.DASHED] > p.filled]:
+        example = quoted(inferred[dashed[0]].examples[Kind.DASHED])
+        yield (
+            f"Values such as {example} were read as categories in {some(dashed)}. "
+            "If they are ranges, use --interval NAME for each."
+        )
+    if mixed := [name for name, p in inferred.items() if p.mostly_values and p.counts[Kind.TEXT]]:
+        example = quoted(inferred[mixed[0]].examples[Kind.TEXT])
+        yield f"Text such as {example} among the numbers makes categories of {some(mixed)}."
+
+
+def _about_units(columns: Mapping[str, Profile]) -> Iterator[str]:
+    measured = [
+        name
+        for name, profile in columns.items()
+        if len(profile.texts) > 10 and all(map(_has_unit, profile.texts))
+    ]
+    if measured:
+        example = quoted(min(columns[measured[0]].texts))
+        yield f"Values such as {example} in {some(measured)} count as text. Remove their units."
+
+
+def _about_spelling(labels: Mapping[str, Profile], options: ReadOptions) -> Iterator[str]:
+    gaps = {}
+    for name, profile in labels.items():
+        for text in _LIKELY_GAPS:
+            if text in profile.gaps and text not in options.missing:
+                gaps[name] = text
+        spellings: dict[str, str] = {}
+        for text in sorted({read_label(text, TEXT_GAPS) for text in profile.texts}):
+            folded = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+            if len(folded) > 1 and spellings.setdefault(folded, text) != text:
+                both = f"{quoted(spellings[folded])} and {quoted(text)}"
+                yield f"{both} in {name!r} count as different values. If not, spell them alike."
+                break
+    if gaps:
+        text = next(iter(gaps.values()))
+        yield f"{text!r} counts as a value in {some([*gaps])}. If not, use --missing {text}."
+
+
+def _about_unpaired(numbers: Sequence[str], profiles: Mapping[str, Profile]) -> Iterator[str]:
+    """Neighbours of which one never exceeds the other may be bounds under unknown names."""
+    for first, second in pairwise(numbers):
+        if first not in profiles or second not in profiles:
+            continue
+        if not _are_akin(first, second):
+            continue
+        for lower, upper in (first, second), (second, first):
+            low, high = profiles[lower].numbers, profiles[upper].numbers
+            if profiles[lower].variety > 4 and (low < high).any() and not (low > high).any():
+                yield (
+                    f"No intervals were found. If {lower!r} and {upper!r} bound one, use "
+                    f"--interval NAME={lower},{upper} and the same for each other pair."
+                )
+                return
+
+
+def _are_akin(first: str, second: str) -> bool:
+    """Whether the names are alike but for one character in one place, as in "size1", "size2"."""
+    differences = sum(a != b for a, b in zip(first, second, strict=False))
+    return len(first) == len(second) > 2 and differences == 1

@@ -1,0 +1,128 @@
+"""What each column of a table holds, counted over as much of it as has been seen."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from streamred.formats.cells import Kind, Mark, read_cell
+from streamred.formats.columns import Column
+from streamred.model.arrays import Floats, Ints
+
+_SAMPLED_NUMBERS = 1000
+_FOLLOWED_TEXTS = 20_000  # a column whose values differ this far is taken to go on so
+_FEW_NUMBERS = 10  # no more than this, beside text, is a scale such as 2, 3, 4, "5more"
+_CLEAR_LEAD = 3
+
+
+@dataclass
+class Profile:
+    """One column."""
+
+    declared_nominal: bool = False
+    counts: Counter[Kind] = field(default_factory=Counter)  # of cells
+    examples: dict[Kind, str] = field(default_factory=dict)
+    marks: Counter[Mark] = field(default_factory=Counter)  # cells that only this mark can read
+    ambiguous: str = ""  # a cell that either mark can read, with different results
+    texts: set[str] = field(default_factory=set)  # its first different values
+    repeats: bool = False
+    gaps: set[str] = field(default_factory=set)  # its spellings of a missing number
+    numbers: Floats = field(default_factory=lambda: np.empty(0))  # a sample, row by row
+    variety: int = 0  # the most different numbers in one sample
+    sampled: int = 0  # and the size of that sample
+    fractional: bool = False
+
+    @property
+    def filled(self) -> int:
+        return self.counts.total() - self.counts[Kind.GAP]
+
+    @property
+    def mark(self) -> Mark | None:
+        return self.marks.most_common(1)[0][0] if self.marks else None
+
+    @property
+    def words(self) -> int:
+        return self.counts[Kind.TEXT] + self.counts[Kind.DASHED]
+
+    @property
+    def mostly_values(self) -> bool:
+        return 2 * self.words <= self.filled and not self.declared_nominal
+
+    @property
+    def is_category(self) -> bool:
+        """Whether its text is meant, or is a few slips among numbers, to be rejected."""
+        if not self.words or not self.mostly_values:
+            return not self.mostly_values
+        measured = self.fractional or self.counts[Kind.RANGE] > 0
+        slips = max(2, self.filled * (0.1 if measured else 0.01))
+        return self.words > slips or not (measured or self.variety > _FEW_NUMBERS)
+
+    @property
+    def is_interval(self) -> bool:
+        return not self.is_category and 20 * self.counts[Kind.RANGE] >= self.filled > 0
+
+    @property
+    def is_name(self) -> bool:
+        return not (self.mostly_values or self.repeats or self.declared_nominal or self.filled < 2)
+
+    @property
+    def is_continuous(self) -> bool:
+        varied = self.variety > 2 * _FEW_NUMBERS or self.variety == self.sampled > 4
+        return varied and (self.fractional or 2 * self.variety > self.sampled)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it is a category, and the rest of the file could not change that."""
+        return not self.mostly_values and (self.repeats or len(self.texts) > _FOLLOWED_TEXTS)
+
+    def add(self, column: Column, gaps: Collection[str], given: Mark | None) -> None:
+        self._count_marks(column.texts)
+        lo, hi, kinds = column.bounds(given or self.mark or ".", gaps)
+        converted = ~np.isnan(lo)
+        if column.codes is not None:
+            converted &= column.codes < 0
+            self._count_texts(column.texts, column.codes[column.codes >= 0], kinds)
+        if count := int(np.count_nonzero(converted)):
+            wide = 0 if lo is hi else int(np.count_nonzero(converted & (lo != hi)))
+            wide = count if column.paired else wide
+            self.counts.update({Kind.NUMBER: count - wide, Kind.RANGE: wide})
+            self.repeats = True
+
+        sample = lo[:: len(lo) // _SAMPLED_NUMBERS + 1]
+        if not len(self.numbers):
+            self.numbers = sample
+        sample = sample[np.isfinite(sample)]
+        self.fractional = self.fractional or bool((sample != np.floor(sample)).any())
+        if (variety := len(set(sample.tolist()))) > self.variety:
+            self.variety, self.sampled = variety, len(sample)
+
+    def _count_texts(self, texts: Sequence[str], codes: Ints, kinds: Ints) -> None:
+        often = np.bincount(codes.astype(np.intp), minlength=len(texts))
+        for kind in map(Kind, set(kinds.tolist())):
+            self.counts[kind] += int(often[kinds == kind].sum())
+            self.examples.setdefault(kind, texts[int(np.argmax(kinds == kind))])
+        self.gaps.update(texts[code] for code in np.flatnonzero(kinds == Kind.GAP).tolist())
+        if len(self.texts) <= _FOLLOWED_TEXTS:
+            filled = np.flatnonzero((kinds != Kind.GAP) & (often > 0))
+            expected = len(self.texts) + often[filled].sum()
+            self.texts.update(texts[code] for code in filled.tolist())
+            self.repeats = self.repeats or bool(len(self.texts) < expected)
+
+    def _count_marks(self, texts: Iterable[str]) -> None:
+        for text in islice((text for text in texts if "," in text or "." in text), 2000):
+            if abs(self.marks["."] - self.marks[","]) >= _CLEAR_LEAD:
+                return
+            point, comma = read_cell(text, "."), read_cell(text, ",")
+            if (point[2] == Kind.TEXT) != (comma[2] == Kind.TEXT):
+                self.marks["." if comma[2] == Kind.TEXT else ","] += 1
+            elif point[2] not in (Kind.TEXT, Kind.GAP) and point != comma:
+                self.ambiguous = self.ambiguous or text
+
+
+def reversed_share(lower: Profile, upper: Profile) -> float:
+    """How often the lower bound exceeds the upper; 0 while that could be a slip or two."""
+    reverse = np.count_nonzero(lower.numbers > upper.numbers)
+    both = np.count_nonzero(~np.isnan(lower.numbers) & ~np.isnan(upper.numbers))
+    return reverse / both if reverse > 2 else 0.0

@@ -1,0 +1,1 @@
+"""Kafka messages to objects, and back."""

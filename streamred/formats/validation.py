@@ -1,0 +1,128 @@
+"""Which objects are valid. Messages and files of every format end here."""
+
+import math
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamred.model.arrays import Bools
+from streamred.model.decoded import Reason
+from streamred.model.group import Group
+from streamred.model.schema import MAX_TEXT_LENGTH, Schema
+
+Fault = tuple[Reason, str]
+Texts = NDArray[np.object_]
+
+TEXT_RULE = f"Use text of up to {MAX_TEXT_LENGTH:,} characters, an integer or a boolean."
+_LAST_SECOND = 1e11  # the year 5138; a larger count is of milliseconds or finer
+
+
+@dataclass
+class Candidates:
+    """Rows as they were found. A missing class or id is "", and a missing time NaN."""
+
+    group: Group
+    faults: dict[int, Fault] = field(default_factory=dict)  # rows that the format has refused
+    unreadable: dict[tuple[int, int], object] = field(default_factory=dict)  # by row, attribute
+
+
+def quoted(value: object) -> str:
+    """A user's value for a message: short, and with control characters escaped."""
+    text = repr(value[:100] if isinstance(value, str | list) else value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def category_code(text: str) -> float:
+    """A whole number that depends on the text alone, so that no table of codes is stored."""
+    if not text:
+        return math.nan
+    return float(int.from_bytes(blake2b(text.encode(), digest_size=7).digest()) >> 4)
+
+
+def seconds(value: object) -> float:
+    """Seconds since 1970 from ISO 8601 text or an epoch number; NaN if it is neither."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        return math.nan
+    try:
+        count = float(value)
+    except ValueError:
+        try:
+            moment = datetime.fromisoformat(str(value).strip())
+        except ValueError:
+            return math.nan
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    for per_second in 1.0, 1e3, 1e6, 1e9:
+        if abs(count) < _LAST_SECOND * per_second:
+            return count / per_second
+    return math.nan
+
+
+def admit(schema: Schema, found: Candidates) -> tuple[Group, Bools, dict[int, Fault]]:
+    """The valid rows, which rows they were, and the first fault of every other."""
+    group, faults = found.group, dict(found.faults)
+    adds = np.ones(len(group), bool) if group.deleted is None else ~group.deleted
+    _check_labels(schema, group, adds, faults)
+    for (row, column), value in found.unreadable.items():
+        name = schema.attributes[column]
+        if adds[row] and name not in schema.exclude:
+            faults.setdefault(row, ("bad_value", _unreadable(schema, name, value)))
+    group = _check_values(schema, group, adds, faults)
+    valid = np.ones(len(group), bool)
+    valid[list(faults)] = False
+    return group[valid] if faults else group, valid, dict(sorted(faults.items()))
+
+
+def _unreadable(schema: Schema, name: str, value: object) -> str:
+    if name in schema.categories:
+        return f"category {name!r} is {quoted(value)}. {TEXT_RULE}"
+    remedy = " If it is nominal, list it in `categories`." if isinstance(value, str) else ""
+    return f"attribute {name!r} is {quoted(value)}, which is no number or interval.{remedy}"
+
+
+def _check_labels(schema: Schema, group: Group, adds: Bools, faults: dict[int, Fault]) -> None:
+    def refuse(rows: NDArray[Any], reason: Reason, message: str) -> None:
+        for row in np.flatnonzero(rows).tolist():
+            faults.setdefault(row, (reason, message))
+
+    refuse((group.classes == "") & adds, "no_class", f"it has no class in {schema.decision!r}.")
+    if schema.upsert:
+        nameless = np.ones(len(group), bool) if group.ids is None else group.ids == ""
+        refuse(nameless, "no_id", f"it has no id in {schema.id!r}, and `upsert` needs one.")
+    for role, texts in ("class", group.classes), ("id", group.ids):
+        if texts is not None and max(map(len, texts.tolist()), default=0) > MAX_TEXT_LENGTH:
+            long = np.array([len(text) > MAX_TEXT_LENGTH for text in texts])
+            refuse(long, "too_large", f"its {role} is too long. {TEXT_RULE}")
+    if group.times is not None:
+        remedy = "Give ISO 8601 text, or seconds or milliseconds since 1970."
+        refuse(np.isnan(group.times) & adds, "bad_time", f"{schema.time!r} is no time. {remedy}")
+
+
+def _check_values(schema: Schema, group: Group, adds: Bools, faults: dict[int, Fault]) -> Group:
+    """Also leaves NaN in both bounds wherever a value is missing or of no use."""
+    lo, hi = group.lo, group.hi
+    sound = np.isfinite(lo) if lo is hi else (lo <= hi) & (lo > -np.inf) & (hi < np.inf)
+    if sound.all():
+        return group
+    counted = np.array([name not in schema.exclude for name in schema.attributes])
+    wrong = (np.isinf(lo) | np.isinf(hi) | (lo > hi)) & counted
+    for row in np.flatnonzero(wrong.any(axis=1) & adds).tolist():
+        column = int(wrong[row].argmax())
+        name, low, high = schema.attributes[column], lo[row, column], hi[row, column]
+        if np.isinf(low) or np.isinf(high):
+            remedy = "Leave out a value that is missing."
+            faults.setdefault(row, ("not_finite", f"attribute {name!r} is not finite. {remedy}"))
+        else:
+            cause = f"attribute {name!r} is [{low}, {high}]: the lower bound exceeds the upper."
+            faults.setdefault(row, ("reversed", cause))
+
+    gaps, total = (~sound & counted).sum(axis=1), max(int(counted.sum()), 1)
+    for row in np.flatnonzero((gaps / total > schema.max_missing) & adds).tolist():
+        first = schema.attributes[int((~sound[row] & counted).argmax())]
+        cause = f"{gaps[row]} of {total} attributes are missing, such as {first!r}"
+        limit = f"`max_missing` allows {schema.max_missing:.0%}"
+        faults.setdefault(row, ("too_many_missing", f"{cause}; {limit}."))
+    return replace(group, lo=np.where(sound, lo, np.nan), hi=np.where(sound, hi, np.nan))

@@ -1,0 +1,1 @@
+"""Compiled kernels: their decorator, vector operations and threads."""

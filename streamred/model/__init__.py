@@ -1,0 +1,1 @@
+"""What every part passes around: groups of objects, schemas, settings, results and errors."""

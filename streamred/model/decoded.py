@@ -1,0 +1,61 @@
+"""What comes of decoding: the accepted objects and the rejections."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from streamred.model.arrays import Ints
+from streamred.model.group import Group
+
+Reason = Literal[
+    "malformed",
+    "too_large",
+    "tombstone",
+    "no_class",
+    "no_id",
+    "bad_time",
+    "bad_value",
+    "not_finite",
+    "reversed",
+    "too_many_missing",
+]
+REASONS: tuple[Reason, ...] = get_args(Reason)
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """An object, or a whole message, that was left out."""
+
+    reason: Reason
+    message: str  # users' text in it is quoted, escaped and cut short
+    record: int  # the index of its message, from 0; in a file its line or row, from 1
+    position: int | None = None  # its index in the message's array
+    raw: bytes = b""  # the object's JSON, or the whole message if that could not be split
+    unit: Literal["record", "line", "row"] = "record"
+
+    def __str__(self) -> str:
+        within = "" if self.position is None else f", objects[{self.position}]"
+        return f"{self.unit} {self.record}{within}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """Accepted rows and rejections, both in the order of the input.
+
+    Classes and ids are object arrays of `str`. Where no attribute has a width, `group.lo`
+    and `group.hi` may be one array.
+    """
+
+    group: Group
+    rejections: list[Rejection]
+    records: Ints  # for each row, as in `Rejection.record`
+
+    @staticmethod
+    def join(parts: Sequence["Decoded"]) -> "Decoded":
+        return Decoded(
+            Group.join([part.group for part in parts]),
+            [rejection for part in parts for rejection in part.rejections],
+            np.concatenate([part.records for part in parts]),
+        )

@@ -1,0 +1,24 @@
+"""The text of a class, an id or a category."""
+
+import re
+
+import numpy as np
+
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+
+
+def class_text(value: object) -> str:
+    """The one spelling of a class, so that 1, 1.0 and "1" agree. Empty if there is no class."""
+    if isinstance(value, str):
+        return whole[1] if (whole := _WHOLE.fullmatch(value)) else str(value)
+    if type(value) is int:
+        return str(value)
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, int | float) and value % 1 == 0:
+        return str(int(value))
+    if value is None or ((value == value) is not True and not isinstance(value, np.generic)):
+        return ""  # None, NaN, or a frame library's own missing value
+    if isinstance(value, np.generic):
+        return class_text(value.item())
+    return class_text(str(value))

@@ -1,0 +1,88 @@
+"""Settings and schemas as journals, snapshots and pickles hold them.
+
+These structs are the stored format, and the live classes are not. So a field here is never renamed
+or removed. A new setting gets a field whose default is what releases without it did: old state then
+keeps its meaning, whatever the live default becomes.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import msgspec
+
+from streamred.model.errors import NewerReleaseError
+from streamred.model.schema import Schema
+from streamred.model.settings import RelationName, Settings, Window
+
+
+def check_format(subject: str, found: int, newest: int) -> None:
+    if found > newest:
+        raise NewerReleaseError(
+            f"{subject} has format {found}, and this release reads up to {newest}. "
+            "Upgrade streamred."
+        )
+
+
+class Stored(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    @classmethod
+    def of(cls, live: Any) -> Self:
+        """Raises if the live class has a field that this one lacks, so none is dropped."""
+        return msgspec.convert(msgspec.to_builtins(live, enc_hook=_plain), cls)
+
+    @classmethod
+    def parse(cls, stored: Mapping[str, Any], subject: str) -> Self:
+        """From JSON's values. A field or a value that is unknown here is a later release's."""
+        try:
+            return msgspec.convert(stored, cls)
+        except msgspec.ValidationError as error:
+            raise NewerReleaseError(
+                f"{subject} has a setting from a later release ({error}). Upgrade streamred."
+            ) from None
+
+    def json(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))
+
+
+class StoredWindow(Stored, frozen=True):
+    objects: int | None = None
+    age: float | None = None
+    per_class: bool = False
+
+
+class StoredSettings(Stored, frozen=True):
+    attributes: tuple[Any, ...]  # text, but the library also takes numbers as names
+    alpha: float = 0.8
+    relation: RelationName = "jaccard"
+    window: StoredWindow | None = None
+    upsert: bool = False
+    radius: dict[Any, float] = {}
+    tolerance: float = 0.0
+    keep: tuple[Any, ...] = ()
+    exclude: tuple[Any, ...] = ()
+    cost: dict[Any, float] = {}
+
+    def live(self) -> Settings:
+        values = msgspec.structs.asdict(self)
+        values["window"] = self.window and Window(**msgspec.structs.asdict(self.window))
+        return Settings(**values)
+
+
+class StoredSchema(Stored, frozen=True):
+    attributes: tuple[str, ...]
+    categories: tuple[str, ...] = ()
+    decision: str = "decision"
+    id: str | None = None
+    time: str | None = None
+    upsert: bool = False
+    max_missing: float = 0.5
+    exclude: tuple[str, ...] = ()
+
+    def live(self) -> Schema:
+        return Schema(**msgspec.structs.asdict(self))
+
+
+def _plain(value: Any) -> Any:
+    """A library user's settings may hold numpy's scalars, fractions, or any mapping."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.item() if hasattr(value, "item") else float(value)

@@ -1,0 +1,1 @@
+"""The journal and the snapshots, and recovery from them."""

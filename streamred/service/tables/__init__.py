@@ -1,0 +1,1 @@
+"""One table at run time: a source, a pipeline and a sink."""

@@ -1,0 +1,153 @@
+"""The daemon's Prometheus metrics. Their names are public: docs/metrics.md lists each."""
+
+import time
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from math import nan
+from typing import Any, Literal, get_args
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+
+from streamred.model.decoded import REASONS
+from streamred.model.results import Summary
+
+Stage = Literal["read", "compute", "commit", "recover", "snapshot"]
+TableState = Literal["standby", "recovering", "running", "waiting", "stopped"]
+
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 1.5, 2.5, 5, 10, 30, 60, 300)
+
+# Kind, name, meaning, and the labels besides `table`.
+_FAMILIES: list[tuple[Any, ...]] = [
+    (Counter, "objects_accepted_total", "Objects accepted."),
+    (Counter, "objects_rejected_total", "Objects and messages rejected.", "reason"),
+    (Counter, "unknown_deletions_total", "Deletions of ids that were not held."),
+    (Counter, "groups_total", "Groups applied."),
+    (Counter, "reduct_changes_total", "Events published."),
+    (Counter, "errors_total", "Failures, by the stage that failed.", "stage"),
+    (Gauge, "table_state", "1 for the state that the table is in.", "state"),
+    (Gauge, "objects", "Objects held."),
+    (Gauge, "objects_limit", "The most objects that the table may hold."),
+    (Gauge, "dependency_ratio", "Share of the held objects in the positive region."),
+    (Gauge, "kept_ratio", "Share of the positive region that the reduct keeps."),
+    (Gauge, "accuracy_ratio", "Balanced accuracy on objects not yet seen.", "predictor"),
+    (Gauge, "reduct_attributes", "Attributes in the reduct."),
+    (Gauge, "attribute_selected", "1 while the attribute is in the reduct.", "attribute"),
+    (Gauge, "reduct_version", "Version of the latest event."),
+    (Gauge, "consumer_lag_records", "Input offsets not yet applied.", "partition"),
+    (Gauge, "last_group_timestamp_seconds", "When the latest group was applied."),
+    (Gauge, "last_snapshot_timestamp_seconds", "When the latest snapshot was stored."),
+    (Histogram, "group_duration_seconds", "Time to apply and commit a group."),
+    (Histogram, "event_delay_seconds", "Time from a group's oldest record to its event."),
+    (Histogram, "snapshot_duration_seconds", "Time to store a snapshot."),
+]
+
+
+class Metrics:
+    """One for the process."""
+
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        shared: dict[str, Any] = {"namespace": "streamred", "registry": self.registry}
+        build = Gauge("build_info", "Always 1.", ["version"], **shared)
+        build.labels(version("streamred")).set(1)
+        self._families = {}
+        for kind, name, meaning, *labels in _FAMILIES:
+            buckets = {"buckets": _SECONDS} if kind is Histogram else {}
+            self._families[name] = kind(name, meaning, ["table", *labels], **shared, **buckets)
+
+    def state(self, table: str, state: TableState) -> None:
+        """Every instance reports this for every table, also for those that it does not own."""
+        for name in get_args(TableState):
+            self._families["table_state"].labels(table, name).set(name == state)
+
+    def table(self, name: str, attributes: Iterable[str], limit: int) -> "TableMetrics":
+        """Start a table's series at zero. `limit` is its `max_objects`."""
+        return TableMetrics(self._families, name, attributes, limit)
+
+
+class TableMetrics:
+    """One table's series. Safe to call from any thread, and harmless after `remove`."""
+
+    def __init__(
+        self, families: Mapping[str, Any], table: str, attributes: Iterable[str], limit: int
+    ) -> None:
+        self._families, self._table = families, table
+
+        def each(name: str, values: Iterable[str]) -> dict[str, Any]:
+            return {value: families[name].labels(table, value) for value in values}
+
+        plain = [name for _, name, _, *labels in _FAMILIES if not labels]
+        self._series = {name: families[name].labels(table) for name in plain}
+        self._rejected = each("objects_rejected_total", REASONS)
+        self._errors = each("errors_total", get_args(Stage))
+        self._selected = each("attribute_selected", attributes)
+        self._accuracies = each("accuracy_ratio", ["reduct", "all", "chance"])
+        for series in self._accuracies.values():
+            series.set(nan)  # zero would say that every prediction was wrong
+        self._removed = False
+        self.limit(limit)
+
+    def limit(self, objects: int) -> None:
+        """Without `max_objects`, it falls as the other tables grow."""
+        self._series["objects_limit"].set(objects)
+
+    def group(
+        self, seconds: float, accepted: int, reasons: Iterable[str] = (), unknown_deletions: int = 0
+    ) -> None:
+        """Count a committed group. `reasons` has an entry for each rejection."""
+        self._series["groups_total"].inc()
+        self._series["objects_accepted_total"].inc(accepted)
+        self._series["unknown_deletions_total"].inc(unknown_deletions)
+        self._series["group_duration_seconds"].observe(seconds)
+        self._series["last_group_timestamp_seconds"].set(time.time())
+        for reason in reasons:
+            self._rejected[reason].inc()
+
+    def event(self, delay_seconds: float | None = None) -> None:
+        """Count a published event. A producer's clock may run ahead of ours."""
+        self._series["reduct_changes_total"].inc()
+        if delay_seconds is not None:
+            self._series["event_delay_seconds"].observe(max(delay_seconds, 0))
+
+    def summary(self, summary: Summary, version: int) -> None:
+        """Show the table as it stands, after a group or a recovery."""
+        self._series["objects"].set(summary.objects)
+        self._series["dependency_ratio"].set(summary.dependency)
+        self._series["kept_ratio"].set(summary.kept)
+        self._series["reduct_attributes"].set(len(summary.reduct))
+        self._series["reduct_version"].set(version)
+        reduct = set(summary.reduct)
+        for attribute, series in self._selected.items():
+            series.set(attribute in reduct)
+        shown = summary.evidence
+        shares = (shown.accuracy, shown.accuracy_all, shown.chance) if shown else (nan, nan, nan)
+        for series, share in zip(self._accuracies.values(), shares, strict=True):
+            series.set(share)
+
+    def lag(self, by_partition: Mapping[int, int]) -> None:
+        for partition, records in by_partition.items():
+            if not self._removed:
+                self._families["consumer_lag_records"].labels(self._table, partition).set(records)
+
+    def snapshot(self, seconds: float) -> None:
+        self._series["snapshot_duration_seconds"].observe(seconds)
+        self._series["last_snapshot_timestamp_seconds"].set(time.time())
+
+    def error(self, stage: Stage) -> None:
+        self._errors[stage].inc()
+
+    def remove(self) -> None:
+        """Drop the series, so that only the table's owner reports it."""
+        self._removed = True
+        for name, family in self._families.items():
+            if name != "table_state":
+                family.remove_by_labels({"table": self._table})

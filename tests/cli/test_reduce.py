@@ -1,0 +1,102 @@
+"""`reduce`, `rules` and `verify` as a user runs them."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from streamred.batch.algorithms.catalogue import ALGORITHMS
+from streamred.cli.main import app
+from tests.batch.tables import SEVEN_ROWS
+
+
+@pytest.fixture
+def run(tmp_path):
+    def invoke(command, *options, text=SEVEN_ROWS):
+        (tmp_path / "t.csv").write_text(text)
+        return CliRunner().invoke(app, [command, str(tmp_path / "t.csv"), *options])
+
+    return invoke
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_reduce_prints_the_same_for_people_and_as_json(run, algorithm):
+    options = "--algorithm", algorithm, "--trace", "--core", "--substitutes"
+    found = json.loads(run("reduce", *options, "--json").stdout)
+    assert found["reduct"] == found["core"] == ["a", "b", "d"]
+    assert (found["status"], found["objects"], found["positive"]) == ("ok", 7, 7)
+    assert (found["attributes"], found["ignored"], found["rejected"]) == ([*"abcd"], {}, 0)
+    assert found["trace"][-1]["positive"] == found["trace"][-1]["objects"]
+    assert found["substitutes"]["a"]["options"] == []
+    if algorithm not in ("cear", "granularity", "bgrag"):
+        assert sorted(found["witnesses"]["a"]) == ["u2", "u3"]
+    assert ("optimality" in found) == (algorithm == "smallest")
+
+    shown = run("reduce", *options)
+    assert "Reduct (3 of 4 attributes): a, b, d" in shown.stdout
+    assert "Core (in every reduct): a, b, d" in shown.stdout
+    assert "nothing can replace it" in shown.stdout
+    assert "class: class" in shown.stderr
+
+
+def test_a_proof_under_costs_claims_only_the_cost(run):
+    assert "no reduct is smaller" in run("reduce", "--algorithm", "smallest").stdout
+    costed = run("reduce", "--algorithm", "smallest", "--cost", "c=5")
+    assert "no reduct costs less than 3" in costed.stdout
+
+
+def test_skipped_rows_are_counted_and_named(run):
+    result = run("reduce", "--json", text=SEVEN_ROWS + "u8,1,1,1,1,\n")
+    assert json.loads(result.stdout)["rejected"] == 1
+    assert "line 9" in result.stderr
+
+
+def test_a_useless_reduct_says_which_kind_it_is(run):
+    assert "the same class" in run("reduce", text="a,class\n1,x\n2,x\n").stdout
+    assert "--alpha stricter" in run("reduce", text="a,class\n1,x\n1,y\n").stdout
+
+
+def test_rules_in_three_forms(run):
+    found = json.loads(run("rules", "--json").stdout)
+    assert found["core_values"]["u4"] == ["b", "d"]
+    rule = {"conditions": {"d": 2}, "decision": "2", "support": 3, "example": "u5"}
+    assert found["rules"][0] == rule
+    lines = run("rules", "--csv").stdout.splitlines()
+    assert lines[:2] == ['"a","b","d","class","support"', '"","",2,"2",3']
+    assert run("rules", "--csv", "--core-values").stdout.splitlines()[4] == '"u4","",1,1,"0"'
+    assert "a = 1 and b = 0 -> 1" in run("rules").stdout
+    assert "and 3 more" in run("rules", "--limit", "1").stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "message"),
+    [
+        (["d,a,b"], 0, "A reduct: a, b, d"),
+        (["a,b"], 1, "cannot tell object u4 (class 0) from u5 (class 2). Any of these can: d"),
+        (["a,b,c,d"], 1, "Any one of these can go: c"),
+        (["a,b,c,d", "--keep", "c"], 0, "A reduct"),
+        (["a,b,d", "--keep", "c"], 1, "lacks what --keep asks for: c"),
+        (["a,b", "--tolerance", "0.3"], 0, "keeps 5 of 7"),
+        ([""], 1, "Not a reduct: no attribute"),
+    ],
+)
+def test_verify_says_why(run, options, code, message):
+    result = run("verify", "--reduct", *options)
+    assert (result.exit_code, message in result.stdout) == (code, True)
+    assert json.loads(run("verify", "--json", "--reduct", *options).stdout)["is_reduct"] != code
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["reduce", "--trace", "--core", "--substitutes"],
+        ["rules"],
+        ["rules", "--csv"],
+        ["verify", "--reduct", ""],
+    ],
+)
+def test_text_from_the_file_cannot_steer_the_terminal(run, command):
+    text = "id,[red]a\x1b[2J,class\n\x1b[1m,\x1b[3m,\x1b[4m\nb,z,y\nc,z,y\n"
+    result = run(*command, text=text)
+    assert "\x1b" not in result.stdout + result.stderr
+    assert "[red]a\\x1b[2J" in result.stdout

@@ -1,0 +1,100 @@
+"""Runs `streamred` with one of its steps sabotaged, so that the product needs no test switches.
+
+    python -m tests.support.launcher POINT:NTH:ACTION run CONFIG
+
+The NTH time that POINT is reached, a line goes to the log as proof, and ACTION follows.
+"""
+
+import itertools
+import json
+import os
+import pkgutil
+import signal
+import sys
+import time
+from pathlib import Path
+
+from streamred.cli.main import main
+
+
+def request(kind, suffix=""):
+    def matches(_cluster, _broker, sent, *_):
+        topics = getattr(sent, "topic_data", None) or [[""]]
+        return type(sent).__name__ == f"{kind}Request" and topics[0][0].endswith(suffix)
+
+    return "streamred.kafka.cluster:Cluster.ask", matches
+
+
+def call(target, matches=lambda *_, **__: True):
+    return f"streamred{target}" if target.startswith(".") else target, matches
+
+
+def on_file(method, suffix):
+    return call(f"pathlib:Path.{method}", lambda path, *_, **__: path.suffix == suffix)
+
+
+# Each is reached when its call has returned.
+COMMIT = {
+    "computed": call(".engine.reducer:Reducer.apply"),
+    "begun": request("AddPartitionsToTxn"),
+    "dead-letters-sent": request("Produce", ".rejected"),
+    "event-sent": request("Produce", "-events"),
+    "entry-sent": request("Produce", ".journal"),
+    "offsets-added": request("AddOffsetsToTxn"),
+    "offsets-sent": request("TxnOffsetCommit"),
+    "committed": request("EndTxn"),
+}
+SNAPSHOT = {
+    "state-taken": call(".engine.reducer:Reducer.state"),
+    "snapshot-opened": on_file("open", ".partial"),
+    "snapshot-synced": call("os:fsync"),
+    "snapshot-renamed": on_file("replace", ".partial"),
+    "old-snapshot-deleted": on_file("unlink", ".snapshot"),
+}
+RECOVERY = {
+    "fenced": request("InitProducerId"),
+    "claim-sent": request("Produce", ".journal"),
+    "claimed": call(".service.durability.journal:Journal.claim"),
+    "restored": call(".engine.reducer:Reducer.restore"),
+    "replaying": call(".engine.reducer:Reducer.replay"),
+    "adopted": call(".engine.reducer:Reducer.adopt"),
+}
+POINTS = (
+    COMMIT | SNAPSHOT | RECOVERY | {"reconfigured": call(".engine.reducer:Reducer.reconfigure")}
+)
+
+
+def fill_disk(file):
+    """Writes to this device fail just as they do on a full disk."""
+    file.close()
+    return Path("/dev/full").open("wb")
+
+
+ACTIONS = {
+    "kill": lambda _: os.kill(os.getpid(), signal.SIGKILL),
+    "freeze": lambda result: os.kill(os.getpid(), signal.SIGSTOP) or result,
+    "dawdle": lambda result: time.sleep(8) or result,
+    "fill-disk": fill_disk,
+}
+
+
+def sabotage(point, nth, action):
+    target, matches = POINTS[point]
+    module, _, path = target.partition(":")
+    holder, _, name = path.rpartition(".")
+    owner = pkgutil.resolve_name(f"{module}:{holder}" if holder else module)
+    original, arrivals = getattr(owner, name), itertools.count(1)
+
+    def wrapped(*arguments, **options):
+        result = original(*arguments, **options)
+        if matches(*arguments, **options) and (nth == "every" or next(arrivals) == int(nth)):
+            print(json.dumps({"message": "sabotage", "point": point}), file=sys.stderr, flush=True)
+            return ACTIONS[action](result)
+        return result
+
+    setattr(owner, name, wrapped)
+
+
+if __name__ == "__main__":
+    sabotage(*sys.argv.pop(1).split(":"))
+    main()

@@ -1,0 +1,85 @@
+"""The selector inside scikit-learn."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from streamred.batch.library import reduce, verify
+from streamred.model.errors import DataError
+from streamred.sklearn import ReductSelector
+
+
+def sensors(seed, size=300):
+    """Only the temperature decides."""
+    random = np.random.default_rng(seed)
+    heat, noise = random.integers(4, size=size), random.integers(2, size=size)
+    columns = {"noise_min": noise, "noise_max": noise + 1, "heat_lo": heat, "heat_hi": heat + 1}
+    return columns, np.where(heat > 1, "hot", "cold")
+
+
+@parametrize_with_checks([ReductSelector(), ReductSelector(algorithm="car", widen=0.5)])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("algorithm", ["auto", "mag-qpr", "smallest"])
+def test_both_bounds_of_an_interval_are_selected(frame, algorithm):
+    columns, labels = sensors(0)
+    selector = ReductSelector(algorithm=algorithm).fit(frame(columns), labels)
+    assert selector.reduct_ == ["heat"]
+    assert selector.get_feature_names_out().tolist() == ["heat_lo", "heat_hi"]
+    assert (selector.transform(frame(columns))[:, 0] == columns["heat_lo"]).all()
+    assert hasattr(selector, "partial_fit") == (algorithm == "auto")
+
+
+def test_in_a_pipeline_under_a_grid_search():
+    columns, labels = sensors(0)
+    pipeline = make_pipeline(ReductSelector(), DecisionTreeClassifier())
+    grid = {"reductselector__alpha": [0.5, 0.8], "reductselector__keep": [None, ["noise"]]}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise")
+    assert search.fit(pd.DataFrame(columns), labels).cv_results_["mean_test_score"].min() == 1
+
+
+def test_partial_fit_keeps_a_reduct_of_all_that_it_saw_also_after_pickling():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.integers(3, size=(90, 6)), columns=[*"abcdef"])
+    frame["g"] = random.choice(["x", "y", "1"], 90)
+    labels = random.integers(3, size=90)
+    selector = ReductSelector().fit(frame[:20], labels[:20])
+    for seen in range(21, 91):
+        selector.partial_fit(frame[seen - 1 : seen], labels[seen - 1 : seen])
+        assert verify(frame[:seen], labels[:seen], reduct=selector.reduct_)
+        if seen == 40:
+            selector = pickle.loads(pickle.dumps(selector))
+    assert selector.fit(frame[:1], labels[:1]).reduct_ == []
+
+
+def test_a_window_forgets():
+    table = np.random.default_rng(0).integers(2, size=(100, 3))
+    selector = ReductSelector(window=100).partial_fit(table, table[:, 0])
+    assert selector.get_support().tolist() == [True, False, False]
+    assert selector.partial_fit(table, table[:, 2]).reduct_ == ["x2"]
+
+
+def test_widen_is_that_of_reduce():
+    random = np.random.default_rng(0)
+    table, labels = random.normal(size=(200, 5)), random.integers(2, size=200)
+    options = {"widen": 2.4, "algorithm": "car"}
+    selector, found = ReductSelector(**options).fit(table, labels), reduce(table, labels, **options)
+    assert (selector.reduct_, selector.dependency_) == (found.reduct, found.dependency)
+    assert 0 < found.dependency < 1
+
+
+def test_a_column_that_turns_to_text_is_refused():
+    selector = ReductSelector().partial_fit(pd.DataFrame({"a": [1, 2]}), [0, 1])
+    with pytest.raises(DataError, match="categories"):
+        selector.partial_fit(pd.DataFrame({"a": ["x", "x", "y"]}), [0, 0, 1])
