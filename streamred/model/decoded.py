@@ -20,6 +20,7 @@ Reason = Literal[
     "not_finite",
     "reversed",
     "too_many_missing",
+    "too_many_classes",
 ]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from streamred.formats.messages.decoder import decoder_for
 from streamred.formats.messages.encoding import encode
-from streamred.formats.messages.json import MessageDecoder
+from streamred.formats.messages.json import JsonDecoder
 from streamred.model.schema import (
     MAX_MESSAGE_BYTES,
     MAX_NESTING,
@@ -23,7 +24,7 @@ GOOD = b'{"id": "g", "decision": "x", "a": [1, 2], "b": 3}'
 
 def decode(*messages, keys=None, timestamps=None, **schema):
     values = [json.dumps(m).encode() if isinstance(m, dict | list) else m for m in messages]
-    return MessageDecoder(replace(SCHEMA, **schema)).decode(values, keys, timestamps)
+    return JsonDecoder(replace(SCHEMA, **schema)).decode(values, keys, timestamps)
 
 
 def reasons(decoded):
@@ -180,7 +181,7 @@ def test_encoding_is_undone_by_decoding(per_message):
         {"id": "2", "decision": "y", "a": None, "b": 5, "c": "f"},
         {"id": "3", "decision": "y", "a": [1, 1], "b": 5, "c": None},
     ]
-    group = MessageDecoder(schema, texts=texts).decode([json.dumps(objects).encode()]).group
+    group = JsonDecoder(schema, texts=texts).decode([json.dumps(objects).encode()]).group
     messages = [*map(json.loads, encode(schema, group, texts, per_message))]
     assert messages == (objects if per_message == 1 else [objects[:2], objects[2:]])
 
@@ -230,3 +231,36 @@ def test_damaged_messages_agree_with_the_reference(seed):
     assert [v for d in apart for v in values_of(d.group)] == [a[3] for a in accepted if a[0] < 200]
     together = [r.message for r in decoded.rejections if r.record < 200]
     assert [r.message for d in apart for r in d.rejections] == together
+
+
+def test_accepted_rows_can_be_rejected_later_with_their_places():
+    good = [b'{"a": %d, "decision": "x"}' % n for n in range(5)]
+    values = [good[0], b"[%b, 7, %b,%b]" % (*good[1:4],), b"{", b"\xef\xbb\xbf" + good[4], None]
+    decoder = decoder_for(Schema(("a",)))
+    decoded = decoder.reject(
+        values, decoder.decode(values), np.array([0, 0, 1, 0, 1], bool), "too_many_classes", "no"
+    )
+    assert (decoded.group.lo[:, 0].tolist(), decoded.records.tolist()) == ([0, 1, 3], [0, 1, 1])
+    assert [(r.reason, r.record, r.position, r.raw) for r in decoded.rejections] == [
+        ("malformed", 1, 1, b"7"),
+        ("too_many_classes", 1, 2, good[2]),
+        ("malformed", 2, None, b"{"),
+        ("too_many_classes", 3, None, good[4]),
+        ("tombstone", 4, None, b""),
+    ]
+    same = decoder.reject(values, decoded, np.zeros(3, bool), "too_many_classes", "no")
+    assert (same.rejections, len(same.group)) == (decoded.rejections, 3)
+
+
+def test_objects_are_estimated_whatever_an_array_holds():
+    one = b'{"a": [1, 2], "b": 3, "decision": "x"}'
+    values = [
+        None,
+        b"",
+        one,
+        b"[%b]" % b",".join([one] * 50),
+        b"[1,2,3]",
+        b"[{}" + b",0" * 99 + b"]",
+    ]
+    estimates = decoder_for(Schema(("a", "b"))).estimate_objects(values)
+    assert estimates.tolist() == [1, 1, 1, 50, 3, 100]

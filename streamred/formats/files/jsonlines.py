@@ -11,7 +11,7 @@ from streamred.formats.columns import Chunk, Source
 from streamred.formats.files.streams import Input, arriving_lines
 from streamred.formats.inference.roles import Inference
 from streamred.formats.messages import scanner
-from streamred.formats.messages.json import MessageDecoder, load_json, number, split
+from streamred.formats.messages.json import JsonDecoder, load_json, number, split
 from streamred.formats.schema import Layout, ReadOptions
 from streamred.model.decoded import Decoded
 from streamred.model.errors import DataError
@@ -127,7 +127,7 @@ class JsonReader:
             self._open_standard_input(options)
         else:
             self._open_file(file, encoding, options)
-        self._decoder = MessageDecoder(
+        self._decoder = JsonDecoder(
             self.layout.schema,
             pairs=self.layout.columns,
             missing=options.missing,

@@ -22,8 +22,8 @@ from streamred.formats.validation import (
     quoted,
     seconds,
 )
-from streamred.model.arrays import Bytes, Floats, Ints
-from streamred.model.decoded import Decoded, Rejection
+from streamred.model.arrays import Bools, Bytes, Floats, Ints
+from streamred.model.decoded import Decoded, Reason, Rejection
 from streamred.model.group import Group
 from streamred.model.labels import class_text
 from streamred.model.schema import (
@@ -40,6 +40,7 @@ PAIR_SUFFIXES = ("_lo", "_hi"), ("_min", "_max")
 
 _PIECE_BYTES = 1 << 20  # scanned at a time, so that it stays in the cache
 _PIECE_CELLS = 1 << 20  # "[{},{},...]" is short, and yet each object gets a full row
+_BRACE = ord("{")
 _DELETION = b'{"deleted":true}'  # stands in for a tombstone
 _NUMBER = re.compile(r"\s*[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)\s*", re.I)
 
@@ -95,7 +96,7 @@ def split(
     return text, objects[:count], fields, verdicts
 
 
-class MessageDecoder:
+class JsonDecoder:
     """Stateless: what becomes of a message depends on that message alone.
 
     A file's reader may add `pairs`, further fields that bound an attribute; `missing`, which
@@ -171,6 +172,34 @@ class MessageDecoder:
             decoded.rejections.append(Rejection(reason, message, record, raw=values[record] or b""))
         decoded.rejections.sort(key=lambda rejection: rejection.record)
         return decoded
+
+    def estimate_objects(self, values: Sequence[bytes | None]) -> Ints:
+        counts = (1 if not value or value[0] == _BRACE else _items(value) for value in values)
+        return np.fromiter(counts, np.int64, len(values))
+
+    def reject(
+        self,
+        values: Sequence[bytes | None],
+        decoded: Decoded,
+        rows: Bools,
+        reason: Reason,
+        message: str,
+    ) -> Decoded:
+        # Rows do not keep their place in the message, so their messages are scanned again.
+        records = np.unique(decoded.records[rows])
+        messages, _ = self._screen([values[record] for record in records.tolist()])
+        marked = iter(rows[np.isin(decoded.records, records)].tolist())
+        rejected = {(r.record, r.position) for r in decoded.rejections}
+        added = []
+        for first, last in _pieces(messages):
+            text, objects, _, _ = split(messages[first:last], self._table)
+            objects[:, RECORD] = records[first + objects[:, RECORD]]
+            for place in objects:
+                rejection = _rejection(text, place, (reason, message))
+                if (rejection.record, rejection.position) not in rejected and next(marked):
+                    added.append(rejection)
+        rejections = sorted(decoded.rejections + added, key=lambda r: (r.record, r.position or 0))
+        return Decoded(decoded.group[~rows], rejections, decoded.records[~rows])
 
     def _screen(self, values: Sequence[bytes | None]) -> tuple[list[bytes], dict[int, Fault]]:
         """The messages to scan, with an empty one for each that is refused unread."""
@@ -263,6 +292,17 @@ class MessageDecoder:
         if self._texts is not None:
             self._texts |= {code: text for text, code in codes.items() if not math.isnan(code)}
         return [codes[text] for text in texts]
+
+
+MessageDecoder = JsonDecoder
+
+
+def _items(message: bytes) -> int:
+    """About how long an array is. Its items need not be objects."""
+    counts = np.bincount(np.frombuffer(message, np.uint8), minlength=256)
+    commas, colons, brackets, braces = counts[list(b",:[{")].tolist()
+    # Each field of an object accounts for one comma, and so does each interval.
+    return min(max(braces, commas - colons - brackets + 2, 1), MAX_OBJECTS_PER_MESSAGE)
 
 
 def _pieces(messages: list[bytes]) -> Iterator[tuple[int, int]]:

@@ -9,6 +9,7 @@ import hashlib
 import logging
 import os
 import re
+import socket
 import struct
 import tempfile
 import time
@@ -18,7 +19,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 import numpy as np
@@ -26,10 +27,10 @@ from crc32c import crc32c
 from numpy.typing import NDArray
 
 from streamred.model.arrays import Bytes
-from streamred.model.errors import ConfigError, StreamredError, suggestion
+from streamred.model.errors import ConfigError, NewerReleaseError, StreamredError, suggestion
+from streamred.model.stored import check_format
 
 if TYPE_CHECKING:
-    from streamred.engine.state import State
     from streamred.service.telemetry.metrics import TableMetrics
 
 FORMAT = 1
@@ -44,6 +45,14 @@ log = logging.getLogger(__name__)
 
 class StoreError(StreamredError):
     """The folder or the store does not answer. Unlike a missing snapshot, this may pass."""
+
+
+class State(Protocol):
+    @property
+    def meta(self) -> dict[str, Any]: ...
+
+    def arrays(self) -> Mapping[str, NDArray[Any]]:
+        """Called on a writer's thread."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +91,7 @@ class SnapshotStore:
             raise ConfigError("snapshots.options: a folder takes none. Use an s3:// path.")
         else:
             self._files = _Folder(Path(path))
+        self.location: str = self._files.location  # for people and for comparison; never a secret
         # Two, so that one large table does not hold up the rest.
         self._writers = ThreadPoolExecutor(2, thread_name_prefix="snapshot")
 
@@ -115,7 +125,7 @@ class Snapshots:
         self.folder = f"{re.sub(r'[^A-Za-z0-9_-]', '_', owner[0])[:60]}-{digest}"
 
     def save(
-        self, sequence: int, service: dict[str, Any], state: "State", keep: int = 2
+        self, sequence: int, service: dict[str, Any], state: State, keep: int = 2
     ) -> Future[bool]:
         """Return at once. The result says if it was stored; a failure is logged and counted."""
         return self._writers.submit(self._save, sequence, service, state, keep)
@@ -126,8 +136,17 @@ class Snapshots:
             for sequence, path in self._list(partial=False):
                 try:
                     yield self._read(sequence, path)
+                except NewerReleaseError:
+                    raise
                 except (ValueError, TypeError, FileNotFoundError) as fault:
                     self._report("snapshot skipped", path=path, reason=str(fault))
+        except self._files.errors as error:
+            raise self._unreachable(error) from None
+
+    def sequences(self) -> list[int]:
+        """Those of the stored files, newest first. None is read. Raises `StoreError`."""
+        try:
+            return [sequence for sequence, _ in self._list(partial=False)]
         except self._files.errors as error:
             raise self._unreachable(error) from None
 
@@ -139,7 +158,7 @@ class Snapshots:
         except self._files.errors as error:
             raise self._unreachable(error) from None
 
-    def _save(self, sequence: int, service: dict[str, Any], state: "State", keep: int) -> bool:
+    def _save(self, sequence: int, service: dict[str, Any], state: State, keep: int) -> bool:
         started = time.monotonic()
         try:
             # Later files are a successor's. A woken former owner must never delete them.
@@ -175,7 +194,10 @@ class Snapshots:
         if magic != _MAGIC:
             raise ValueError("it is not a snapshot")
         if version != FORMAT:
-            raise ValueError(f"its format, {version}, needs a later release")
+            # Format 1's checksum leaves out the version. Every later format's must include it.
+            if (version ^ 1).bit_count() != 1 or crc32c(take(size).data) != checksum:
+                check_format(f"Snapshot {path}", version, FORMAT)
+            raise ValueError("its version is damaged")
         header = msgspec.json.decode(take(size, checksum).data, type=_Header)
         if (header.owner, header.sequence) != (self._owner, sequence):
             raise ValueError("it belongs to another table or moment")
@@ -203,7 +225,7 @@ class Snapshots:
         )
 
 
-def _encode(header: _Header, state: "State") -> list[memoryview]:
+def _encode(header: _Header, state: State) -> list[memoryview]:
     bodies = []
     for name, array in state.arrays().items():
         by_column = not array.flags.c_contiguous and array.flags.f_contiguous
@@ -224,6 +246,7 @@ class _Folder:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self.location = f"{socket.gethostname()}:{os.path.abspath(root)}"  # noqa: PTH100
 
     def probe(self) -> None:
         try:
@@ -290,6 +313,7 @@ class _Bucket:
 
         self.errors: tuple[type[Exception], ...] = (OSError, BaseError)
         self._check(url, options)
+        self.location = url.rstrip("/")
         endpoint = options.get("endpoint") or os.environ.get("AWS_ENDPOINT_URL", "")
         try:
             self._store = S3Store.from_url(
