@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from rich.console import Console
 
 if TYPE_CHECKING:
     from streamred.formats.schema import Layout
-    from streamred.model.decoded import Rejection
+    from streamred.model.decoded import Rejections
 
 SHOWN_NAMES = 30
 SHOWN_REJECTIONS = 20
@@ -29,11 +29,11 @@ def safe(text: object) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def listed(names: Iterable[str], limit: int = SHOWN_NAMES) -> str:
+def listed(names: Iterable[str], limit: int = SHOWN_NAMES, total: int = 0) -> str:
     """Names with commas between them; a long list is cut, and says so."""
     every = list(names)
-    more = f" and {len(every) - limit:,} more" if len(every) > limit else ""
-    return safe(", ".join(every[:limit])) + more
+    more = (total or len(every)) - limit
+    return safe(", ".join(every[:limit])) + (f" and {more:,} more" if more > 0 else "")
 
 
 def print_json(result: Any) -> None:
@@ -88,16 +88,22 @@ def print_note(text: str) -> None:
     err.print(f"note: {safe(text)}", style="yellow", soft_wrap=True)
 
 
-def print_rejections(rejections: Sequence["Rejection"]) -> None:
-    """Count the skipped rows. The first are explained, and the others named by place."""
+def print_rejections(rejections: "Rejections") -> None:
+    """Count the skipped rows. The first are explained, and the next named by place."""
     if not rejections:
         return
-    count = len(rejections)
+    if isinstance(rejections, list):
+        from streamred.model import decoded
+
+        rejections = decoded.Rejections(rejections)
+    count, left = len(rejections), rejections.counts.copy()
     err.print(f"Skipped {count:,} row{'s' * (count > 1)}:", style="yellow")
     for rejection in rejections[:SHOWN_REJECTIONS]:
         err.print(f"  {safe(rejection)}", soft_wrap=True)
+        left[rejection.reason] -= 1
     places = defaultdict(list)
     for rejection in rejections[SHOWN_REJECTIONS:]:
-        places[rejection.reason.replace("_", " "), rejection.unit].append(str(rejection.record))
+        places[rejection.reason, rejection.unit].append(str(rejection.record))
     for (reason, unit), records in places.items():
-        err.print(f"  also ({reason}): {unit} {listed(records)}", soft_wrap=True)
+        some = listed(records, total=left[reason])
+        err.print(f"  also ({reason.replace('_', ' ')}): {unit} {some}", soft_wrap=True)

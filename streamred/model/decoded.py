@@ -1,8 +1,9 @@
 """What comes of decoding: the accepted objects and the rejections."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, get_args
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -24,6 +25,10 @@ Reason = Literal[
 ]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 
+# More than a person reads, and a few megabytes at most.
+_KEPT_PER_REASON = 1000
+_KEPT_RAW_BYTES = 1000
+
 
 @dataclass(frozen=True)
 class Rejection:
@@ -39,6 +44,42 @@ class Rejection:
     def __str__(self) -> str:
         within = "" if self.position is None else f", objects[{self.position}]"
         return f"{self.unit} {self.record}{within}: {self.message}"
+
+
+class Rejections:
+    """Any number of rejections in bounded memory.
+
+    `len` and `counts` are exact. Iterating and indexing give those that were kept: the first
+    thousand of each reason, in the order of the input.
+    """
+
+    def __init__(self, rejections: Iterable[Rejection] = ()) -> None:
+        self.counts: Counter[Reason] = Counter()
+        self._kept: list[Rejection] = []
+        self.extend(rejections)
+
+    def extend(self, rejections: Iterable[Rejection]) -> None:
+        for rejection in rejections:
+            self.counts[rejection.reason] += 1
+            if self.counts[rejection.reason] <= _KEPT_PER_REASON:
+                self._kept.append(replace(rejection, raw=rejection.raw[:_KEPT_RAW_BYTES]))
+
+    def __len__(self) -> int:
+        return self.counts.total()
+
+    def __iter__(self) -> Iterator[Rejection]:
+        return iter(self._kept)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self._kept[index]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Rejections | list):
+            return NotImplemented
+        return len(self) == len(other) and self._kept == list(other)
+
+    def __repr__(self) -> str:
+        return f"Rejections({dict(self.counts)})"
 
 
 @dataclass(frozen=True)

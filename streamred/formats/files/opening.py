@@ -4,7 +4,7 @@ import codecs
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -16,9 +16,11 @@ from streamred.formats.files.frames import open_frame, open_workbook, with_class
 from streamred.formats.files.streams import Input
 from streamred.formats.schema import Layout, LoadedTable
 from streamred.formats.schema import ReadOptions as ReadOptions
+from streamred.formats.widening import widening_radii
 from streamred.model.arrays import Floats
-from streamred.model.decoded import Decoded, Rejection
+from streamred.model.decoded import Decoded, Rejection, Rejections
 from streamred.model.errors import DataError, UsageError
+from streamred.model.group import Group
 from streamred.model.schema import STANDARD_INPUT
 
 _PARQUET = b"PAR1\x15"
@@ -53,10 +55,9 @@ class Reader:
     def radii(self) -> Floats:
         """What `widen` adds to each attribute on both sides. It takes a pass over the table."""
         if self._radii is None:
-            self._radii = np.zeros(len(self.layout.schema.attributes))
-            if self._widen:
-                plain = np.isin(self.layout.schema.attributes, self.layout.numbers)
-                self._radii += np.where(plain, self._widen * _deviations(self._reader.batches()), 0)
+            groups = (batch.group for batch in self._reader.batches())
+            radii = widening_radii(self.layout, groups, self._widen) if self._widen else {}
+            self._radii = np.array([radii.get(name, 0.0) for name in self.layout.schema.attributes])
         return self._radii
 
     def batches(self) -> Iterator[Decoded]:
@@ -72,21 +73,6 @@ class Reader:
             yield batch
         if first and not accepted:
             raise DataError(f"No row of {self.layout.source} can be used. The first, {first}")
-
-
-def _deviations(batches: Iterable[Decoded]) -> Floats:
-    """Each attribute's standard deviation, merged over batches so that large means cost nothing."""
-    count = mean = squares = np.zeros(1)
-    for batch in batches:
-        group = batch.group
-        values = group.lo if group.deleted is None else group.lo[~group.deleted]
-        added = np.count_nonzero(~np.isnan(values), axis=0)
-        own_mean = np.nansum(values, axis=0) / np.maximum(added, 1)
-        share, shift = added / np.maximum(count + added, 1), own_mean - mean
-        squares = squares + np.nansum((values - own_mean) ** 2, axis=0) + shift**2 * count * share
-        count, mean = count + added, mean + shift * share
-    deviations: Floats = np.sqrt(squares / np.maximum(count, 1))
-    return deviations
 
 
 def _check(options: ReadOptions) -> None:
@@ -148,5 +134,8 @@ def read_table(data: Any, options: ReadOptions | None = None, classes: Any = Non
             source, options = with_classes(source, classes, name), replace(options, decision=name)
         opened = TableReader(source, options)
     reader = Reader(opened, options.widen)
-    whole = Decoded.join(list(reader.batches()))
-    return LoadedTable(reader.layout, whole.group, whole.rejections, reader.texts)
+    groups, rejections = [], Rejections()
+    for batch in reader.batches():
+        groups.append(batch.group)
+        rejections.extend(batch.rejections)
+    return LoadedTable(reader.layout, Group.join(groups), rejections, reader.texts)
