@@ -2,9 +2,8 @@
 
 `data` is a path, a pandas or polars frame, an array of (objects, attributes), or intervals: a pair
 `(lo, hi)` of such arrays, or one of (objects, attributes, 2). `classes` has a class for each row;
-without it the class is a column, as in a file. `options` are the table's settings (`alpha`,
-`relation`, `tolerance`, `keep`, `exclude`, `cost`, `radius`) and the options for reading
-(`names`, `decision`, `id`, `attributes`, `categories`, `intervals`, `widen`, ...).
+without it the class is a column, as in a file. `names` names an array's columns. The other
+arguments are the commands' options, such as `alpha`, `keep`, `decision` and `widen`.
 """
 
 from collections.abc import Iterable
@@ -12,16 +11,19 @@ from typing import Any
 
 from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.dataset import Dataset
-from streamred.batch.loading import as_names, load, warn_of_reading
+from streamred.batch.loading import OPTIONS, load, warn_of_reading
 from streamred.batch.reduction import Reduction
 from streamred.batch.rules.ruleset import RuleSet
 from streamred.batch.verification import Verification, check
+from streamred.model.declarations import texts, with_keywords
 
 
+@with_keywords(OPTIONS)
 def reduce(
     data: Any,
     classes: Any = None,
     *,
+    names: Iterable[str] | None = None,
     algorithm: str = "auto",
     group_size: int | None = None,
     base: int | None = None,
@@ -30,36 +32,40 @@ def reduce(
 ) -> Reduction:
     """One reduct of a table. `group_size` and `base` serve giar and siar; `time_limit` smallest."""
     chosen = Algorithm(algorithm, group_size, base, time_limit)
-    return Reduction(_load(data, classes, options), chosen)
+    return Reduction(_load(data, classes, names, options), chosen)
 
 
+@with_keywords(OPTIONS)
 def rules(
     data: Any,
     classes: Any = None,
     *,
+    names: Iterable[str] | None = None,
     algorithm: str | None = None,
     time_limit: float | None = None,
     **options: Any,
 ) -> RuleSet:
     """Core values and minimal rules, by default over bgrap's reduct, or with costs over auto's."""
     chosen = Algorithm.for_rules(algorithm, bool(options.get("cost")), time_limit)
-    return RuleSet(_load(data, classes, options), chosen)
+    return RuleSet(_load(data, classes, names, options), chosen)
 
 
+@with_keywords(OPTIONS)
 def verify(
     data: Any,
     classes: Any = None,
     *,
+    names: Iterable[str] | None = None,
     reduct: str | Iterable[str],
     algorithm: str = "auto",
     **options: Any,
 ) -> Verification:
     """Check a set of attributes against the definition, for the measure that `algorithm` keeps."""
     chosen = Algorithm(algorithm)
-    return check(_load(data, classes, options), as_names(reduct), chosen)
+    return check(_load(data, classes, names, options), texts("reduct", reduct), chosen)
 
 
-def _load(data: Any, classes: Any, options: dict[str, Any]) -> Dataset:
-    dataset = load(data, classes, options)
+def _load(data: Any, classes: Any, names: Any, options: dict[str, Any]) -> Dataset:
+    dataset = load(data, classes, options | {"names": names})
     warn_of_reading(dataset)
     return dataset

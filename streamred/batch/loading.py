@@ -1,49 +1,35 @@
 """A dataset from whatever a Python user holds: a path, a frame or arrays."""
 
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import fields, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from streamred.batch.dataset import Dataset
 from streamred.formats.files.opening import read_table
-from streamred.formats.schema import LoadedTable, ReadOptions
-from streamred.model.errors import UsageError, suggestion
+from streamred.formats.schema import LoadedTable
+from streamred.model.declarations import refuse_unknown, settings_of, texts
+from streamred.model.decoded import Rejections
+from streamred.model.errors import UsageError
 from streamred.model.group import Group
-from streamred.model.settings import Settings
+from streamred.model.options import ReadOptions, TableOptions
 
-SETTINGS = ("alpha", "relation", "tolerance", "keep", "exclude", "cost", "radius")
-READING = tuple(f.name for f in fields(ReadOptions) if f.name not in ("time", "upsert"))
-NAME_LISTS = ("names", "attributes", "categories", "keep", "exclude", "missing")
+OPTIONS = settings_of(TableOptions, "reduct", "columns", "file")  # a whole table is no stream
 SURVEYED_ROWS = 500
 
 
 def load(data: Any, classes: Any, options: Mapping[str, Any]) -> Dataset:
-    """`options` are a table's settings and the options for reading it. None means unset."""
-    known = dict.fromkeys(["names", *SETTINGS, *READING])
-    if unknown := [name for name in options if name not in known]:
-        raise UsageError(f"{unknown[0]!r} is not an option. {suggestion(unknown[0], known)}")
-    given: dict[str, Any] = {
-        name: as_names(value) if name in NAME_LISTS else value
-        for name, value in options.items()
-        if value is not None
-    }
-    for name in "cost", "radius":
-        if not isinstance(given.setdefault(name, {}), Mapping):
-            raise UsageError(f"{name}: give a number for each attribute, as in {{'a': 0.5}}.")
-    reading = {name: given[name] for name in READING if name in given}
-    reading["radius"] = tuple(given["radius"])
-    source = _read(data, classes, given.get("names"), ReadOptions(**reading))
-    schema = source.layout.schema
-    given["exclude"] = schema.exclude
-    settings = {name: given[name] for name in SETTINGS if name in given}
-    return Dataset(source, Settings(schema.attributes, **settings))
-
-
-def as_names(names: str | Iterable[Any]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
+    """`options` are a table's settings, and `names` for an array's columns. None means unset."""
+    refuse_unknown(options, ["names", *OPTIONS])
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() & {"names", "attributes", "keep", "exclude"}:
+        given[name] = texts(name, given[name])  # the reader makes text of numbered columns
+    names = given.pop("names", None)
+    table = TableOptions(**given)
+    source = _read(data, classes, names, table)
+    return Dataset(source, table.settings(source.layout.schema.attributes))
 
 
 def numbered(columns: int) -> tuple[str, ...]:
@@ -74,7 +60,7 @@ def _read(
             shapes = " and ".join(str(np.shape(side)) for side in data)
             raise UsageError(f"lo and hi have the shapes {shapes}. Give both the same.")
         if names is None and hasattr(data[0], "columns"):
-            names = as_names(data[0].columns)
+            names = texts("names", data[0].columns)
         data = np.stack([np.asarray(side, np.float64).T for side in data]).T
     if getattr(data, "ndim", 2) == 3:
         if classes is None:
@@ -110,7 +96,7 @@ def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> LoadedTable
         return None
 
     is_array = isinstance(data, np.ndarray)
-    heads = numbered(shape[1]) if is_array else as_names(data.columns)
+    heads = numbered(shape[1]) if is_array else texts("names", data.columns)
     width = len(schema.attributes)
     if heads[:width] != schema.attributes:
         return None
@@ -126,4 +112,4 @@ def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> LoadedTable
         if read.rejections:
             return None
         labels = read.group.classes
-    return LoadedTable(layout, Group(lo, lo, labels), [], {})
+    return LoadedTable(layout, Group(lo, lo, labels), Rejections(), {})

@@ -10,22 +10,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamred.cli.options import FileArgument, TableOptions, with_table_options
+from streamred.cli.options import FileArgument, JsonOption, with_table_options
+from streamred.model.declarations import declaration, default_of, settings_of
+from streamred.model.options import TableOptions
 
 if TYPE_CHECKING:
     from streamred.formats.files.opening import Reader
-    from streamred.formats.schema import Layout, ReadOptions
+    from streamred.formats.schema import Layout
     from streamred.model.group import Group
-    from streamred.model.settings import Settings
 
 commands = typer.Typer()
 
 _INDENT = " " * 4
-_READING = "intervals", "widen", "missing", "encoding", "separator", "decimal", "header", "sheet"
+_SETTINGS = settings_of(TableOptions)
+_FOUND = "attributes", "categories", "decision", "id", "max_missing"  # as the reader settled them
 
 
 @commands.command()
-@with_table_options(without=("alpha",))
+@with_table_options
 def init(
     file: FileArgument,
     table: TableOptions,
@@ -35,24 +37,25 @@ def init(
             metavar="0..1", help="The threshold of similarity. Default: a recommendation."
         ),
     ] = None,
+    json: JsonOption = False,
 ) -> None:
     """Print a commented configuration for data like FILE's."""
     from streamred.cli import terminal
     from streamred.formats.files.opening import open_file
 
-    options = table.read_options()
-    reader = open_file(file, options)
-    settings = (table if alpha is None else replace(table, alpha=alpha)).settings(reader.layout)
+    reader = open_file(file, table)
+    table.check_categories(reader.layout.schema.categories)
+    settings = table.settings(reader.layout.schema.attributes)
     terminal.print_layout(reader.layout)
-    reason = "The threshold of similarity."
+    reason = _help("alpha")
     if alpha is None:
         from streamred.report.sweep import SAMPLE, recommend_alpha
 
         recommended = recommend_alpha(_sample(reader, SAMPLE), settings)
-        settings, reason = replace(settings, alpha=recommended.alpha), recommended.reason
-    lines = _configuration(file, reader, options, settings, reason)
+        table, reason = replace(table, alpha=recommended.alpha), recommended.reason
+    lines = _configuration(file, reader, table, reason)
     text = "".join(f"{line}\n" for line in lines)
-    if table.json:
+    if json:
         import yaml
 
         terminal.print_json(yaml.safe_load(text))
@@ -66,13 +69,14 @@ def _sample(reader: "Reader", size: int) -> "Group":
     import numpy as np
 
     from streamred.cli import terminal
+    from streamred.model.decoded import Rejections
     from streamred.model.group import Group
 
-    random, rejections = np.random.default_rng(0), []
+    random, rejections = np.random.default_rng(0), Rejections()
     kept, lots = list[Group](), np.empty(0)
     with terminal.progress("Reading", 1.0) as advance:
         for batch in reader.batches():
-            rejections += batch.rejections
+            rejections.extend(batch.rejections)
             lots = np.concatenate([lots, random.random(len(batch.group))])
             rows = np.sort(np.argsort(lots)[:size])
             kept, lots = [Group.join([*kept, batch.group])[rows]], lots[rows]
@@ -121,13 +125,15 @@ def _setting(name: str, value: object, comment: str = "") -> Iterator[str]:
         yield line
 
 
-def _configuration(
-    file: str, reader: "Reader", options: "ReadOptions", settings: "Settings", reason: str
-) -> Iterator[str]:
+def _help(name: str) -> str:
+    return declaration(_SETTINGS[name]).help
+
+
+def _configuration(file: str, reader: "Reader", table: TableOptions, reason: str) -> Iterator[str]:
     from streamred.cli.terminal import listed
 
     layout, schema = reader.layout, reader.layout.schema
-    name = re.sub(r"[^A-Za-z0-9_]+", "-", Path(file).name.split(".")[0])[:60].strip("-") or "table"
+    stem = re.sub(r"[^A-Za-z0-9_]+", "-", Path(file).name.split(".")[0])[:60].strip("-") or "table"
     yield from (
         "# Save this as config.yaml and start it with `streamred run`.",
         "# For Kafka, switch on `kafka` and the two topics, and remove the file's `input`.",
@@ -137,55 +143,56 @@ def _configuration(
         "#   bootstrap_servers: localhost:9092",
         "",
         "tables:",
-        f"  {_text(name)}:",
+        f"  {_text(stem)}:",
     )
     yield from _setting("input", {"file": file if file == "-" else str(Path(file).absolute())})
-    yield f"{_INDENT}# input: {{topic: {name}-objects}}"
-    yield f"{_INDENT}# output: {{topic: {name}-reducts}}"
-    for setting in _READING:
-        if getattr(options, setting) not in (None, (), {}):
-            yield from _setting(setting, getattr(options, setting))
-    if options.widen:
+    yield f"{_INDENT}# input: {{topic: {stem}-objects}}"
+    yield f"{_INDENT}# output: {{topic: {stem}-reducts}}"
+
+    left_out = f" Left out: {listed(layout.ignored)}." if layout.ignored else ""
+    found = [name for name in _FOUND if getattr(schema, name) is not None]
+    examples = _examples(layout)
+    given = {
+        name: value
+        for name, declared in _SETTINGS.items()
+        if (value := getattr(table, name)) != default_of(declared)
+    }
+    for name, value in given.items():
+        if name not in (*found, "relation", "alpha", *examples):
+            yield from _setting(name, value)
+    if table.widen:
         radii = zip(schema.attributes, reader.radii().tolist(), strict=True)
         yield from _comment(
             "A topic has no `widen`. For messages of single numbers, it amounts to:"
         )
-        yield f"{_INDENT}# radius: {_yaml({a: float(f'{r:.6g}') for a, r in radii if r})}"
+        yield _example("radius", {a: float(f"{r:.6g}") for a, r in radii if r})
     yield ""
-    left_out = f" Left out: {listed(layout.ignored)}." if layout.ignored else ""
-    yield from _setting(
-        "attributes", schema.attributes, f"The reduct is chosen from these.{left_out}"
-    )
-    yield from _setting("categories", schema.categories, "Those of them that are nominal.")
-    yield from _setting("decision", schema.decision, "The field that holds the class.")
-    if schema.id:
-        yield from _setting("id", schema.id, "Names the objects in witnesses.")
-    yield from _setting("max_missing", schema.max_missing, "An object that lacks more is rejected.")
+    for name in found:
+        comment = _help(name) + (left_out if name == "attributes" else "")
+        yield from _setting(name, getattr(schema, name), comment)
     yield ""
-    yield from _setting("relation", settings.relation, "When two intervals count as similar.")
-    yield from _setting("alpha", settings.alpha, reason)
-    yield from _optional(layout, settings)
+    yield from _setting("relation", table.relation, _help("relation"))
+    yield from _setting("alpha", table.alpha, reason)
+    yield ""
+    for name, example in examples.items():
+        yield from _comment(_help(name))
+        yield from _setting(name, given[name]) if name in given else [_example(name, example)]
+    yield from _comment("A group closes at whichever comes first.")
+    yield _example("group", {"size": 10_000, "wait": "1s"})
 
 
-def _optional(layout: "Layout", settings: "Settings") -> Iterator[str]:
-    """The settings that were given, and an example of each other."""
-    first = settings.attributes[0]
-    examples: dict[str, tuple[object, str]] = {
-        "tolerance": (0.01, "Give up this share of the positive region for a shorter reduct."),
-        "radius": (
-            dict.fromkeys(layout.continuous or [first], 0.5),
-            "Widen on both sides. Single numbers are similar only when they are equal.",
-        ),
-        "keep": ((first,), "Always in the reduct."),
-        "exclude": ((first,), "Never in the reduct."),
-        "cost": ({first: 3}, "Prefer cheap attributes; the others cost 1."),
-        "window": ({"objects": 100_000}, "Hold only the newest objects."),
-        "group": ({"size": 10_000, "wait": "1s"}, "A group closes at whichever comes first."),
+def _example(name: str, value: object) -> str:
+    return f"{_INDENT}# {name}: {_yaml(value)}"
+
+
+def _examples(layout: "Layout") -> dict[str, object]:
+    """The settings worth knowing of. Each is written as a comment unless it was given."""
+    first = layout.schema.attributes[0]
+    return {
+        "tolerance": 0.01,
+        "radius": dict.fromkeys(layout.continuous or [first], 0.5),
+        "keep": (first,),
+        "exclude": (first,),
+        "cost": {first: 3},
+        "window": {"objects": 100_000},
     }
-    yield ""
-    for setting, (example, comment) in examples.items():
-        if given := getattr(settings, setting, None):
-            yield from _setting(setting, given, comment)
-        else:
-            yield from _comment(comment)
-            yield f"{_INDENT}# {setting}: {_yaml(example)}"

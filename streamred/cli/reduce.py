@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamred.cli.options import FileArgument, TableOptions, split_names, with_table_options
+from streamred.cli.options import FileArgument, JsonOption, split_names, with_table_options
 from streamred.model.errors import UsageError
+from streamred.model.options import TableOptions
 
 if TYPE_CHECKING:
     from streamred.batch.dataset import Dataset
@@ -21,7 +22,7 @@ TimeLimit = Annotated[
 
 
 @commands.command()
-@with_table_options()
+@with_table_options
 def reduce(
     file: FileArgument,
     table: TableOptions,
@@ -45,6 +46,7 @@ def reduce(
     base: Annotated[
         int | None, typer.Option(metavar="N", help="For siar and giar: objects to start from.")
     ] = None,
+    json: JsonOption = False,
 ) -> None:
     """Find one reduct of a file: attributes that are enough, with none to spare."""
     from streamred.batch.algorithms.catalogue import Algorithm
@@ -59,7 +61,7 @@ def reduce(
     with progress("Reducing"):
         reduction = Reduction(data, chosen)
         result = reduction.as_dict(core=core, trace=trace, substitutes=substitutes)
-    if table.json:
+    if json:
         print_json(result)
     else:
         print_reduction(reduction, core=core, trace=trace, substitutes=substitutes)
@@ -68,7 +70,7 @@ def reduce(
 
 
 @commands.command()
-@with_table_options()
+@with_table_options
 def rules(
     file: FileArgument,
     table: TableOptions,
@@ -84,6 +86,7 @@ def rules(
     limit: Annotated[
         int, typer.Option(min=0, metavar="N", help="Rows of each readable table; 0 for all.")
     ] = 25,
+    json: JsonOption = False,
 ) -> None:
     """Show each object's core values, and minimal rules with their support."""
     from streamred.batch.algorithms.catalogue import Algorithm
@@ -91,13 +94,13 @@ def rules(
     from streamred.cli.findings import print_core_values, print_rules
     from streamred.cli.terminal import print_json, progress, safe
 
-    if csv and table.json:
+    if csv and json:
         raise UsageError("--csv and --json are two formats. Choose one.")
     chosen = Algorithm.for_rules(algorithm, bool(table.cost), time_limit)
     data = read_dataset(file, table)
     with progress("Finding rules") as advance:
         found = RuleSet(data, chosen, advance)
-    if table.json:
+    if json:
         print_json(found.as_dict())
     elif csv:
         lines = found.to_csv(core_values=core_values).split("\n")
@@ -109,7 +112,7 @@ def rules(
 
 
 @commands.command()
-@with_table_options()
+@with_table_options
 def verify(
     file: FileArgument,
     table: TableOptions,
@@ -117,6 +120,7 @@ def verify(
     algorithm: Annotated[
         str, typer.Option(metavar="NAME", help="Check the measure that this algorithm preserves.")
     ] = "auto",
+    json: JsonOption = False,
 ) -> None:
     """Check that some attributes are a reduct. If not, show why and exit with 1."""
     from streamred.batch.algorithms.catalogue import Algorithm
@@ -128,7 +132,7 @@ def verify(
     data = read_dataset(file, table)
     with progress("Checking"):
         verification = check(data, split_names(reduct), chosen)
-    if table.json:
+    if json:
         print_json(asdict(verification) | data.reading())
     else:
         print_verification(verification, chosen.measure.name)
@@ -141,7 +145,7 @@ def read_dataset(file: str, table: TableOptions) -> "Dataset":
     from streamred.formats.files.opening import read_table
 
     with progress("Reading"):
-        source = read_table(file, table.read_options())
+        source = read_table(file, table)
     print_layout(source.layout)
     print_rejections(source.rejections)
-    return Dataset(source, table.settings(source.layout))
+    return Dataset(source, table.settings(source.layout.schema.attributes))

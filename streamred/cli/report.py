@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from streamred.cli.options import FileArgument, TableOptions, with_table_options
+from streamred.cli.options import FileArgument, JsonOption, with_table_options
 from streamred.cli.reduce import read_dataset
 from streamred.model.errors import StreamredError, UsageError
+from streamred.model.options import TableOptions
 
 commands = typer.Typer()
 
@@ -20,12 +21,13 @@ Alpha = Annotated[
 
 
 @commands.command()
-@with_table_options(without=("alpha",))
+@with_table_options
 def report(
     file: FileArgument,
     table: TableOptions,
     out: Page = Path("report.html"),
     alpha: Alpha = None,
+    json: JsonOption = False,
 ) -> None:
     """Write a page that shows which α and tolerance to use, and what each attribute buys."""
     from streamred.cli import terminal
@@ -34,7 +36,7 @@ def report(
     from streamred.report.sweep import ALPHAS
 
     _check_place(out, Path(file))
-    data = read_dataset(file, table if alpha is None else replace(table, alpha=alpha))
+    data = read_dataset(file, table)
     with terminal.progress("Trying each α", len(ALPHAS) + 1) as advance:
         findings = investigate(data, choose_alpha=alpha is None, advance=advance)
     name = Path(data.source.layout.source).name  # the page gets shared; its folder is private
@@ -45,7 +47,7 @@ def report(
     except OSError as error:
         raise StreamredError(f"--out: cannot write {str(out)!r}: {error.strerror}.") from None
 
-    if table.json:
+    if json:
         terminal.print_json({"out": terminal.safe(out), **findings.as_dict()})
     else:
         advice = findings.recommendation

@@ -6,18 +6,20 @@ file's text, since those may hold secrets.
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from math import inf
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, ClassVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 import yaml
 
-from streamred.config.model import Config, Input, Seconds
+from streamred.config.model import Config, Input
 from streamred.model.errors import ConfigError, placed, suggestion
 from streamred.model.schema import STANDARD_INPUT
+from streamred.model.settings import Seconds, Window
 
 _SECONDS_PER = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "one value"}
@@ -96,7 +98,9 @@ def _build(kind: Any, value: Any, place: str) -> Any:
         return _build(kind, value, place)
     if is_dataclass(kind):
         return _build_section(kind, _mapping(value, place), place)
-    if origin is dict:
+    if origin is Literal:  # the setting's own check knows the choices
+        return _build(str, value, place)
+    if origin in (dict, Mapping):
         items = _mapping(value, place).items()
         return {key: _build(parts[1], item, f"{place}.{key}") for key, item in items}
     if origin is tuple:
@@ -107,7 +111,7 @@ def _build(kind: Any, value: Any, place: str) -> Any:
         return list(_build(tuple[str, ...], value, place))
     if isinstance(value, str):
         value = _expanded(value, place)
-    return _seconds(value, place) if kind is Seconds else scalar(kind, value, place)
+    return _seconds(value, place) if kind == Seconds else scalar(kind, value, place)
 
 
 def _build_section(kind: Any, given: dict[str, Any], place: str) -> Any:
@@ -119,9 +123,9 @@ def _build_section(kind: Any, given: dict[str, Any], place: str) -> Any:
     for key, setting in known.items():
         if given.get(key) is None and setting.default is setting.default_factory is MISSING:
             raise ConfigError(f"{prefix}{key}: missing. This setting is required.")
-    hints = get_type_hints(kind)
+    hints = get_type_hints(kind, include_extras=True)
     values = {k: _build(hints[k], v, prefix + k) for k, v in given.items() if v is not None}
-    with placed(prefix):
+    with placed(prefix.removesuffix("window.") if kind is Window else prefix):  # it names itself
         return kind(**values)
 
 

@@ -1,17 +1,15 @@
 """The daemon's configuration: its shape and its checks."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from math import inf
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NewType
+from typing import Any
 
 from streamred.model.errors import ConfigError, suggestion
-from streamred.model.schema import STANDARD_INPUT
-from streamred.model.settings import Settings, Window
-
-Seconds = NewType("Seconds", float)  # written as 250ms, 30s, 5m, 12h, 7d, or in bare seconds
+from streamred.model.options import TableOptions
+from streamred.model.schema import KEY, STANDARD_INPUT, Schema
+from streamred.model.settings import Seconds as Seconds
+from streamred.model.settings import Window
 
 MAX_GROUP_SIZE = 1_000_000
 MAX_NAME_LENGTH = 100
@@ -45,69 +43,34 @@ class Input:
 @dataclass(frozen=True)
 class Grouping:
     size: int = 10_000
-    wait: Seconds = Seconds(1.0)
+    wait: Seconds = 1.0
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_GROUP_SIZE:
             raise ConfigError(f"size: {self.size} is out of range. Use 1 to {MAX_GROUP_SIZE:,}.")
 
 
-@dataclass(frozen=True)
-class WindowConfig:
-    objects: int | None = None
-    age: Seconds | None = None
-    per_class: bool = False
+WindowConfig = Window
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableConfig:
+class TableConfig(TableOptions):
+    """A table's settings, and what only the daemon needs to know of it."""
+
     input: Input
     output: Destination | None = None  # None is standard output
     dead_letters: Destination | None = None
-    attributes: tuple[str, ...] | None = None  # None leaves them to the file's reader
-    categories: tuple[str, ...] = ()
-    decision: str | None = None  # None is `decision`, or else a file's last column
-    id: str | None = None
-    time: str | None = None
-    max_missing: float = 0.5
-    # These say how to read a file, as the options of the same names do.
-    intervals: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    widen: float | None = None
-    missing: tuple[str, ...] = ()
-    encoding: str | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    header: int | None = None
-    sheet: str | None = None
-    relation: str = "jaccard"
-    alpha: float = 0.8
     group: Grouping = field(default_factory=Grouping)
     max_objects: int | None = None
-    window: WindowConfig | None = None
-    upsert: bool = False
-    radius: dict[str, float] = field(default_factory=dict)
-    tolerance: float = 0.0
-    keep: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    cost: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._check_route()
-        self._check_fields()
-        if not 0 <= self.max_missing <= 1:
-            raise ConfigError(f"max_missing: {self.max_missing} is out of range. Use 0 to 1.")
+        self._check_input()
+        if self.attributes:  # otherwise the file's reader finds them
+            self._check_attributes()
         if self.max_objects is not None and self.max_objects < 1:
             raise ConfigError(f"max_objects: {self.max_objects} holds nothing. Use 1 or more.")
-        # A file's attributes are not known yet, so stand-ins let the other settings be checked.
-        stand_ins = dict.fromkeys(["", *self.radius, *self.keep, *self.exclude, *self.cost])
-        self.settings(list(stand_ins) if self.attributes is None else self.attributes)
-
-    def settings(self, attributes: Sequence[str]) -> Settings:
-        """The engine's settings for these attributes."""
-        shared = {f.name: getattr(self, f.name) for f in fields(Settings)}
-        shared["attributes"] = tuple(attributes)
-        shared["window"] = Window(**vars(self.window)) if self.window else None
-        return Settings(**shared)
 
     def _check_route(self) -> None:
         if self.output and not self.input.topic:
@@ -119,39 +82,31 @@ class TableConfig:
             raise ConfigError("dead_letters: this needs a topic output. Set `output` too.")
         if self.output and self.dead_letters == self.output:
             raise ConfigError("dead_letters: this is the output topic. Name another.")
-        if self.input.topic and self.attributes is None:
-            raise ConfigError("attributes: a topic input needs them. List the fields to read.")
 
-    def _check_fields(self) -> None:
+    def _check_input(self) -> None:
+        if self.input.topic and not self.attributes:
+            raise ConfigError("attributes: a topic input needs them. List the fields to read.")
         if self.input.topic and self.upsert and self.id is None:
             raise ConfigError('upsert: this needs ids. Set `id` to a field, or to "@key".')
-        if self.input.file and self.id == "@key":
+        if self.input.file and self.id == KEY:
             raise ConfigError("id: a file has no Kafka key. Name a column.")
         if self.input.file and self.window and self.window.age and self.time is None:
             raise ConfigError("time: an age window on a file needs it. Name the column of times.")
-        if self.widen is not None and not 0 <= self.widen < inf:
-            raise ConfigError(f"widen: {self.widen} is out of range. Use a finite number from 0.")
         if self.input.topic and self.widen:
             raise ConfigError("widen: a topic's spread is not known beforehand. Use `radius`.")
-        for name, columns in self.intervals.items():
-            if len(columns) != 2:
-                raise ConfigError(f"intervals.{name}: name two columns, as in [low, high].")
-        if self.attributes is None:
-            return
+
+    def _check_attributes(self) -> None:
+        settings = self.settings(self.attributes)
         for name in self.categories:
-            if name not in self.attributes:
-                hint = suggestion(name, self.attributes)
-                raise ConfigError(f"categories: {name!r} is not an attribute. {hint}")
-            if name in self.radius:
-                raise ConfigError(f"radius: {name!r} is a category, which has no width.")
-        if (decision := self.decision or "decision") in self.attributes:
+            settings.column("categories", name)
+        if (decision := self.decision or Schema.decision) in self.attributes:
             raise ConfigError(f"attributes: {decision!r} is the class. Take it off this list.")
 
 
 @dataclass(frozen=True)
 class SnapshotsConfig:
     path: str = "state"  # a folder, absolute once loaded, or an object store's URL
-    every: Seconds = Seconds(60.0)
+    every: Seconds = 60.0
     options: dict[str, str] = field(default_factory=dict, repr=False)  # for the object store
 
 
@@ -178,7 +133,7 @@ class FleetConfig:
 @dataclass(frozen=True, kw_only=True)
 class Config:
     tables: dict[str, TableConfig]
-    # As written, so mostly text; service/clients.py checks the keys and types the values.
+    # As written, so mostly text; kafka/clients.py checks the keys and types the values.
     kafka: dict[str, Any] = field(default_factory=dict, repr=False)
     snapshots: SnapshotsConfig = field(default_factory=SnapshotsConfig)
     http: HttpConfig | None = None

@@ -1,23 +1,40 @@
-"""What decides a table's reduct, apart from its objects."""
+"""What decides a table's reduct, apart from its objects.
+
+A new setting of the engine is a field of `ReductOptions`, and one of `StoredSettings`.
+"""
+
+# ruff: noqa: RUF009 (`setting` makes a dataclass field)
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, fields
 from math import inf
-from numbers import Real
-from typing import Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
+from streamred.model.declarations import (
+    flag,
+    names,
+    non_negative,
+    number,
+    one_of,
+    per_attribute,
+    positive,
+    refuse_unknown,
+    run_checks,
+    setting,
+    settings_of,
+    share,
+)
 from streamred.model.errors import ConfigError, suggestion
 
 RelationName = Literal["jaccard", "dominance"]
+Seconds = Annotated[float, "seconds"]  # in YAML also 250ms, 30s, 5m, 12h or 7d
 
 MAX_ATTRIBUTES = 10_000
 MAX_CLASSES = 10_000
 
-
-def _check_number(setting: str, value: object, meaning: str = "a number") -> None:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise ConfigError(f"{setting}: {value!r} will not do. Give {meaning}.")
+_count = number(lambda value: 1 <= value < inf, "a count from 1, or an `age` in seconds", int)
+_age = number(lambda value: 0 < value < inf, "a time above 0, in seconds")
 
 
 @dataclass(frozen=True)
@@ -27,56 +44,129 @@ class Window:
     With `per_class`, each class has a window of its own.
     """
 
-    objects: int | None = None
-    age: float | None = None
-    per_class: bool = False
+    objects: int | None = setting(None, _count, "stream", "N", "Keep the newest so many.")
+    age: Seconds | None = setting(None, _age, "stream", "TIME", "Keep those of the last so long.")
+    per_class: bool = setting(False, flag, "stream", "", "Give each class a window of its own.")
 
     def __post_init__(self) -> None:
         if self.objects is None and self.age is None:
             raise ConfigError("window: give `objects`, `age` or both.")
-        if self.objects is not None:
-            _check_number("window.objects", self.objects, "a count, or an `age` in seconds")
-            if not 1 <= self.objects < inf:
-                raise ConfigError(f"window.objects: {self.objects} holds nothing. Use 1 or more.")
-            object.__setattr__(self, "objects", int(self.objects))  # it may be written 1e5
-        if self.age is not None:
-            _check_number("window.age", self.age, "a number of seconds")
-        if self.age is not None and not 0 < self.age < inf:
-            raise ConfigError(f"window.age: {self.age} holds nothing. Use a time above zero.")
+        if 0 in (self.objects, self.age):
+            raise ConfigError("window: 0 holds nothing. For no limit, leave the setting out.")
+        run_checks(self, "window.")
+
+
+def _window(name: str, value: Any) -> Window:
+    """A window, its settings by name, or a number of objects."""
+    if not isinstance(value, Mapping):
+        return value if isinstance(value, Window) else Window(objects=value)
+    known = [field.name for field in fields(Window)]
+    if unknown := [str(key) for key in value if key not in known]:
+        raise ConfigError(f"{name}: {unknown[0]!r} is unknown. {suggestion(unknown[0], known)}")
+    return Window(**value)
 
 
 @dataclass(frozen=True)
-class Settings:
-    """Checked on creation. A `ConfigError` starts with the name of the setting at fault."""
+class CommonOptions:
+    """The settings that both the engine and the readers need.
 
-    attributes: tuple[str, ...]
-    alpha: float = 0.8
-    relation: RelationName = "jaccard"
-    window: Window | None = None
-    upsert: bool = False
-    radius: Mapping[str, float] = field(default_factory=dict)
-    tolerance: float = 0.0
-    keep: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    cost: Mapping[str, float] = field(default_factory=dict)
+    Here and in each subclass, values are checked on creation, and None stands for the default.
+    A `ConfigError` starts with the name of the setting at fault.
+    """
+
+    attributes: tuple[str, ...] = setting(
+        (),
+        names,
+        "columns",
+        "A,B",
+        "The reduct is chosen from these.",
+        "Default: the intervals, else every other column.",
+    )
+    _: KW_ONLY
+    exclude: tuple[str, ...] = setting(
+        (), names, "columns", "A,B", "Never in the reduct.", "They count as absent."
+    )
+    radius: Mapping[str, float] = setting(
+        {},
+        per_attribute(non_negative),
+        "columns",
+        "A=NUMBER",
+        "Widen on both sides. Single numbers are similar only when they are equal.",
+    )
+    upsert: bool = setting(False, flag, "stream", "", "A repeated id replaces its object.")
 
     def __post_init__(self) -> None:
-        if self.relation not in get_args(RelationName):
-            hint = suggestion(str(self.relation), get_args(RelationName))
-            raise ConfigError(f"relation: {self.relation!r} is unknown. {hint}")
-        for setting, share in ("alpha", self.alpha), ("tolerance", self.tolerance):
-            _check_number(setting, share)
-            if not 0 <= share < 1:
-                raise ConfigError(f"{setting}: {share} is out of range. Use 0 to just below 1.")
-        self._check_names()
-        for name, radius in self.radius.items():
-            _check_number("radius", radius)
-            if not 0 <= radius < inf:
-                raise ConfigError(f"radius: {name!r} has {radius}. Use a finite number from 0.")
-        for name, cost in self.cost.items():
-            _check_number("cost", cost)
-            if not 0 < cost < inf:
-                raise ConfigError(f"cost: {name!r} has {cost}. Use a finite number above 0.")
+        run_checks(self)
+
+
+@dataclass(frozen=True)
+class ReductOptions(CommonOptions):
+    """The engine's settings, while the attributes may still have to be found in a file."""
+
+    alpha: float = setting(0.8, share, "reduct", "0..1", "The threshold of similarity.")
+    relation: RelationName = setting(
+        "jaccard",
+        one_of(*get_args(RelationName)),
+        "reduct",
+        "NAME",
+        "When two intervals count as similar.",
+        "jaccard or dominance.",
+    )
+    tolerance: float = setting(
+        0.0,
+        share,
+        "reduct",
+        "0..1",
+        "Give up this share of the positive region for a shorter reduct.",
+    )
+    keep: tuple[str, ...] = setting((), names, "reduct", "A,B", "Always in the reduct.")
+    cost: Mapping[str, float] = setting(
+        {},
+        per_attribute(positive),
+        "reduct",
+        "A=NUMBER",
+        "Prefer cheap attributes; the others cost 1.",
+    )
+    window: Window | None = setting(None, _window, "stream", "", "Hold only the newest objects.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if both := [name for name in self.keep if name in self.exclude]:
+            raise ConfigError(f"keep: {both[0]!r} is also excluded. Choose one of the two.")
+
+    def settings(self, attributes: Iterable[str]) -> "Settings":
+        """The engine's settings for these attributes."""
+        values = {name: getattr(self, name) for name in settings_of(Settings)}
+        return Settings(**values | {"attributes": attributes})
+
+
+@dataclass(frozen=True, init=False)
+class Settings(ReductOptions):
+    """The engine's settings for known attributes."""
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        order = "attributes alpha relation window upsert radius tolerance keep exclude cost"
+        super().__init__(**dict(zip(order.split(), values, strict=False)), **named)
+
+    @classmethod
+    def of(cls, attributes: Iterable[Any], **given: Any) -> Self:
+        """From a library user's arguments, such as `keep="heat"` or `window=1000`."""
+        refuse_unknown(given, settings_of(cls))
+        return cls(names("attributes", attributes), **given)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1 <= len(self.attributes) <= MAX_ATTRIBUTES:
+            count = len(self.attributes)
+            raise ConfigError(f"attributes: {count:,} given. Name 1 to {MAX_ATTRIBUTES:,}.")
+        known = Counter(self.attributes)
+        if twice := [name for name, count in known.items() if count > 1]:
+            raise ConfigError(f"attributes: {twice[0]!r} is named twice. Name each once.")
+        for naming in "radius", "keep", "exclude", "cost":
+            for name in getattr(self, naming):
+                self.column(naming, name)
+        if len(set(self.exclude)) == len(known):
+            raise ConfigError("exclude: no attribute is left. Exclude fewer.")
 
     def column(self, setting: str, name: str) -> int:
         """The number of an attribute that `setting` names."""
@@ -84,18 +174,3 @@ class Settings:
             hint = suggestion(str(name), map(str, self.attributes))
             raise ConfigError(f"{setting}: {name!r} is not an attribute. {hint}")
         return self.attributes.index(name)
-
-    def _check_names(self) -> None:
-        if not 1 <= len(self.attributes) <= MAX_ATTRIBUTES:
-            count = len(self.attributes)
-            raise ConfigError(f"attributes: {count:,} given. Name 1 to {MAX_ATTRIBUTES:,}.")
-        known = Counter(self.attributes)
-        if twice := [name for name, count in known.items() if count > 1]:
-            raise ConfigError(f"attributes: {twice[0]!r} is named twice. Name each once.")
-        for setting in "radius", "keep", "exclude", "cost":
-            for name in getattr(self, setting):
-                self.column(setting, name)
-        if both := [name for name in self.keep if name in self.exclude]:
-            raise ConfigError(f"keep: {both[0]!r} is also excluded. Choose one of the two.")
-        if len(set(self.exclude)) == len(known):
-            raise ConfigError("exclude: no attribute is left. Exclude fewer.")

@@ -6,6 +6,7 @@ keeps its meaning, whatever the live default becomes.
 """
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any, Self
 
 import msgspec
@@ -27,7 +28,7 @@ class Stored(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @classmethod
     def of(cls, live: Any) -> Self:
         """Raises if the live class has a field that this one lacks, so none is dropped."""
-        return msgspec.convert(msgspec.to_builtins(live, enc_hook=_plain), cls)
+        return msgspec.convert(asdict(live), cls)
 
     @classmethod
     def parse(cls, stored: Mapping[str, Any], subject: str) -> Self:
@@ -79,10 +80,3 @@ class StoredSchema(Stored, frozen=True):
 
     def live(self) -> Schema:
         return Schema(**msgspec.structs.asdict(self))
-
-
-def _plain(value: Any) -> Any:
-    """A library user's settings may hold numpy's scalars, fractions, or any mapping."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    return value.item() if hasattr(value, "item") else float(value)

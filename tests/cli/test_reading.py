@@ -6,10 +6,12 @@ import yaml
 from typer.testing import CliRunner
 
 from streamred.cli import init, terminal
-from streamred.cli.options import FileArgument, TableOptions, with_table_options
+from streamred.cli.options import FileArgument, with_table_options
+from streamred.cli.reduce import read_dataset
 from streamred.config import loader
 from streamred.formats.files.opening import read_table
 from streamred.model.errors import UsageError
+from streamred.model.options import TableOptions
 from testkit.planted import plant, write_csv
 
 
@@ -20,9 +22,9 @@ def parse(tmp_path):
     app, given = typer.Typer(), []
 
     @app.command()
-    @with_table_options()
+    @with_table_options
     def command(file: FileArgument, table: TableOptions, trace: bool = False) -> None:
-        given.extend([table.settings(read_table(file, table.read_options()).layout), trace])
+        given.extend([read_dataset(file, table).settings, trace])
 
     def parse(*arguments):
         CliRunner().invoke(app, [str(tmp_path / "t.csv"), *arguments], catch_exceptions=False)
@@ -88,7 +90,8 @@ def test_init_recommends_alpha_and_its_examples_are_settings(tmp_path):
     write_csv(tmp_path / "pumps.csv", *plant(600, attributes=4))
     table, text = initialise(tmp_path / "pumps.csv")
     data = read_table(tmp_path / "pumps.csv")
-    assert table.alpha == recommend_alpha(data.group, TableOptions().settings(data.layout)).alpha
+    settings = TableOptions().settings(data.layout.schema.attributes)
+    assert table.alpha == recommend_alpha(data.group, settings).alpha
 
     for setting in "tolerance", "radius", "keep", "cost", "window", "group":
         text = text.replace(f"# {setting}: ", f"{setting}: ")

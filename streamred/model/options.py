@@ -1,0 +1,91 @@
+"""The settings that say how a table's objects are read, and all of a table's settings together."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from streamred.model.declarations import (
+    non_negative,
+    number,
+    one_of,
+    per_attribute,
+    setting,
+    text,
+    texts,
+)
+from streamred.model.errors import ConfigError
+from streamred.model.schema import Schema
+from streamred.model.settings import CommonOptions, ReductOptions
+
+_fraction = number(lambda value: 0 <= value <= 1, "0 to 1")
+_line = number(lambda value: value >= 0 and value % 1 == 0, "a line from 1, or 0 for none", int)
+
+
+def _bounds(name: str, value: Any) -> tuple[str, ...]:
+    if len(columns := texts(name, value)) != 2:
+        raise ConfigError(f"{name}: name two columns, as in [low, high].")
+    return columns
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(CommonOptions):
+    """How to read a table. In a file, what is left unset is inferred."""
+
+    categories: tuple[str, ...] = setting(
+        (), texts, "columns", "A,B", "Those of them that are nominal.", "Text is so anyway."
+    )
+    # A name's columns: the lower and the upper bound, or one column twice for ranges in cells.
+    intervals: Mapping[str, tuple[str, ...]] = setting(
+        {},
+        per_attribute(_bounds, "[low, high]"),
+        "columns",
+        "NAME=LO,HI",
+        "An interval's columns, or one column of ranges.",
+    )
+    widen: float | None = setting(
+        None, non_negative, "columns", "W", "Make each number v the interval v ± W·σ."
+    )
+    max_missing: float = setting(
+        Schema.max_missing,
+        _fraction,
+        "columns",
+        "0..1",
+        "An object that lacks more is rejected.",
+        "It is a share of the attributes.",
+    )
+    decision: str | None = setting(
+        None,
+        text,
+        "file",
+        "NAME",
+        "The field that holds the class.",
+        "Default: 'decision', else the last column.",
+    )
+    id: str | None = setting(
+        None, text, "file", "NAME", "Names the objects in witnesses.", "Default: 'id'."
+    )
+    time: str | None = setting(None, text, "stream", "NAME", "The field with an object's time.")
+    missing: tuple[str, ...] = setting(
+        (), texts, "file", "TEXT", "Another spelling of a missing value."
+    )
+    encoding: str | None = setting(None, text, "file", "NAME", "Such as utf-8, cp1252 or gbk.")
+    separator: str | None = setting(None, text, "file", "CHAR", "One character, or tab or space.")
+    decimal: str | None = setting(
+        None, one_of(".", ","), "file", "CHAR", "The decimal mark: . or ,"
+    )
+    header: int | None = setting(None, _line, "file", "LINE", "The header's line; 0 for none.")
+    sheet: str | None = setting(None, text, "file", "NAME", "A workbook's sheet.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_categories(self.categories)
+
+    def check_categories(self, categories: Collection[str]) -> None:
+        """A reader calls this again with the categories that it inferred."""
+        if nominal := [name for name in self.radius if name in categories]:
+            raise ConfigError(f"radius: {nominal[0]!r} is a category. Only numbers can widen.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(ReadOptions, ReductOptions):
+    """Every setting of a table: the readers' and the engine's."""
