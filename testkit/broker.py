@@ -1,9 +1,8 @@
-"""A one-node Apache Kafka: in a container where Docker runs, else from Maven's jars."""
+"""A one-node Apache Kafka: from Maven's jars where Java is, else in a container."""
 
-import shutil
-import subprocess
+import os
 import tempfile
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import trustme
@@ -13,28 +12,19 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     load_pem_private_key,
 )
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaConsumer
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
-from kafka.errors import KafkaError
 
-from testkit.servers import (
-    LOOPBACK,
-    UnavailableError,
-    cached,
-    free_port,
-    listening,
-    unique,
-    wait_until,
-)
+from testkit.clients import Clients, metadata
+from testkit.runners import container, jars, release
+from testkit.servers import LOOPBACK, UnavailableError, cached, free_port, listening, wait_until
 
 KAFKA_VERSION = "4.3.1"
-FORMAT = ["format", "--standalone", "--ignore-formatted", "-t", "c3RyZWFtcmVkLXRlc3RzMA", "-c"]
+OLDER_VERSIONS = ("3.9.1", "3.1.2")
+FIRST_WITH_KRAFT = (3, 3)  # for production; before it, people run ZooKeeper
 USER, PASSWORD = "streamred", "correct-horse-battery"
 
 SETTINGS = {
-    "process.roles": "broker,controller",
-    "node.id": 1,
-    "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAIN",
     "listener.security.protocol.map": "PLAIN:PLAINTEXT,CONTROLLER:PLAINTEXT,SECURE:SASL_SSL",
     "auto.create.topics.enable": "false",
@@ -44,34 +34,81 @@ SETTINGS = {
     "transaction.state.log.min.isr": 1,
     "transaction.state.log.num.partitions": 1,
     # Short waits, so that faults and their repair show within seconds.
-    "broker.heartbeat.interval.ms": 500,
+    "broker.heartbeat.interval.ms": 250,
     "broker.session.timeout.ms": 4000,
+    "zookeeper.session.timeout.ms": 4000,
+    "zookeeper.connection.timeout.ms": 60_000,
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 500,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
     "log.initial.task.delay.ms": 500,
     "log.retention.check.interval.ms": 1000,
     "log.cleaner.backoff.ms": 500,
+    # Few threads and small buffers, so that it starts quickly and idles cheaply.
+    "num.network.threads": 1,
+    "num.io.threads": 4,
+    "background.threads": 2,
+    "metadata.max.idle.interval.ms": 0,
     "log.cleaner.dedupe.buffer.size": 8 << 20,
     "log.index.size.max.bytes": 1 << 20,
 }
 
 
-class Broker:
-    """Use it in a `with` block. `secure` adds a listener for SASL/SCRAM over TLS."""
+def default_version():
+    return os.environ.get("STREAMRED_KAFKA_VERSION") or KAFKA_VERSION
 
-    def __init__(self, *, secure=False, settings=None):
-        self._ports = {"PLAIN": free_port(), "CONTROLLER": free_port()}
-        if secure:
-            self._ports["SECURE"] = free_port()
-        self._settings = SETTINGS | (settings or {})
-        self.address = f"{LOOPBACK}:{self._ports['PLAIN']}"
+
+def needs_zookeeper(version):
+    return release(version) < FIRST_WITH_KRAFT
+
+
+def quorum_settings(node, roles, controller, port):
+    """For a KRaft node whose one controller has that id and port."""
+    return {
+        "node.id": node,
+        "process.roles": roles,
+        "controller.listener.names": "CONTROLLER",
+        "controller.quorum.voters": f"{controller}@{LOOPBACK}:{port}",
+    }
+
+
+def prepare(version):
+    """Fetch this version's jars and archive its classes, once on each machine."""
+
+    def rehearse(archive):
+        with _Rehearsal(version, archive) as broker:
+            topic = broker.topic()
+            with broker.producer(transactional_id=topic) as producer:
+                producer.init_transactions()
+                producer.begin_transaction()
+                producer.send(topic, b"")
+                producer.commit_transaction()
+            options = {"group_id": topic, "auto_offset_reset": "earliest"}
+            consumer = KafkaConsumer(topic, bootstrap_servers=broker.address, **options)
+            wait_until(lambda: consumer.poll(100), "the rehearsal's record")
+            consumer.close()
+            broker.stop()
+        archive.touch()  # a Java that cannot write an archive also ignores an empty one
+
+    cached(jars.class_archive(version).name, rehearse)
+
+
+class Broker(Clients):
+    """Use it in a `with` block. `secure` adds a listener for SASL/SCRAM over TLS.
+
+    `version` defaults to $STREAMRED_KAFKA_VERSION, or else the newest. `settings` override any.
+    """
+
+    def __init__(self, *, secure=False, settings=None, version=None):
+        self.version = version or default_version()
+        self._ports = {"PLAIN": free_port()} | ({"SECURE": free_port()} if secure else {})
+        self._settings = settings or {}
+        super().__init__(f"{LOOPBACK}:{self._ports['PLAIN']}")
 
     def __enter__(self):
-        runner = _Container if _docker_runs() else _Jars
         with ExitStack() as stack:
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
-            self._server = runner(self._properties(runner.host), self._ports, self.folder)
+            self._server = self._make_server(stack)
             stack.callback(self._server.close)
             self.start()
             if "SECURE" in self._ports:
@@ -83,7 +120,7 @@ class Broker:
         self._cleanup.close()
 
     def start(self):
-        """Start it, or start it again after `kill`, with the same ports and data."""
+        """Start it, or start it again after `kill` or `stop`, with the same ports and data."""
         self._server.start()
         wait_until(self._answers, "the broker to start", seconds=180)
 
@@ -91,53 +128,16 @@ class Broker:
         """kill -9."""
         self._server.kill()
 
-    def admin(self):
-        return closing(KafkaAdminClient(bootstrap_servers=self.address))
+    def stop(self):
+        """A clean shutdown."""
+        self._server.stop()
 
-    def producer(self, **options):
-        return closing(KafkaProducer(bootstrap_servers=self.address, **options))
+    def freeze(self):
+        """Its connections stay open, and nothing answers until `thaw`."""
+        self._server.freeze()
 
-    def topic(self, prefix="topic", partitions=1, configs=None):
-        """Create a topic with a name of its own, and return that name."""
-        name = unique(prefix)
-        options = {"num_partitions": partitions, "replication_factor": 1, "configs": configs or {}}
-        with self.admin() as admin:
-            admin.create_topics({name: options}, wait_for_metadata=True)
-        return name
-
-    def send(self, topic, values, *, key=None, partition=None, **options):
-        """Produce the values, to each partition in turn unless a key or partition is given."""
-        with self.producer(linger_ms=5, **options) as producer:
-            count = len(producer.partitions_for(topic))
-            spread = key is None and partition is None
-            sends = [
-                producer.send(topic, value, key, partition=n % count if spread else partition)
-                for n, value in enumerate(values)
-            ]
-            producer.flush()
-            for send in sends:
-                send.get(timeout=60)
-
-    def read(self, topic):
-        """Every committed record that the topic holds now; none if there is no such topic."""
-        consumer = KafkaConsumer(
-            bootstrap_servers=self.address,
-            isolation_level="read_committed",
-            auto_offset_reset="earliest",
-            allow_auto_create_topics=False,
-            fetch_max_wait_ms=20,
-        )
-        with closing(consumer):
-            numbers = sorted(consumer.partitions_for_topic(topic) or ())
-            partitions = [TopicPartition(topic, number) for number in numbers]
-            if not partitions:
-                return []
-            consumer.assign(partitions)
-            ends, records = consumer.end_offsets(partitions), []
-            while any(consumer.position(partition) < end for partition, end in ends.items()):
-                for batch in consumer.poll(timeout_ms=50, max_records=100_000).values():
-                    records += batch
-            return records
+    def thaw(self):
+        self._server.thaw()
 
     @property
     def secure_client(self):
@@ -151,18 +151,40 @@ class Broker:
             "sasl_plain_password": PASSWORD,
         }
 
-    def _properties(self, host):
+    def _make_server(self, stack):
+        if jars.available(self.version):
+            prepare(self.version)
+            return self._make_process(stack)
+        if container.available(self.version):
+            settings = self._all_settings(container.KafkaContainer.host)
+            return container.KafkaContainer(self.version, settings, self._ports.values())
+        raise UnavailableError(
+            f"Kafka {self.version} needs Java {jars.JAVA_NEEDED} and Maven, or from 3.7 on Docker"
+        )
+
+    def _make_process(self, stack):
+        zookeeper = None
+        if needs_zookeeper(self.version):
+            zookeeper = start_zookeeper(self.version, self.folder, stack)
+        return jars.KafkaProcess(self.version, self._all_settings(LOOPBACK, zookeeper), self.folder)
+
+    def _all_settings(self, host, zookeeper=None):
         def listeners(host):
             return ",".join(f"{name}://{host}:{port}" for name, port in self._ports.items())
 
-        settings = self._settings | {
+        settings = SETTINGS | {
             "listeners": listeners(host),
             "advertised.listeners": listeners(LOOPBACK),
-            "controller.quorum.bootstrap.servers": f"{LOOPBACK}:{self._ports['CONTROLLER']}",
         }
+        if zookeeper:
+            settings |= {"broker.id": 1, "zookeeper.connect": zookeeper}
+        else:
+            port = free_port()
+            settings |= quorum_settings(1, "broker,controller", 1, port)
+            settings["listeners"] += f",CONTROLLER://{LOOPBACK}:{port}"
         if "SECURE" in self._ports:
             settings |= self._tls_settings()
-        return "".join(f"{key}={value}\n" for key, value in settings.items())
+        return settings | self._settings
 
     def _tls_settings(self):
         authority = trustme.CA()
@@ -189,90 +211,28 @@ class Broker:
 
     def _answers(self):
         self._server.check()
-        if listening(self._ports["PLAIN"]):
-            with suppress(KafkaError), self.admin() as admin:
-                return bool(admin.describe_cluster()["brokers"])
-        return False
+        answer = metadata(self._ports["PLAIN"])
+        return answer and answer.brokers and answer.controller_id >= 0
 
 
-class _Jars:
-    host = LOOPBACK
+class _Rehearsal(Broker):
+    """A broker that writes the classes it has loaded to `archive` when it stops."""
 
-    def __init__(self, properties, _ports, folder):
-        if not shutil.which("java"):
-            raise UnavailableError("a Kafka broker needs Docker, or Java 17 and Maven")
-        jars = cached(f"kafka-{KAFKA_VERSION}", _fetch_jars)
-        self._java = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-        self._java += ["-Djava.net.preferIPv4Stack=true", f"-Djava.io.tmpdir={folder}"]
-        self._java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{jars}/*"]
-        self._file, self._log = folder / "server.properties", folder / "broker.log"
-        self._file.write_text(f"{properties}log.dirs={folder / 'data'}\n")
-        self._run("kafka.tools.StorageTool", *FORMAT)
-        if self._process.wait():
-            self.check()
+    def __init__(self, version, archive):
+        super().__init__(version=version)
+        self._archive = archive
 
-    def start(self):
-        self._run("kafka.Kafka")
-
-    def check(self):
-        if self._process.poll() is not None:
-            raise RuntimeError(f"Kafka stopped:\n{self._log.read_text()[-4000:]}")
-
-    def kill(self):
-        self._process.kill()
-        self._process.wait()
-
-    close = kill
-
-    def _run(self, *arguments):
-        with self._log.open("ab") as log:
-            command = [*self._java, *arguments, self._file]
-            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+    def _make_server(self, stack):
+        server = self._make_process(stack)
+        server.record_classes(self._archive)
+        return server
 
 
-def _fetch_jars(folder):
-    if not shutil.which("mvn"):
-        raise UnavailableError("a Kafka broker needs Docker, or Java 17 and Maven")
-    command = ["mvn", "--batch-mode", "--quiet", "--file", Path(__file__).with_name("pom.xml")]
-    command += ["dependency:copy-dependencies", "-DincludeScope=runtime"]
-    command += [f"-Dkafka.version={KAFKA_VERSION}", f"-DoutputDirectory={folder}"]
-    subprocess.run([*command, f"-Dscratch={folder.parent}"], check=True)
-
-
-class _Container:
-    host = "0.0.0.0"  # inside the container; its ports are published on loopback only
-
-    def __init__(self, properties, ports, _folder):
-        from testcontainers.core.container import DockerContainer
-
-        script = (
-            'printf %s "$PROPERTIES" > /tmp/server.properties && cd /opt/kafka/bin'
-            f" && ./kafka-storage.sh {' '.join(FORMAT)} /tmp/server.properties"
-            " && exec ./kafka-server-start.sh /tmp/server.properties"
-        )
-        self._container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}")
-        self._container.with_env("PROPERTIES", f"{properties}log.dirs=/tmp/data\n")
-        self._container.with_command(["sh", "-c", script])
-        for port in ports.values():
-            self._container.with_bind_ports(port, (LOOPBACK, port))
-        self._docker = self._container.start().get_wrapped_container()
-
-    def start(self):
-        self._docker.start()  # does nothing to a running container
-
-    def check(self):
-        self._docker.reload()
-        if self._docker.status == "exited":
-            raise RuntimeError(f"Kafka stopped:\n{self._docker.logs(tail=50).decode()}")
-
-    def kill(self):
-        self._docker.kill()
-        self._docker.wait()
-
-    def close(self):
-        self._container.stop()
-
-
-def _docker_runs():
-    docker = shutil.which("docker")
-    return bool(docker) and subprocess.run([docker, "info"], capture_output=True).returncode == 0
+def start_zookeeper(version, folder, stack):
+    """Run the ZooKeeper that ships with this Kafka until `stack` closes. Return its address."""
+    port = free_port()
+    server = jars.ZooKeeperProcess(version, port, folder / "zookeeper")
+    stack.callback(server.close)
+    server.start()
+    wait_until(lambda: server.check() or listening(port), "ZooKeeper to start", seconds=180)
+    return f"{LOOPBACK}:{port}"

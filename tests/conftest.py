@@ -11,17 +11,29 @@ from testkit.servers import UnavailableError
 
 
 @pytest.fixture(scope="session")
-def broker():
-    """One broker for all tests. A test that kills it starts it again."""
+def broker(tmp_path_factory, worker_id):
+    """One broker for all tests and workers, of $STREAMRED_KAFKA_VERSION if that is set."""
+    from testkit.broker import Broker
+    from testkit.sharing import shared_broker
+
+    folder = tmp_path_factory.getbasetemp().parent
+    with Broker(secure=True) if worker_id == "master" else shared_broker(folder) as running:
+        yield running
+
+
+@pytest.fixture
+def own_broker(request):
+    """For a test that kills or reconfigures it. Broker's arguments go in a marker of this name."""
     from testkit.broker import Broker
 
-    with Broker(secure=True) as running:
+    marker = request.node.get_closest_marker("own_broker")
+    with Broker(**marker.kwargs if marker else {}) as running:
         yield running
 
 
 @pytest.fixture(scope="session")
 def store():
-    """One S3-compatible server for all tests. A test that kills it starts it again."""
+    """One S3-compatible server for each worker. A test that kills it starts it again."""
     from testkit.store import Store
 
     with Store() as running:
@@ -31,7 +43,7 @@ def store():
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "broker" in item.fixturenames:
+        if {"broker", "own_broker", "make_plant", "cluster"} & set(item.fixturenames):
             item.add_marker(pytest.mark.broker)
 
 

@@ -3,7 +3,6 @@
 import itertools
 import json
 import signal
-import subprocess
 import sys
 import threading
 from collections import defaultdict
@@ -18,7 +17,7 @@ from streamred.engine.reducer import Reducer
 from streamred.service.durability.snapshots import SnapshotStore
 from testkit.command import streamred
 from testkit.scrape import get, scrape
-from testkit.servers import free_port, unique, wait_until
+from testkit.servers import free_port, spawn, unique, wait_until
 from tests.support.judge import ATTRIBUTES, judge, stream
 
 ROOT = Path(__file__).parents[2]
@@ -32,8 +31,7 @@ class Instance:
         self.port, self._log = port, config.with_name(f"{unique(config.stem)}.log")
         module = ["tests.support.launcher", fault] if fault else ["streamred"]
         command = [sys.executable, "-m", *module, "run", config, *arguments]
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=ROOT)
+        self.process = spawn(command, self._log, cwd=ROOT)
 
     @property
     def log(self):

@@ -1,4 +1,4 @@
-<!-- The jars of a Kafka broker, for machines without Docker. broker.py sets the properties. -->
+<!-- The jars of a Kafka broker. jars.py sets the properties. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>streamred</groupId>
