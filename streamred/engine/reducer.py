@@ -20,11 +20,12 @@ from streamred.engine.state import (
     thaw,
 )
 from streamred.engine.storage.labels import Classes
+from streamred.engine.storage.memory import bytes_per_object
 from streamred.engine.storage.retention import Holdings
 from streamred.engine.storage.store import Store
-from streamred.model.arrays import NO_ROWS, Attributes, Ints
+from streamred.model.arrays import NO_ROWS, Attributes, Bools, Ints
 from streamred.model.group import Group
-from streamred.model.results import Change, ObjectName, Status, Summary, Work
+from streamred.model.results import Change, Discarded, ObjectName, Status, Summary, Work
 from streamred.model.settings import RelationName, Settings, Window
 
 
@@ -94,6 +95,10 @@ class Reducer:
         return self._holdings.unknown_deletions
 
     @property
+    def late_records(self) -> int:
+        return self._holdings.late_records
+
+    @property
     def classes(self) -> list[str]:
         return [name for name in self._held_classes() if name]
 
@@ -130,6 +135,34 @@ class Reducer:
             warnings=self._predictions.warnings(names, regions.reduct) + self._valueless_warning(),
         )
 
+    def memory_bytes(self) -> int:
+        """The memory that the table holds now."""
+        return self._store.size * bytes_per_object(len(self.settings.attributes))
+
+    def peak_bytes(self) -> int:
+        """The most memory that the table will need while it holds as many objects as now."""
+        return 3 * len(self) * bytes_per_object(len(self.settings.attributes))
+
+    def excess_classes(self, group: Group) -> Bools | None:
+        """The rows that would take the table past MAX_CLASSES, or None if there are none."""
+        store = self._store
+        rows = slice(None) if group.deleted is None else ~group.deleted
+        if (refused := store.classes.excess(group.classes[rows], store.counts)) is None:
+            return None
+        excess = np.zeros(len(group), np.bool_)
+        excess[rows] = refused
+        return excess
+
+    def would_discard(self, settings: Settings) -> Discarded:
+        """What `reconfigure` would lose. It raises as that does, and changes nothing."""
+        state = self.state()
+        arrays = state.arrays()
+        present = (~np.isnan(arrays["values"][:, :, 0])).sum(axis=0).tolist()
+        convert(state.meta, arrays, settings)
+        counts = zip(self.settings.attributes, present, strict=True)
+        values = {name: n for name, n in counts if n and name not in settings.attributes}
+        return Discarded(len(self) - len(self.restore(state.meta, arrays)), values)
+
     # Changing it
 
     def add(
@@ -139,15 +172,16 @@ class Reducer:
         classes: ArrayLike,
         ids: ArrayLike | None = None,
         times: ArrayLike | None = None,
+        now: float | None = None,
     ) -> Change | None:
         """Add a group: `lo` and `hi` are (objects, attributes), with NaN for a missing value.
 
         Returns a change for the first group, and later whenever the reduct changes.
         Bad input raises DataError and changes nothing.
         """
-        return self.apply(intake.as_group(self.settings, lo, hi, classes, ids, times))
+        return self.apply(intake.as_group(self.settings, lo, hi, classes, ids, times), now)
 
-    def apply(self, group: Group) -> Change | None:
+    def apply(self, group: Group, now: float | None = None) -> Change | None:
         """As `add`, for a group that may also delete."""
         store, regions, was_empty = self._store, self._regions, not len(self)
         start = store.size
@@ -169,6 +203,11 @@ class Reducer:
         names = intake.as_object_names(ids)
         blank = np.empty((len(names), len(self.settings.attributes)))
         return self.apply(Group(blank, blank, names, names, deleted=np.ones(len(names), np.bool_)))
+
+    def settle(self) -> Change | None:
+        """Make an adopted reduct a true one, where it may not fit the objects that are held."""
+        self._settle()
+        return self._announce()
 
     def trim(self) -> Change | None:
         """Drop all that the full tolerance allows. A stream stops at half, so as not to flap."""
@@ -283,7 +322,7 @@ class Reducer:
         state = self.state()
         return type(self).restore, (state.meta, {k: v.copy() for k, v in state.arrays().items()})
 
-    def replay(self, group: Group) -> None:
+    def replay(self, group: Group, now: float | None = None) -> None:
         """Take in a group whose outcome is already known, and leave the reduct to `adopt`."""
         self._take_in(group)
         self._compact()
@@ -292,8 +331,9 @@ class Reducer:
         self, reduct: Iterable[str], witnesses: Mapping[str, Sequence[ObjectName]] | None = None
     ) -> None:
         """Take a reduct that was proven, and announced, for the objects now held."""
-        if (columns := self._columns(reduct)) != self._regions.reduct:
+        settings, self._announced = self.settings, list(reduct)
+        usable = {*self._announced, *settings.keep} & {*settings.attributes} - {*settings.exclude}
+        if (columns := self._columns(usable)) != self._regions.reduct:
             self._regions.replace(columns)
-        self._announced = self.reduct
         if witnesses:
             self._repair.hints = list(witnesses.values())

@@ -19,6 +19,10 @@ _CHANGING = ("alive", "blockers", "confusers", "stamps")
 _IDS_PER_LINE = 16384  # json holds the GIL while it writes one
 
 
+class IncompatibleSettingsError(ConfigError):
+    """The new settings need an id or a time that some held objects lack."""
+
+
 @dataclass(frozen=True)
 class State:
     meta: dict[str, Any]
@@ -93,11 +97,11 @@ def convert(meta: dict[str, Any], arrays: Columns, new: Settings) -> None:
 def _check_servable(arrays: Columns, new: Settings) -> None:
     if not len(arrays["labels"]):
         return
-    remedy = "Leave the setting as it was, or empty the table with `streamred reset`."
+    remedy = "Leave the setting as it was."
     if new.upsert and ("ids" not in arrays or (_unpack(arrays["ids"]) == "").any()):
-        raise ConfigError(f"upsert: some objects held have no id. {remedy}")
+        raise IncompatibleSettingsError(f"upsert: some objects held have no id. {remedy}")
     if new.window and new.window.age and np.isnan(arrays.get("times", np.nan)).any():
-        raise ConfigError(f"window.age: some objects held have no time. {remedy}")
+        raise IncompatibleSettingsError(f"window.age: some objects held have no time. {remedy}")
 
 
 def _pack(ids: NDArray[Any]) -> Bytes:

@@ -41,6 +41,17 @@ class Change(Summary):
     removed: list[str]
 
 
+@dataclass(frozen=True)
+class Discarded:
+    """What a change of settings would lose. False if it would lose nothing."""
+
+    objects: int
+    values: dict[str, int]  # for each dropped attribute that holds any
+
+    def __bool__(self) -> bool:
+        return bool(self.objects or self.values)
+
+
 @dataclass
 class Work:
     """What the engine has done so far. The same input always gives the same counts."""

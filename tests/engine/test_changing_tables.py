@@ -214,7 +214,7 @@ def test_what_the_objects_cannot_serve_is_refused():
     reducer = Reducer(["a"])
     reducer.add([[0]], [[0]], ["x"])
     for change in {"upsert": True}, {"window": Window(age=5)}:
-        with pytest.raises(ConfigError, match="streamred reset"):
+        with pytest.raises(ConfigError, match="some objects held have no"):
             reducer.reconfigure(replace(reducer.settings, **change))
     with pytest.raises(DataError, match="no id"):
         add_at(Reducer(["a"], upsert=True), [1])

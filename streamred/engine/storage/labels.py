@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamred.model.arrays import Ints
+from streamred.model.arrays import Bools, Ints
 from streamred.model.errors import DataError
 from streamred.model.labels import class_text
 from streamred.model.settings import MAX_CLASSES
@@ -42,6 +42,21 @@ class Classes:
             codes = np.fromiter(map(self._codes.__getitem__, texts.tolist()), np.int32, len(items))
         return codes[places]
 
+    def excess(self, classes: NDArray[Any], counts: Ints) -> Bools | None:
+        """The rows whose class finds no room. New classes get it in order of first appearance."""
+        room = MAX_CLASSES - np.count_nonzero(counts[: len(self.names)])
+        if len(classes) <= room or len(distinct := dict.fromkeys(classes.tolist())) <= room // 2:
+            return None
+        # True equals 1, so each item may stand for two classes.
+        texts = dict.fromkeys(
+            map(class_text, distinct if _all_text(distinct) else classes.tolist())
+        )
+        codes = self._codes
+        new = [text for text in texts if text and not (text in codes and counts[codes[text]])]
+        if not (refused := set(new[room:])):
+            return None
+        return np.array([class_text(item) in refused for item in classes.tolist()], np.bool_)
+
     def _learn(self, new: list[str], in_use: set[str], counts: Ints) -> None:
         free = list(range(len(self.names), min(len(self.names) + len(new), MAX_CLASSES)))
         if len(free) < len(new):
@@ -56,3 +71,7 @@ class Classes:
                 self.names.append("")
             self._codes.pop(self.names[code], None)
             self.names[code], self._codes[text] = text, code
+
+
+def _all_text(items: Iterable[object]) -> bool:
+    return all(isinstance(item, str) for item in items)

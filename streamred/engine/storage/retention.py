@@ -18,7 +18,7 @@ class Holdings:
     def __init__(self, store: Store) -> None:
         settings = store.settings
         self.store = store
-        self.unknown_deletions = 0
+        self.unknown_deletions = self.late_records = 0
         self._upserts = Upserts(store) if settings.upsert else None
         self._expiry = Expiry(settings.window, store) if settings.window else None
 
@@ -30,6 +30,8 @@ class Holdings:
         objects = group[~deleted] if deleted is not None and deleted.any() else group
         if len(objects):
             store.append(objects)
+        if self._expiry:
+            self.late_records += self._expiry.late(start)
         gone = NO_ROWS
         if self._upserts and len(group):
             gone, unknown = self._upserts.apply(group, start)

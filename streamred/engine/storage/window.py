@@ -93,6 +93,12 @@ class Expiry:
         self.clock = Clock(now if np.isfinite(now) else None, behind, doubts)
         return now
 
+    def late(self, start: int) -> int:
+        store, age, clock = self._store, self._window.age, self.clock.now
+        if age is None or clock is None or self._window.per_class:
+            return 0
+        return int((store.column("times")[start : store.size] <= clock - age).sum())
+
     def too_old(self, start: int) -> Ints:
         """Stamp the rows from `start` on, and list the living rows that are past the age."""
         store, age = self._store, self._window.age
