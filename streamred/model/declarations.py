@@ -128,7 +128,7 @@ def number(holds: Callable[[Any], bool], allowed: str, kind: type = float) -> Ch
 
     def check(name: str, value: Any) -> Any:
         if isinstance(value, bool) or not isinstance(value, Real):
-            raise ConfigError(f"{name}: {value!r} is not a number. Use {allowed}.")
+            raise ConfigError(f"{name}: {value!r} will not do. Give a number: {allowed}.")
         if not holds(value):
             raise ConfigError(f"{name}: {value} is out of range. Use {allowed}.")
         return kind(value)

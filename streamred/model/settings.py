@@ -33,8 +33,8 @@ Seconds = Annotated[float, "seconds"]  # in YAML also 250ms, 30s, 5m, 12h or 7d
 MAX_ATTRIBUTES = 10_000
 MAX_CLASSES = 10_000
 
-_count = number(lambda value: 1 <= value < inf, "a count from 1, or an `age` in seconds", int)
-_age = number(lambda value: 0 < value < inf, "a time above 0, in seconds")
+_count = number(lambda value: 1 <= value < inf, "1 or more, or an `age` in seconds", int)
+_age = number(lambda value: 0 < value < inf, "more than 0, in seconds")
 
 
 @dataclass(frozen=True)
