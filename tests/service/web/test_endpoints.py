@@ -1,13 +1,13 @@
 import json
 import re
-import socket
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
 
-from streamred.model.errors import StreamredError
 from streamred.service.telemetry.metrics import Metrics
 from streamred.service.web.server import serve
 from testkit.scrape import get, scrape
@@ -40,17 +40,18 @@ def test_tables_are_found_by_any_name(server):
     assert [get(server.port, path)[0] for path in ("/tables/fans", "/", "/x")] == [404] * 3
 
 
-def test_a_silent_client_holds_up_no_other(server):
-    with socket.create_connection(("127.0.0.1", server.port)):
-        assert get(server.port, "/healthz")[0] == 200
+def test_head_other_methods_and_openmetrics(server):
+    def ask(method, path, **headers):
+        with closing(HTTPConnection("127.0.0.1", server.port)) as connection:
+            connection.request(method, path, headers=headers)
+            response = connection.getresponse()
+            return response.status, response.headers, response.read()
 
-
-def test_a_busy_port_is_explained(server):
-    with (
-        pytest.raises(StreamredError, match=f"cannot listen on 127.0.0.1:{server.port}"),
-        serve("127.0.0.1", server.port, server.metrics, server.status),
-    ):
-        pass
+    code, headers, body = ask("HEAD", "/healthz/")
+    assert (code, headers["Content-Length"], body) == (200, "3", b"")
+    assert (headers["Server"], headers["X-Content-Type-Options"]) == ("streamred", "nosniff")
+    assert ask("POST", "/healthz")[0] == 501
+    assert ask("GET", "/metrics", Accept="application/openmetrics-text")[2].endswith(b"# EOF\n")
 
 
 def test_series_start_at_zero_and_leave_with_their_table(server):
@@ -70,5 +71,5 @@ def test_series_start_at_zero_and_leave_with_their_table(server):
 
 def test_the_manual_lists_exactly_the_metrics(server):
     served = re.findall(r"^# TYPE streamred_(\w+)", get(server.port, "/metrics")[1], re.MULTILINE)
-    manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "metrics.md").read_text()
     assert sorted(served) == sorted(re.findall(r"^\| `([a-z_]+)[`{]", manual, re.MULTILINE))

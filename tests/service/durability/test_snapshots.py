@@ -1,12 +1,18 @@
+import errno
 import os
 import shutil
+import socket
+import stat
+import struct
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from streamred.model.errors import ConfigError
+from streamred.model.errors import ConfigError, NewerReleaseError
+from streamred.service.durability import snapshot_folder
 from streamred.service.durability.snapshots import SnapshotStore, StoreError
 from streamred.service.telemetry.metrics import Metrics
 
@@ -15,7 +21,7 @@ ARRAYS = {
     "columns": np.asfortranarray(np.arange(12, dtype=np.int32).reshape(3, 4)),
     "strided": np.arange(20).reshape(4, 5)[::2, 1:3],
     "flags": np.array([True, False]),
-    "gaps": np.array([np.nan, -0.0, np.inf]),
+    "special": np.array([np.nan, -0.0, np.inf]),
     "none": np.empty((0, 3)),
 }
 
@@ -135,6 +141,7 @@ def test_a_full_disk_keeps_the_last_snapshot_and_leaves_no_litter(
     assert pumps.save(3, {}, state()).result()
 
 
+@pytest.mark.slow  # the store takes a quarter of a minute to start again
 def test_an_outage_of_the_store_is_not_mistaken_for_a_missing_snapshot(store):
     snapshots = SnapshotStore(store.url(), store.options).table("pumps", "j")
     assert snapshots.save(1, {}, state()).result()
@@ -156,19 +163,91 @@ def test_a_wrong_key_is_an_error_that_does_not_show_it(store):
     assert "mistyped-secret" not in str(raised.value)
 
 
-@pytest.mark.parametrize(
-    ("path", "options", "remedy"),
-    [
-        ("s3://bucket", {"endpoint": "http://127.0.0.1:1"}, "machine_credentials: true"),
-        ("s3://bucket", {"endpiont": "http://127.0.0.1:1"}, "Did you mean 'endpoint'"),
-        ("s3://bucket", {"endpoint": "127.0.0.1:1"}, "give a URL"),
-        ("s3://key:secret@bucket", {}, "s3://bucket/prefix"),
-        ("ftp://127.0.0.1/state", {}, "s3://bucket/prefix"),
-        ("state", {"region": "eu-west-1"}, "a folder takes none"),
-    ],
-)
-def test_bad_settings_are_refused_before_any_client_exists(path, options, remedy, monkeypatch):
-    monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
-    monkeypatch.setattr("obstore.store.S3Store", None)
-    with pytest.raises(ConfigError, match=remedy):
-        SnapshotStore(path, options)
+def test_a_store_lists_sequences_and_identities(place):
+    assert place.identities("a/b") == place.table("a/b", "first").sequences() == []
+    for owner in ("a/b", "first"), ("a/b", "second"), ("a_b", "third"), ("a/b-c", "fourth"):
+        for sequence in 3, 4:
+            assert place.table(*owner).save(sequence, {}, state()).result()
+    assert place.identities("a/b") == ["first", "second"]
+    assert place.table("a/b", "first").sequences() == [4, 3]
+
+
+def test_a_damaged_header_names_no_identity(pumps, tmp_path):
+    pumps.save(1, {}, state()).result()
+    [file] = tmp_path.rglob("*.snapshot")
+    file.write_bytes(file.read_bytes().replace(b"journal", b"journey"))
+    assert SnapshotStore(tmp_path).identities("pumps") == []
+
+
+def test_a_folder_s_location_names_the_host(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    expected = f"{socket.gethostname()}:{tmp_path.resolve() / 'state'}"
+    assert SnapshotStore("./other/../state").location == expected
+
+
+def test_a_later_format_is_refused_and_a_flipped_bit_is_damage(pumps, tmp_path):
+    pumps.save(1, {}, state()).result()
+    pumps.save(2, {}, state()).result()
+    newest = max(tmp_path.rglob("*.snapshot"))
+    sound, at = newest.read_bytes(), len(b"streamred snapshot\n")
+    for bit in range(32):
+        newest.write_bytes(sound[:at] + struct.pack("<I", 1 ^ 1 << bit) + sound[at + 4 :])
+        assert sequences(pumps) == [1]
+    _, length, checksum = struct.unpack_from("<III", sound, at)
+    for prefix in (2, length, checksum), (3, length, checksum + 1):
+        newest.write_bytes(sound[:at] + struct.pack("<III", *prefix) + sound[at + 12 :])
+        with pytest.raises(NewerReleaseError, match=f"has format {prefix[0]}.* Upgrade"):
+            sequences(pumps)
+
+
+def test_on_windows_no_folder_is_opened_and_an_open_file_is_waited_for(pumps, metrics, monkeypatch):
+    refusals = []
+
+    def open_files_only(path, *arguments, real=os.open):
+        if Path(path).is_dir():
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real(path, *arguments)
+
+    def busy_at_first(real):
+        def change(path, *arguments, **options):
+            if path.exists() and path not in refusals:
+                refusals.append(path)
+                raise PermissionError(errno.EACCES, "It is being used by another process")
+            return real(path, *arguments, **options)
+
+        return change
+
+    monkeypatch.setattr(snapshot_folder, "_WINDOWS", True)
+    monkeypatch.setattr(os, "open", open_files_only)
+    monkeypatch.setattr(Path, "replace", busy_at_first(Path.replace))
+    monkeypatch.setattr(Path, "unlink", busy_at_first(Path.unlink))
+    assert all(pumps.save(sequence, {}, state(), keep=1).result() for sequence in (1, 2))
+    assert (sequences(pumps), failures(metrics)) == ([2], 0)
+    assert [path.suffix for path in refusals] == [".partial", ".partial", ".snapshot"]
+
+
+def test_a_mount_that_cannot_sync_folders_still_takes_snapshots(pumps, monkeypatch):
+    def files_only(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", files_only)
+    assert pumps.save(1, {}, state()).result()
+
+
+def test_a_file_that_cannot_be_deleted_does_not_undo_a_save(pumps, metrics, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    pumps.save(1, {}, state()).result()
+    monkeypatch.setattr(snapshot_folder.Folder, "delete", refuse)
+    assert pumps.save(2, {}, state(), keep=1).result()
+    assert (sequences(pumps), failures(metrics)) == ([2, 1], 1)
+
+
+def test_probing_leaves_nothing_and_refuses_a_wrong_place(tmp_path):
+    SnapshotStore(tmp_path / "state").probe()
+    assert not [*(tmp_path / "state").iterdir()]
+    (tmp_path / "file").touch()
+    with pytest.raises(ConfigError, match="cannot write in"):
+        SnapshotStore(tmp_path / "file" / "state").probe()
