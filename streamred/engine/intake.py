@@ -1,7 +1,6 @@
 """Checks what a caller hands to the reducer, before any of it is stored."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,30 +8,11 @@ from numpy.dtypes import StringDType
 from numpy.typing import ArrayLike, NDArray
 
 from streamred.model.arrays import Floats
-from streamred.model.errors import ConfigError, DataError, suggestion
+from streamred.model.errors import DataError
 from streamred.model.group import Group
 from streamred.model.labels import class_text
 from streamred.model.results import ObjectName
-from streamred.model.settings import Settings, Window
-
-
-def as_names(names: Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
-
-
-def as_amounts(setting: str, amounts: Mapping[str, float] | None) -> dict[str, float]:
-    if amounts is not None and not hasattr(amounts, "items"):
-        raise ConfigError(f"{setting}: {amounts!r} names no attribute. Give {{name: number}}.")
-    return {} if amounts is None else dict(amounts.items())
-
-
-def as_window(window: Window | Mapping[str, Any] | int | None) -> Window | None:
-    if not isinstance(window, Mapping):
-        return window if isinstance(window, Window | None) else Window(objects=window)
-    known = [field.name for field in fields(Window)]
-    if unknown := [str(key) for key in window if key not in known]:
-        raise ConfigError(f"window: {unknown[0]!r} is unknown. {suggestion(unknown[0], known)}")
-    return Window(**window)
+from streamred.model.settings import Settings
 
 
 def as_group(

@@ -24,9 +24,10 @@ from streamred.engine.storage.memory import bytes_per_object
 from streamred.engine.storage.retention import Holdings
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import NO_ROWS, Attributes, Bools, Ints
+from streamred.model.declarations import settings_of, with_keywords
 from streamred.model.group import Group
 from streamred.model.results import Change, Discarded, ObjectName, Status, Summary, Work
-from streamred.model.settings import RelationName, Settings, Window
+from streamred.model.settings import Settings
 
 
 class Reducer:
@@ -39,32 +40,9 @@ class Reducer:
     The same groups always give the same changes. Use a reducer from one thread at a time.
     """
 
-    def __init__(
-        self,
-        attributes: Iterable[str],
-        *,
-        alpha: float = 0.8,
-        relation: RelationName = "jaccard",
-        window: Window | Mapping[str, Any] | int | None = None,
-        upsert: bool = False,
-        radius: Mapping[str, float] | None = None,
-        tolerance: float = 0.0,
-        keep: Iterable[str] = (),
-        exclude: Iterable[str] = (),
-        cost: Mapping[str, float] | None = None,
-    ) -> None:
-        settings = Settings(
-            intake.as_names(attributes),
-            alpha,
-            relation,
-            intake.as_window(window),
-            upsert,
-            intake.as_amounts("radius", radius),
-            tolerance,
-            intake.as_names(keep),
-            intake.as_names(exclude),
-            intake.as_amounts("cost", cost),
-        )
+    @with_keywords(settings_of(Settings))
+    def __init__(self, attributes: Iterable[str], **given: Any) -> None:
+        settings = Settings.of(attributes, **given)
         self.work = Work()
         self._announced: list[str] | None = None
         self._assemble(Store(settings), settings.keep, NO_PAIRS)

@@ -6,15 +6,13 @@ import numpy as np
 
 from streamred.engine.regions import Regions
 from streamred.engine.relation import apart
-from streamred.engine.selection.relevance import relevance
+from streamred.engine.selection.choice import PAIRS_PER_CHOICE, choose, dropping_order, merits
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import Attributes, Floats, Ints
 from streamred.model.results import ObjectName
 
 NO_PAIRS = np.empty((0, 2), np.int32)
-PAIRS_PER_CHOICE = 512
 SPARE_PAIRS = 2048
-FAIR_SHARE = 0.1  # of the most pairs that any attribute tells apart; below it, merit does not count
 
 
 class Repair:
@@ -53,22 +51,15 @@ class Repair:
     def _choose(self, pairs: Ints, allowed: int) -> Attributes:
         """The best attributes that between them tell all but `allowed` of the pairs apart."""
         attributes = np.array(self._regions.attributes)
-        merits = self._current_merits()[attributes]
-        separated, chosen = apart(self._store.table, pairs, attributes), []
-        while len(separated) > allowed:
-            counts = separated.sum(axis=0)
-            if not counts.any():
-                raise RuntimeError("a positive object has a rival that no attribute tells apart")
-            best = np.argmax(np.where(counts >= FAIR_SHARE * counts.max(), merits, -1))
-            chosen.append(int(attributes[best]))
-            separated = separated[~separated[:, best]]
-        return tuple(chosen)
+        separated = apart(self._store.table, pairs, attributes)
+        chosen = choose(separated, self._current_merits()[attributes], allowed)
+        return tuple(attributes[chosen].tolist())
 
     def _current_merits(self) -> Floats:
         """Relevance for cost, estimated again once as many objects have come as it drew from."""
         store, (seen, classes) = self._store, self._merits_stale_at
         if store.seen >= seen or (classes < 2 <= np.count_nonzero(store.counts)):
-            self._merits = relevance(store.table, store.size) / self._costs
+            self._merits = merits(store.table, store.size, self._costs)
             self._merits_stale_at = store.seen + store.held, int(np.count_nonzero(store.counts))
         return self._merits
 
@@ -87,8 +78,7 @@ class Repair:
 
         droppable = [a for a in regions.reduct if a not in self._kept]
         if any(len(self._proof(a)) <= room(a) for a in droppable):
-            merits = self._current_merits()
-            for attribute in sorted(droppable, key=lambda a: (merits[a], -a)):
+            for attribute in dropping_order(droppable, self._current_merits()):
                 spare = room(attribute)
                 # A quarter to spare, so that the proof outlasts some growth of the table.
                 if spare >= 0 and len(self._prove(attribute, spare + 1, spare // 4)) <= spare:

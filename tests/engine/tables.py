@@ -32,7 +32,7 @@ def as_objects(lo, hi, classes):
 def check(reducer, held):
     """`held` maps each object's id or number to the object."""
     settings, summary, table = reducer.settings, reducer.summary(), list(held.values())
-    relation = settings.alpha, settings.relation
+    relation = type(naive.TIE)(settings.alpha), settings.relation  # a test may make both exact
     column = settings.attributes.index
     usable = [column(name) for name in settings.attributes if name not in settings.exclude]
     reduct = [column(name) for name in summary.reduct]

@@ -140,7 +140,7 @@ def test_bad_input_is_refused_whole(lo, hi, classes, message):
         ({"window": "7d"}, "in seconds"),
         ({"window": {"object": 3}}, "Did you mean .objects."),
         ({"radius": 0.5}, "names no attribute"),
-        ({"alpha": "0.8"}, "Give a number"),
+        ({"alpha": "0.8"}, "is not a number"),
     ],
 )
 def test_bad_settings_name_the_remedy(settings, message):
