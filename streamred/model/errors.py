@@ -29,6 +29,10 @@ class ConfigError(StreamredError, ValueError):
     exit_code = 78
 
 
+class TransientError(StreamredError):
+    """A failure that can pass, so the work is tried again."""
+
+
 class NewerReleaseError(DataError):
     """A later release wrote this state. It is sound, so it must be neither skipped nor replaced."""
 

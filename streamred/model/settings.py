@@ -140,13 +140,9 @@ class ReductOptions(CommonOptions):
         return Settings(**values | {"attributes": attributes})
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True)
 class Settings(ReductOptions):
     """The engine's settings for known attributes."""
-
-    def __init__(self, *values: Any, **named: Any) -> None:
-        order = "attributes alpha relation window upsert radius tolerance keep exclude cost"
-        super().__init__(**dict(zip(order.split(), values, strict=False)), **named)
 
     @classmethod
     def of(cls, attributes: Iterable[Any], **given: Any) -> Self:
