@@ -1,7 +1,10 @@
 """Which attributes of a labelled stream are needed, kept up to date and with proof."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from streamred.released import FormerModules
 
 if TYPE_CHECKING:
     from streamred.batch.library import reduce as reduce
@@ -31,6 +34,8 @@ _HOMES = {
     "verify": "streamred.batch.library",
 }
 __all__ = list(_HOMES)
+
+sys.meta_path.append(FormerModules())
 
 
 def __getattr__(name: str) -> Any:

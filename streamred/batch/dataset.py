@@ -9,7 +9,7 @@ import numpy as np
 
 from streamred.batch.covers.codes import dense_codes
 from streamred.batch.covers.table import DecisionTable
-from streamred.formats import schema
+from streamred.formats.schema import LoadedTable
 from streamred.model.arrays import Floats, Ints
 from streamred.model.errors import ConfigError, DataError, UsageError, suggestion
 from streamred.model.results import ObjectName, Status
@@ -22,7 +22,7 @@ Value = str | int | float | tuple[float, float] | None
 class Dataset:
     """Excluded attributes are gone from `table` and `names`, and radii are applied."""
 
-    source: schema.LoadedTable
+    source: LoadedTable
     settings: Settings
 
     def __post_init__(self) -> None:
@@ -32,6 +32,13 @@ class Dataset:
         categories = self.source.layout.schema.categories
         if nominal := [name for name in self.settings.radius if name in categories]:
             raise ConfigError(f"radius: {nominal[0]!r} is a category. Only numbers can widen.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out `table`, whose partitions and index are built again when needed."""
+        return {"source": self.source, "settings": self.settings}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(source=state["source"], settings=state["settings"])
 
     @cached_property
     def names(self) -> list[str]:

@@ -67,5 +67,5 @@ def verify(
 
 def _load(data: Any, classes: Any, names: Any, options: dict[str, Any]) -> Dataset:
     dataset = load(data, classes, options | {"names": names})
-    warn_of_reading(dataset)
+    warn_of_reading(dataset, options)
     return dataset

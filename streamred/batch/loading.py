@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from streamred.model.group import Group
 from streamred.model.options import ReadOptions, TableOptions
 
 OPTIONS = settings_of(TableOptions, "reduct", "columns", "file")  # a whole table is no stream
-SURVEYED_ROWS = 500
+SAMPLE_ROWS = 500  # of a long table of integers, from which the reader tells its layout
 
 
 def load(data: Any, classes: Any, options: Mapping[str, Any]) -> Dataset:
@@ -37,14 +38,13 @@ def numbered(columns: int) -> tuple[str, ...]:
     return tuple(f"x{place}" for place in range(columns))
 
 
-def warn_of_reading(data: Dataset, *, layout_too: bool = True) -> None:
+def warn_of_reading(data: Dataset, options: Mapping[str, Any], *, layout_too: bool = True) -> None:
     """A function has no terminal, so what the user must not miss becomes a warning."""
-    rejections, layout = data.source.rejections, data.source.layout
-    notes = list(layout.notes)
-    if unasked := [name for name, cause in layout.ignored.items() if "`attributes`" not in cause]:
-        causes = ", ".join(f"{name!r} ({layout.ignored[name]})" for name in unasked[:5])
-        notes.append(f"Left out {len(unasked):,} of the columns, such as {causes}")
-    notes = notes if layout_too else []
+    rejections, ignored = data.source.rejections, data.source.layout.ignored
+    notes = list(data.source.layout.notes) if layout_too else []
+    if ignored and options.get("attributes") is None:  # otherwise the user has left them out
+        causes = ", ".join(f"{name!r} ({cause})" for name, cause in islice(ignored.items(), 5))
+        notes.append(f"Left out {len(ignored):,} of the columns, such as {causes}")
     if rejections:
         first = "; ".join(map(str, rejections[:3]))
         notes.append(f"Skipped {len(rejections):,} of the rows, such as {first}")
@@ -81,11 +81,11 @@ def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> LoadedTable
     No integer is missing or malformed, so the reader needs only a sample, to name the columns.
     """
     shape: tuple[int, ...] = getattr(data, "shape", (0,))
-    if len(shape) != 2 or shape[0] < 4 * SURVEYED_ROWS or options.widen or options.missing:
+    if len(shape) != 2 or shape[0] < 4 * SAMPLE_ROWS or options.widen or options.missing:
         return None
     if classes is not None and np.shape(classes) != shape[:1]:
         return None
-    some = slice(0, None, shape[0] // SURVEYED_ROWS)
+    some = slice(0, None, shape[0] // SAMPLE_ROWS)
     positional = getattr(data, "iloc", data)
     if np.asarray(positional[some, :1]).dtype.kind not in "iu":
         return None

@@ -1,7 +1,7 @@
 """Whether a given set of attributes is a reduct, and if not, why."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,13 +43,10 @@ class Verification:
 def check(data: Dataset, reduct: Iterable[str], algorithm: Algorithm) -> Verification:
     """Of `algorithm`, only the measure that it preserves counts."""
     table, columns = data.table, data.columns(reduct, "reduct")
-    search = algorithm.search(data)
-    search.keep = [column for column in data.keep if column in columns]
-    search.cover = table.cover(columns)
+    kept = [column for column in data.keep if column in columns]
+    search = replace(algorithm.search(data), keep=kept).start_from(columns).find_needed()
     sufficient = search.suffices(search.cover)
-    if sufficient:
-        search.needed = search.core(columns)
-    spare = [c for c in columns if sufficient and c not in search.needed and c not in search.keep]
+    spare = [c for c in columns if sufficient and c not in search.needed and c not in kept]
     not_kept = [column for column in data.keep if column not in columns]
 
     lost, blockers = table.lost(search.cover)

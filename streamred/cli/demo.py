@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-ALPHA = 0.8
+ALPHA = 0.8  # stated, since the text explains it
 DAYS_PER_GROUP = 90  # a month at three airports
 WIDEST_LINE = 88
 MEANINGS = {

@@ -65,7 +65,7 @@ def init(
 
 
 def _sample(reader: "Reader", size: int) -> "Group":
-    """Rows from all over the file, in their order, without holding the rest."""
+    """A reservoir sample of the file's rows, in their order."""
     import numpy as np
 
     from streamred.cli import terminal
@@ -73,13 +73,13 @@ def _sample(reader: "Reader", size: int) -> "Group":
     from streamred.model.group import Group
 
     random, rejections = np.random.default_rng(0), Rejections()
-    kept, lots = list[Group](), np.empty(0)
+    kept, priorities = list[Group](), np.empty(0)
     with terminal.progress("Reading", 1.0) as advance:
         for batch in reader.batches():
             rejections.extend(batch.rejections)
-            lots = np.concatenate([lots, random.random(len(batch.group))])
-            rows = np.sort(np.argsort(lots)[:size])
-            kept, lots = [Group.join([*kept, batch.group])[rows]], lots[rows]
+            priorities = np.concatenate([priorities, random.random(len(batch.group))])
+            rows = np.sort(np.argsort(priorities)[:size])
+            kept, priorities = [Group.join([*kept, batch.group])[rows]], priorities[rows]
             advance(reader.progress or 0)
     terminal.print_rejections(rejections)
     return kept[0]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from streamred.model.decoded import Rejection as Rejection  # stored pickles look for it here
 from streamred.model.decoded import Rejections
 from streamred.model.group import Group
 from streamred.model.options import ReadOptions as ReadOptions
@@ -37,3 +38,6 @@ class LoadedTable:
     group: Group
     rejections: Rejections
     texts: Mapping[float, str]  # a category's code -> its text, for every attribute alike
+
+
+Table = LoadedTable  # its name in stored pickles

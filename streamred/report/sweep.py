@@ -14,8 +14,8 @@ from streamred.model.results import Evidence, Summary
 from streamred.model.settings import Settings
 
 ALPHAS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-SAMPLE = 8000
-FOLDS = 4
+SAMPLE = 8000  # objects; each α takes several reducts, and `init` should answer in seconds
+FOLDS = 4  # of the cross-validation
 PRICE = 0.005  # the accuracy that one more attribute has to earn
 ENOUGH_POSITIVE = 0.9  # of the highest dependency; below it a reduct speaks for too few objects
 
@@ -105,13 +105,13 @@ class _Fold:
         self._others = np.setdiff1d(np.arange(len(objects)), held_out)
         self._asked = balanced_sample(labels, held_out, RECENT, random)
         size = WHOLE_TABLE.voters
-        self._voters = KnnSample(self._values, labels, self._others, attributes, size, random)
+        self._neighbours = KnnSample(self._values, labels, self._others, attributes, size, random)
 
     def outcomes(self, settings: Settings) -> Ints:
         reduct = _reduce(self._objects[self._others], settings).reduct
         columns = [settings.attributes.index(name) for name in reduct]
         asked = self._asked if columns else self._asked[:0]
-        return self._voters.vote(self._values, self._objects.classes, asked, columns)
+        return self._neighbours.vote(self._values, self._objects.classes, asked, columns)
 
 
 def _reduce(objects: Group, settings: Settings) -> Summary:

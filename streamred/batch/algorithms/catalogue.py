@@ -7,7 +7,7 @@ import numpy as np
 
 from streamred.batch.algorithms.incremental import in_groups
 from streamred.batch.algorithms.searches import Search, Step
-from streamred.batch.algorithms.smallest import Smallest, smallest
+from streamred.batch.algorithms.smallest import DEFAULT_TIME_LIMIT, Smallest, smallest
 from streamred.batch.covers.measures import (
     ENTROPY,
     GENERALISED_DECISION,
@@ -19,6 +19,7 @@ from streamred.batch.dataset import Dataset
 from streamred.model.errors import DataError, UsageError, suggestion
 
 MAX_GRANULARITY_OBJECTS = 2_000_000  # its numerator reaches |U|³, and must fit 63 bits
+DEFAULT_GROUP_SIZE = 10_000  # for giar, as in the daemon
 
 
 def _core_add_drop(search: Search) -> Search:
@@ -107,14 +108,14 @@ class Algorithm:
     def solve(self, data: Dataset) -> Solution:
         tolerance = data.settings.tolerance
         if self.name == "auto" and data.table.nominal and not tolerance:
-            # The engine's way of choosing, on partitions, which answer faster than its index.
-            merits = data.table.relevance() / data.costs
+            # The engine's rule, on partitions, which answer faster than its index.
+            merits = data.table.merits(data.costs)
             search = self.search(data).add_by_merit(merits).drop(merits=merits)
             return replace(_solution(search), steps=None)
         if self.name == "auto":
             return _by_engine(data)
         if self.name == "smallest":
-            seconds = 60.0 if self.time_limit is None else self.time_limit
+            seconds = DEFAULT_TIME_LIMIT if self.time_limit is None else self.time_limit
             proof = smallest(data.table, data.keep, data.costs, tolerance, seconds)
             return _solution(self.search(data).start_from(proof.reduct).drop(), proof)
         if data.settings.cost:
@@ -129,7 +130,7 @@ class Algorithm:
                 f"tolerance: {self.name} rests on theorems about exact reducts. "
                 "Leave it out, or use auto, which keeps a tolerant reduct incrementally."
             )
-        size = 1 if self.name == "siar" else self.group_size or 10_000
+        size = 1 if self.name == "siar" else self.group_size or DEFAULT_GROUP_SIZE
         first = _core_add_drop(Search(data.table.head(self.base or size), keep=data.keep))
         return _solution(in_groups(data.table, first, size))
 
@@ -143,18 +144,11 @@ def _solution(search: Search, proof: Smallest | None = None) -> Solution:
 
 
 def _by_engine(data: Dataset) -> Solution:
+    """The table as a stream of one group. Without ids, witnesses are named by their row numbers."""
     from streamred.engine.reducer import Reducer
 
-    table, settings = data.table, data.settings
-    reducer = Reducer(
-        data.names,
-        alpha=settings.alpha,
-        relation=settings.relation,
-        tolerance=settings.tolerance,
-        keep=settings.keep,
-        cost={name: cost for name, cost in settings.cost.items() if name not in settings.exclude},
-    )
-    reducer.add(*table.intervals, table.labels)
+    reducer, group = Reducer.from_settings(data.settings), data.source.group
+    reducer.add(group.lo, group.hi, data.table.labels)
     reducer.trim()
     summary = reducer.summary()
     columns = dict(zip(summary.reduct, data.columns(summary.reduct, "reduct"), strict=True))

@@ -10,9 +10,11 @@ import numpy as np
 from streamred.batch.covers.cover import Cover
 from streamred.batch.covers.measures import POSITIVE_REGION, Measure
 from streamred.batch.covers.table import DecisionTable
+from streamred.engine.selection.choice import choose, dropping_order
 from streamred.model.arrays import Floats, Ints
 
-SAMPLE = 2048
+PAIRS_PER_CHOICE = 2048  # more than the engine samples, since a round here passes over all rows
+WITNESS_SAMPLE = 2048  # rows; it saves time only in a table that is 8 times as long
 
 Action = Literal["start", "core", "add", "drop"]
 Pairs = tuple[Ints, Ints]  # positive rows, and for each a row that it could be mistaken for
@@ -70,6 +72,12 @@ class Search:
         self._move("start", self.cover.refine(attributes), attributes)
         return self
 
+    def find_needed(self) -> "Search":
+        """Find the attributes of the set that the rest of it cannot replace, and drop none."""
+        if self.suffices(self.cover):
+            self.needed = self.core(self.cover.attributes)
+        return self
+
     def start_from_core(self) -> "Search":
         self.needed = self.core()
         self._move("core", self.cover.refine(self.needed), list(self.needed))
@@ -98,15 +106,11 @@ class Search:
         return self
 
     def add_by_merit(self, merits: Floats) -> "Search":
-        """Add as the engine does: the best attributes that tell a sample of open pairs apart."""
+        """Add by the default rule: the best attributes that tell a sample of lost pairs apart."""
         while not self.suffices(self.cover):
             rows, blockers = self.table.lost(self.cover)
-            step = len(rows) // SAMPLE + 1
-            separated, chosen = self.table.apart(rows[::step], blockers[::step]), []
-            while len(separated):
-                counts = separated.sum(axis=0)
-                chosen.append(int(np.where(10 * counts >= counts.max(), merits, -1).argmax()))
-                separated = separated[~separated[:, chosen[-1]]]
+            step = len(rows) // PAIRS_PER_CHOICE + 1
+            chosen = choose(self.table.apart(rows[::step], blockers[::step]), merits)
             self._move("add", self.cover.refine(chosen), chosen)
         return self
 
@@ -114,7 +118,7 @@ class Search:
         """Drop redundant attributes one at a time: in column order, or the lowest merit first."""
         order = self.cover.attributes[::-1] if last_added_first else self.reduct
         if merits is not None:
-            order = sorted(order, key=lambda attribute: (merits[attribute], -attribute))
+            order = dropping_order(order, merits)
         self._find_easy_witnesses()
         certain = [*self.keep, *self.needed]
         doubtful = [attribute for attribute in order if attribute not in certain]
@@ -136,9 +140,15 @@ class Search:
             found[attribute] = int(rows[first]), int(blockers[first])
         return found
 
+    def repaired_for(self, table: DecisionTable) -> "Search":
+        """A search that goes on from this one's reduct and steps, on a table with more objects."""
+        later = Search(table, keep=self.keep).start_from(self.reduct).add_best().drop()
+        later.steps[:1] = self.steps  # they stand for its start
+        return later
+
     def _find_easy_witnesses(self) -> None:
         """An attribute with a witness is never dropped, and a small sample often holds one."""
-        step = len(self.table) // SAMPLE
+        step = len(self.table) // WITNESS_SAMPLE
         if step >= 8 and self.table.nominal and not self.tolerance:
             sample = Search(self.table.take(slice(0, None, step)), keep=[*self.keep, *self.needed])
             for attribute, (rows, blockers) in sample.core(self.cover.attributes).items():

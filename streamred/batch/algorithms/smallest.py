@@ -20,6 +20,8 @@ from streamred.batch.covers.table import DecisionTable
 from streamred.model.arrays import Bools, Floats
 from streamred.model.errors import UsageError
 
+DEFAULT_TIME_LIMIT = 60.0  # seconds
+# These three bound the work of one round. They affect the time, and not what is proven.
 DEMANDS_PER_COVER = 30
 SWAPS_TRIED = 300
 PAIRS_LOOKED_AT = 20_000
@@ -40,7 +42,7 @@ def smallest(
     keep: Sequence[int] = (),
     costs: Floats | None = None,
     tolerance: float = 0.0,
-    time_limit: float = 60.0,
+    time_limit: float = DEFAULT_TIME_LIMIT,
 ) -> Smallest:
     """The cheapest reduct that holds `keep`, or the best one found in `time_limit` seconds.
 

@@ -52,7 +52,7 @@ class Codes:
 
 
 def encode(values: NDArray[Any]) -> Codes:
-    """Code a numeric table that has no gaps."""
+    """Code a numeric table with no missing value."""
     rows, width = values.shape
     cells: Unsigned = np.zeros((rows, (width // 8 + 1) * 8), np.uint8)
     sizes = np.ones(cells.shape[1], np.int64)

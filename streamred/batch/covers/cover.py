@@ -12,7 +12,7 @@ from streamred.engine.evaluation.neighbours import Neighbours
 from streamred.model.arrays import Floats, Ints
 from streamred.model.settings import RelationName
 
-MAX_KINDS = 1024
+MAX_KINDS = 1024  # distinct rows; their similarities make a square matrix
 
 
 class Cover(ABC):
@@ -141,12 +141,12 @@ class Overlap(Cover):
         return np.array([self._child(candidate).score(measure) for candidate in candidates])
 
     def unlike_pairs(self, candidates: Sequence[int]) -> Ints:
-        return np.array([self._child(candidate)._unlike_pairs() for candidate in candidates])
+        return np.array([self._unlike_pairs(self._child(candidate)) for candidate in candidates])
 
-    def _unlike_pairs(self) -> int:
-        if not len(self.boundary):
+    def _unlike_pairs(self, cover: Cover) -> int:
+        if not len(cover.boundary):
             return 0
-        counts = self._index.counts(self.attributes)
+        counts = self._index.counts(cover.attributes)
         return int(counts.sum() - counts[np.arange(len(counts)), self._labels].sum()) // 2
 
     def first_to_settle(self, ranked: Sequence[int]) -> list[int]:

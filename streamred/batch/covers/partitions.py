@@ -1,4 +1,4 @@
-"""Tolerance classes that form a partition: a table of points with no gaps.
+"""Tolerance classes that form a partition: a table of points with none missing.
 
 Only the blocks with more than one label are kept, since a pure block stays pure and adds nothing
 to any measure. Every operation is linear in the rows that are left. Indices are unsigned in the
@@ -21,7 +21,7 @@ from streamred.jit.threads import spread
 from streamred.model.arrays import Bools, Ints
 
 CELLS_PER_PIECE = 1 << 18  # a piece's rows are copied side by side, and should stay in cache
-SLOTS_PER_PASS = 1 << 20
+SLOTS_PER_PASS = 1 << 20  # counters held at once, which bounds the memory for many-valued columns
 
 
 @dataclass(eq=False)

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from streamred.batch.covers.codes import encode
 from streamred.batch.covers.cover import Cover, Overlap, WholeIndex
 from streamred.batch.covers.partitions import Partition
-from streamred.engine.selection.relevance import relevance
+from streamred.engine.selection.choice import merits
 from streamred.model.arrays import Bools, Floats, Ints
-from streamred.model.settings import RelationName
+from streamred.model.settings import RelationName, Settings
 
-RELEVANCE_SAMPLE = 4096
+MERIT_SAMPLE = 4096  # rows; merits need no more, and only these are copied into floats
 
 
 class DecisionTable:
@@ -29,8 +29,8 @@ class DecisionTable:
         lo: NDArray[Any],
         hi: NDArray[Any],
         labels: Ints,
-        relation: RelationName = "jaccard",
-        alpha: float = 0.8,
+        relation: RelationName = Settings.relation,
+        alpha: float = Settings.alpha,
     ) -> None:
         self.lo, self.hi, self.relation, self.alpha = lo, hi, relation, alpha
         self.labels = np.ascontiguousarray(labels, np.int32)
@@ -92,11 +92,13 @@ class DecisionTable:
             return np.asarray(self.lo[first] != self.lo[second])
         return self._index.apart(first, second)
 
-    def relevance(self) -> Floats:
-        """The engine's relevance of each attribute, from a seeded sample."""
-        size = min(len(self), RELEVANCE_SAMPLE)
-        sample = self.take(np.sort(np.random.default_rng(0).choice(len(self), size, replace=False)))
-        return relevance(sample._index.table, size)
+    def merits(self, costs: Floats) -> Floats:
+        """Each attribute's merit under the default rule, from a seeded sample."""
+        size = min(len(self), MERIT_SAMPLE)
+        rows = np.sort(np.random.default_rng(0).choice(len(self), size, replace=False))
+        lo, hi = (np.asarray(side[rows], np.float64) for side in (self.lo, self.hi))
+        sample = WholeIndex(lo, hi, self.labels[rows], self.relation, self.alpha)
+        return merits(sample.table, size, costs)
 
     def take(self, rows: Ints | slice) -> "DecisionTable":
         """The table of these rows alone, numbered from 0."""

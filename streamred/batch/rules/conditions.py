@@ -12,7 +12,7 @@ from streamred.engine.relation import similar
 from streamred.jit.kernels import inlined, kernel
 from streamred.model.arrays import Bools, Floats
 
-CACHED_BYTES = 64 << 20
+CACHED_BYTES = 64 << 20  # for the bit sets of values, which recur from rule to rule
 
 Bits = NDArray[np.uint64]
 
@@ -43,17 +43,17 @@ def cover_with_rules(
 
     undecided = packed(positive)
     values = np.empty((len(reduct), len(undecided)), np.uint64)
-    friends, rivals = np.empty_like(undecided), np.empty_like(undecided)
+    matches, rivals = np.empty_like(undecided), np.empty_like(undecided)
     for row in np.flatnonzero(positive).tolist():
         if not int(undecided[row >> 6]) >> (row & 63) & 1:
             continue
         for place, value in enumerate(zip(lo[:, row].tolist(), hi[:, row].tolist(), strict=True)):
             values[place] = alike(place, *value)
         chosen = cores[row].copy()
-        _choose(values, *of_class(table.labels[row]), chosen, friends, rivals)
-        undecided &= ~friends
+        _choose(values, *of_class(table.labels[row]), chosen, matches, rivals)
+        undecided &= ~matches
         columns = [reduct[place] for place in np.flatnonzero(chosen).tolist()]
-        yield row, columns, int(np.bitwise_count(friends).sum())
+        yield row, columns, int(np.bitwise_count(matches).sum())
 
 
 @kernel
@@ -87,24 +87,24 @@ def _narrow(rows: Bits, values: Bits, chosen: Bools, out: Bits) -> None:
 
 @kernel
 def _choose(
-    values: Bits, own: Bits, others: Bits, chosen: Bools, friends: Bits, rivals: Bits
+    values: Bits, own: Bits, others: Bits, chosen: Bools, matches: Bits, rivals: Bits
 ) -> None:
     """Add to the core values in `chosen` until no other class matches, then drop what is spare.
 
     Each step takes the value of highest information gain, which favours rules of wide support.
-    `friends` ends as the rows that match.
+    `matches` ends as the rows that match.
     """
     while True:
-        _narrow(own, values, chosen, friends)
+        _narrow(own, values, chosen, matches)
         _narrow(others, values, chosen, rivals)
-        right, wrong = _count_shared(friends, own), _count_shared(rivals, others)
+        right, wrong = _count_shared(matches, own), _count_shared(rivals, others)
         if not wrong:
             break
         best, best_gain = 0, -inf
         for place in range(len(chosen)):
             still_wrong = wrong if chosen[place] else _count_shared(rivals, values[place])
             if still_wrong < wrong:
-                still_right = _count_shared(friends, values[place])
+                still_right = _count_shared(matches, values[place])
                 gain = still_right * (log(1 + wrong / right) - log(1 + still_wrong / still_right))
                 if gain > best_gain:
                     best, best_gain = place, gain
@@ -114,4 +114,4 @@ def _choose(
             chosen[place] = False
             _narrow(others, values, chosen, rivals)
             chosen[place] = _count_shared(rivals, others) > 0
-    _narrow(own, values, chosen, friends)
+    _narrow(own, values, chosen, matches)
