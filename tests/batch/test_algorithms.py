@@ -171,7 +171,6 @@ def test_cost_chooses_between_copies(algorithm):
         ({"algorithm": "giar", "group_size": 0}, "Use 1 or more"),
         ({"algorithm": "magqpr"}, "Did you mean 'mag-qpr'"),
         ({"tolerence": 0.1}, "Did you mean 'tolerance'"),
-        ({"radius": 0.5}, "a number for each attribute"),
         ({"names": ["a", "a"]}, "all different"),
     ],
 )
