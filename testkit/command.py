@@ -7,7 +7,7 @@ import sys
 import yaml
 
 from testkit.scrape import get
-from testkit.servers import free_port, unique, wait_until
+from testkit.servers import free_port, spawn, unique, wait_until
 
 STREAMRED = [sys.executable, "-m", "streamred"]
 
@@ -34,9 +34,8 @@ class Daemon:
     def __init__(self, config, *arguments):
         self.port = yaml.safe_load(config.read_text())["http"]["port"]
         self.log = config.with_suffix(".log")
-        with self.log.open("w") as log:
-            command = [*STREAMRED, "run", config, *arguments]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        self.log.unlink(missing_ok=True)
+        self.process = spawn([*STREAMRED, "run", config, *arguments], self.log)
 
     def __enter__(self):
         return self

@@ -1,7 +1,6 @@
 """A real S3-compatible server: SeaweedFS."""
 
 import json
-import subprocess
 import tempfile
 from contextlib import ExitStack, suppress
 from datetime import timedelta
@@ -11,7 +10,7 @@ from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
 from testkit.programs import program
-from testkit.servers import LOOPBACK, free_port, listening, unique, wait_until
+from testkit.servers import LOOPBACK, free_port, listening, spawn, unique, wait_until
 
 BUCKET, ACCESS_KEY, SECRET_KEY = "snapshots", "streamred", "staple-tango-lantern"
 
@@ -74,8 +73,7 @@ class Store:
             "s3.port.iceberg": 0,
         }
         command = [self._weed, "server", *(f"-{flag}={value}" for flag, value in flags.items())]
-        with (self._folder / "weed.log").open("ab") as log:
-            self._process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
+        self._process = spawn(command, self._folder / "weed.log", cwd=self._folder)
         wait_until(self._stores, "the object store to start", seconds=120)
 
     def kill(self):

@@ -1,8 +1,5 @@
 """Kafka in Apache's image, for machines that have Docker and no Java."""
 
-import shutil
-import subprocess
-
 from testkit.runners import CLUSTER_ID, properties, release
 from testkit.servers import LOOPBACK
 
@@ -21,10 +18,16 @@ SCRIPT = (
 
 
 def available(version):
-    docker = shutil.which("docker")
-    if not docker or release(version) < FIRST_IMAGE:
+    from docker.errors import DockerException
+    from testcontainers.core.docker_client import DockerClient
+
+    if release(version) < FIRST_IMAGE:
         return False
-    return subprocess.run([docker, "info"], capture_output=True).returncode == 0
+    try:
+        DockerClient().client.close()  # it has asked the engine for its version
+    except DockerException:
+        return False
+    return True
 
 
 class KafkaContainer:

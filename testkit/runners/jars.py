@@ -54,6 +54,12 @@ def class_archive(version):
     return CACHE / f"kafka-{version}-{java}.jsa"
 
 
+def java_command(version):
+    """All but the main class. Java ignores the archive while there is none."""
+    class_path = ":".join(map(str, _jars(version)))
+    return [*JAVA, "-cp", class_path, f"-XX:SharedArchiveFile={class_archive(version)}"]
+
+
 class _Process:
     """One Java program, which keeps its files in `folder`."""
 
@@ -62,16 +68,14 @@ class _Process:
 
     def __init__(self, version, folder):
         folder.mkdir(exist_ok=True)
-        self._java = [*JAVA, f"-Djava.io.tmpdir={folder}"]
-        self._java += ["-cp", ":".join(map(str, _jars(version)))]
+        self._java = [*java_command(version), f"-Djava.io.tmpdir={folder}"]
         self._file, self._log = folder / "server.properties", folder / "server.log"
-        self._archive = f"-XX:SharedArchiveFile={class_archive(version)}"  # ignored if missing
         self._process, self._log_start = None, 0
 
     def start(self):
         """Does nothing while it runs."""
         if self._process is None or self._process.poll() is not None:
-            command = [*self._java, self._archive, self.main_class, self._file]
+            command = [*self._java, self.main_class, self._file]
             self._log_start = self._log.stat().st_size if self._log.exists() else 0
             self._process = spawn(command, self._log)
 
@@ -118,13 +122,14 @@ class KafkaProcess(_Process):
         file = data.with_name("format.properties")
         file.write_text(properties(settings | {"log.dirs": data}))
         tool = ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", file]
-        self._process = spawn([*self._java, self._archive, *tool], self._log)
+        self._process = spawn([*self._java, *tool], self._log)
         if self._process.wait():
             self.check()
 
     def record_classes(self, archive):
         """From the next start, until `stop` writes the archive."""
-        self._archive = f"-XX:ArchiveClassesAtExit={archive}"
+        self._java = [part for part in self._java if "SharedArchiveFile" not in part]
+        self._java.append(f"-XX:ArchiveClassesAtExit={archive}")
 
 
 class ZooKeeperProcess(_Process):
