@@ -11,14 +11,15 @@ import numpy as np
 
 from streamred import Reducer, Window
 from streamred.formats.files.opening import read_table
-from streamred.formats.messages.json import MessageDecoder
+from streamred.formats.messages.decoder import decoder_for
+from streamred.kafka.batches import unpack
 from streamred.model.schema import Schema
 from streamred.sample import WEATHER
 
 NAMES = tuple("abcdefghijkl")
 WINDOW = Window(objects=5000, age=60)
 random = np.random.default_rng(1)
-decoder = MessageDecoder(Schema(NAMES, id="id", upsert=True))
+decoder = decoder_for(Schema(NAMES, id="id", upsert=True))
 
 
 def group(size):
@@ -29,6 +30,8 @@ def group(size):
         messages.append(json.dumps(values | labels).encode())
     return decoder.decode(messages, timestamps=[0] * len(messages)).group
 
+
+unpack([])  # its kernel takes the same types whatever the batches hold
 
 for alpha, tolerance in product((0.2, 0.8), (0.0, 0.05)):
     reducer = Reducer(NAMES, alpha=alpha, tolerance=tolerance, window=WINDOW, upsert=True)

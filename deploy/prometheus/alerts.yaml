@@ -25,6 +25,13 @@ groups:
         annotations:
           summary: "No instance runs {{ $labels.table }}."
 
+      - alert: StreamredSettingsPending
+        expr: max by (table) (streamred_settings_pending) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.table }} keeps its stored settings until `streamred apply` is run."
+
       - alert: StreamredFallingBehind
         expr: |
           sum by (table) (streamred_consumer_lag_records) > 10000

@@ -27,6 +27,8 @@ tests:
       - {series: 'up{job="streamred"}', values: 1x70}
       - {series: 'streamred_consumer_lag_records{table="good"}', values: 900000-10000x70}
       - {series: 'streamred_consumer_lag_records{table="bad"}', values: 0+2000x70}
+      - {series: 'streamred_settings_pending{table="good"}', values: 0x50 1x20}
+      - {series: 'streamred_settings_pending{table="bad"}', values: 1x70}
       - {series: 'streamred_objects{table="good"}', values: 80x70}
       - {series: 'streamred_objects{table="bad"}', values: 90x70}
       - {series: 'streamred_objects_limit{table="good"}', values: 100x70}
@@ -51,4 +53,5 @@ tests:
           - {labels: '{alertname="StreamredManyRejections",table="bad"}', value: 1}
           - {labels: '{alertname="StreamredNearlyFull",table="bad"}', value: 1}
           - {labels: '{alertname="StreamredNoBetterThanChance",table="bad"}', value: 1}
+          - {labels: '{alertname="StreamredSettingsPending",table="bad"}', value: 1}
           - {labels: '{alertname="StreamredSnapshotsFailing",table="bad"}', value: 1}

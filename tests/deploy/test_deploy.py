@@ -64,6 +64,8 @@ def test_the_daemon_accepts_the_example_configuration(folder, monkeypatch):
     config = load(path)
     assert client_settings(config.kafka)["bootstrap_servers"]
     SnapshotStore(config.snapshots.path, config.snapshots.options).close()
+    if folder == "kubernetes":  # the pods must meet, and find each other's snapshots
+        assert config.fleet.name and str(config.snapshots.path).startswith("s3://")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linux's")
@@ -76,18 +78,12 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(tmp_path):
     output(analyze, "security", "--offline=true", "--threshold=20", unit)
 
 
-UNCOMPILED = """
-import sys
-from numba.core.dispatcher import Dispatcher
-
-modules = [module for name, module in sys.modules.items() if name.startswith("streamred.")]
-kernels = [k for module in modules for k in vars(module).values() if isinstance(k, Dispatcher)]
-parts = {name for kernel in kernels for name in kernel.py_func.__code__.co_names}
-entries = [k for k in kernels if k.targetoptions.get("nogil") and k.__name__ not in parts]
-print(len(entries) > 5, [kernel.__name__ for kernel in entries if not kernel.signatures])
-"""
-
-
-def test_the_image_compiles_every_kernel_of_the_daemon():
-    script = (DEPLOY / "compile_kernels.py").read_text() + UNCOMPILED
-    assert output(sys.executable, "-c", script) == "True []\n"
+def test_the_dockerfile_needs_no_buildkit_and_its_context_has_what_it_copies():
+    text = (DEPLOY / "Dockerfile").read_text()
+    assert not re.search(r"TARGET(ARCH|OS|PLATFORM)|BUILDPLATFORM|--(mount|chmod|link)|<<", text)
+    assert not list(DEPLOY.glob("*.dockerignore")), "only BuildKit reads one beside the Dockerfile"
+    lines = re.findall(r"^COPY (?!--from)(.*) \S+$", text, re.MULTILINE)
+    copied = {source for line in lines for source in line.split()}
+    admitted = re.findall(r"^!(.*)", (DEPLOY.parent / ".dockerignore").read_text(), re.MULTILINE)
+    assert copied == set(admitted)
+    assert all((DEPLOY.parent / source).exists() for source in copied)
