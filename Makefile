@@ -4,30 +4,43 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 INSTALLED_DEV := .venv/installed-dev
 
-.PHONY: run test lint soak bench kafka-demo clean
+PYTEST := $(BIN)/pytest --numprocesses auto
+
+.PHONY: run test test-slow lint soak bench kafka-demo clean
 
 run: $(INSTALLED)  ## The demo, on the sample that ships in the package
 	@$(BIN)/streamred demo
 
-test: $(INSTALLED_DEV)  ## ARGS go to pytest: make test ARGS="-m 'not broker and not soak'"
-	$(BIN)/pytest $(ARGS)
+test: $(INSTALLED_DEV)  ## ARGS go to pytest: make test ARGS="tests/engine -n 0"
+	$(PYTEST) $(ARGS)
+
+test-slow: $(INSTALLED_DEV)  ## The longer tests, which CI runs too
+	$(PYTEST) -m "slow and not soak" $(ARGS)
 
 lint: $(INSTALLED_DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
-soak: $(INSTALLED_DEV)  ## The fault tests that are too long for every run
-	$(BIN)/pytest -m soak $(ARGS)
+soak: $(INSTALLED_DEV)  ## The longest fault tests, then the broker's tests on each older Kafka
+	@status=0; \
+	$(PYTEST) -m soak $(ARGS) || status=1; \
+	for version in $$($(BIN)/python -c 'import testkit.broker as b; print(*b.OLDER_VERSIONS)'); do \
+		echo "Kafka $$version"; \
+		STREAMRED_KAFKA_VERSION=$$version $(PYTEST) -m "broker and not soak" \
+			tests/integration tests/kafka $(ARGS) || status=1; \
+	done; \
+	exit $$status
 
 bench: $(INSTALLED_DEV)
 	$(BIN)/python -m benchmarks $(ARGS)
 
-kafka-demo: $(INSTALLED_DEV)  ## The sample through a real broker; needs Docker, or Java and Maven
+kafka-demo: $(INSTALLED_DEV)  ## The sample through a real broker; needs Java and Maven, or Docker
 	@$(BIN)/python -m scripts.kafka_demo
 
 clean:
-	rm -rf .venv .hypothesis .mypy_cache .pytest_cache .ruff_cache build dist
+	rm -rf .venv .hypothesis .import_linter_cache .mypy_cache .pytest_cache .ruff_cache build dist
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -17,18 +17,8 @@ from pathlib import Path
 
 import numpy as np
 
-CAUSAL, SENSORS, OBJECTS, SEEDS, GROUP = 3, 40, 3000, 10, 100
+GROUP = 100
 MOST_OBJECTS, SPLITS, BINS = 10_000, 5, 5
-
-
-def among_noise(seed):
-    """Sensors of mixed widths, of which three decide the class. Returns those three too."""
-    random = np.random.default_rng(seed)
-    centre = random.normal(size=(OBJECTS, SENSORS))
-    radius = np.geomspace(0.1, 2, SENSORS) * random.lognormal(sigma=0.1, size=centre.shape)
-    causal = random.choice(SENSORS, CAUSAL, replace=False)
-    labels = np.digitize(centre[:, causal].sum(axis=1), [-0.75, 0.75])
-    return centre - radius, centre + radius, labels, set(causal.tolist())
 
 
 def reduced(lo, hi, labels, **options):
@@ -49,13 +39,6 @@ def streamed(lo, hi, labels):
 
 def columns(result):
     return [int(name) for name in result.reduct]
-
-
-def causes_kept(find):
-    """How many causal sensors `find` keeps over all seeds, and its reducts' mean length."""
-    found = [(columns(find(*t[:3])), t[3]) for t in map(among_noise, range(SEEDS))]
-    kept = sum(len(causal.intersection(reduct)) for reduct, causal in found)
-    return kept, np.mean([len(reduct) for reduct, _ in found])
 
 
 def daar(peer, features, labels):
@@ -159,6 +142,8 @@ def print_accuracies(tables, peer):
 
 
 def main():
+    from testkit.planted import CAUSAL, SEEDS, causes_kept
+
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, help="a folder of interval tables")
     parser.add_argument("--peer", help="a Python that has scikit-rough")

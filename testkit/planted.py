@@ -8,6 +8,7 @@ BATCH = 250_000
 CAUSES = 6
 WRONG_LABELS = 0.02
 SHAPES = ("plain", "drift", "repeats", "gaps", "points")
+CAUSAL, SENSORS, SEEDS = 3, 40, 10  # for `causes_kept`
 
 
 def batches(objects, attributes=24, classes=4, seed=1, shape="plain", missing=0.03):
@@ -50,6 +51,29 @@ def batches(objects, attributes=24, classes=4, seed=1, shape="plain", missing=0.
 def plant(*arguments, **options):
     """The whole of `batches`."""
     return tuple(map(np.concatenate, zip(*batches(*arguments, **options), strict=True)))
+
+
+def among_noise(seed, objects=3000):
+    """Sensors of mixed widths, of which three decide the class. Returns those three too."""
+    random = np.random.default_rng(seed)
+    centre = random.normal(size=(objects, SENSORS))
+    radius = np.geomspace(0.1, 2, SENSORS) * random.lognormal(sigma=0.1, size=centre.shape)
+    causal = random.choice(SENSORS, CAUSAL, replace=False)
+    labels = np.digitize(centre[:, causal].sum(axis=1), [-0.75, 0.75])
+    return centre - radius, centre + radius, labels, set(causal.tolist())
+
+
+def causes_kept(find):
+    """How many causal sensors `find` keeps over all seeds, and its reducts' mean length.
+
+    `find(lo, hi, labels)` returns a result whose reduct names the columns by their numbers.
+    """
+    kept, lengths = 0, []
+    for *table, causal in map(among_noise, range(SEEDS)):
+        reduct = [int(name) for name in find(*table).reduct]
+        kept += len(causal.intersection(reduct))
+        lengths.append(len(reduct))
+    return kept, np.mean(lengths)
 
 
 def names(attributes):

@@ -1,13 +1,21 @@
-"""Real servers as fixtures. Where one cannot run, its tests skip and say why.
+"""Real servers as fixtures, and how the tests are spread over parallel workers.
 
-With STREAMRED_REQUIRE_SERVERS=1, as in CI, they fail instead.
+Where a server cannot run, its tests skip and say why. With STREAMRED_REQUIRE_SERVERS=1, as in CI,
+they fail instead.
 """
 
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from testkit.servers import UnavailableError
+
+ROOT = Path(__file__).parents[1]
+BROKER_FIXTURES = {"broker", "own_broker", "make_plant", "cluster"}
+MOST_WORKERS = 8  # more would only queue at the one broker
 
 
 @pytest.fixture(scope="session")
@@ -40,11 +48,38 @@ def store():
         yield running
 
 
-@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_xdist_auto_num_workers():
+    """Two for each core, since a test on a broker waits more than it computes."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return min(2 * cores, MOST_WORKERS)
+
+
+def pytest_xdist_setupnodes():
+    """Fill numba's cache before the workers start, or each of them would compile the same."""
+    script = [sys.executable, ROOT / "deploy" / "compile_kernels.py"]
+    subprocess.run(script, stderr=subprocess.DEVNULL)  # a test in tests/deploy shows a failure
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects, and before xdist reads the groups
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"broker", "own_broker", "make_plant", "cluster"} & set(item.fixturenames):
+        if BROKER_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.broker)
+        if "store" in item.fixturenames:  # it takes 15 s to start, so only one worker starts it
+            item.add_marker(pytest.mark.xdist_group("store"))
+        elif _has_module_fixture(item):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    items.sort(key=_is_short)  # the short ones fill the gaps at the end
+
+
+def _has_module_fixture(item):
+    definitions = item._fixtureinfo.name2fixturedefs.values()
+    return any(overrides[-1].scope == "module" for overrides in definitions)
+
+
+def _is_short(item):
+    """By its module, which keeps the tests that share a fixture next to each other."""
+    return item.path.parent.name not in ("cluster", "integration", "kafka")
 
 
 @pytest.hookimpl(wrapper=True)

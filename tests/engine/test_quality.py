@@ -1,10 +1,24 @@
 import pytest
 
-from benchmarks import quality
+from streamred import Reducer, reduce
+from testkit import planted
+
+GROUP = 100
 
 
-@pytest.mark.parametrize("find", [quality.reduced, quality.streamed])
+def reduced(lo, hi, labels):
+    return reduce((lo, hi), labels, names=range(lo.shape[1]))
+
+
+def streamed(lo, hi, labels):
+    reducer = Reducer(map(str, range(lo.shape[1])))
+    for start in range(0, len(labels), GROUP):
+        reducer.add(*(column[start : start + GROUP] for column in (lo, hi, labels)))
+    return reducer.summary()
+
+
+@pytest.mark.parametrize("find", [reduced, streamed])
 def test_the_default_keeps_the_causal_sensors(find):
-    kept, length = quality.causes_kept(find)
-    assert kept >= 0.9 * quality.CAUSAL * quality.SEEDS
-    assert length < quality.SENSORS / 4
+    kept, length = planted.causes_kept(find)
+    assert kept >= 0.9 * planted.CAUSAL * planted.SEEDS
+    assert length < planted.SENSORS / 4

@@ -110,7 +110,7 @@ class Plant(ExitStack):
         self.admin = self.enter_context(broker.admin())
         self.create_inputs(input_settings)
         self.producer = self.enter_context(
-            broker.producer(linger_ms=2, reconnect_backoff_max_ms=200)
+            broker.producer(linger_ms=2, reconnect_backoff_max_ms=200, request_timeout_ms=6000)
         )
 
     def input(self, name="t0"):
