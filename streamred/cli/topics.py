@@ -1,9 +1,9 @@
 """`send` and `watch`: a table's input and output topics."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,7 @@ from streamred.model.errors import ConfigError, DataError, StreamredError, Usage
 
 if TYPE_CHECKING:
     from streamred.formats.files.opening import Reader
+    from streamred.kafka.streams import Sender
     from streamred.model.group import Group
     from streamred.model.schema import Schema
 
@@ -40,7 +41,8 @@ def send(
     from streamred.config.loader import load
     from streamred.config.reading import message_schema, read_options
     from streamred.formats.files.opening import open_file
-    from streamred.kafka.cluster import Cluster
+    from streamred.kafka.streams import Sender
+    from streamred.model.decoded import Rejections
 
     config = load(path)
     name, table = config.choose(name)
@@ -49,48 +51,17 @@ def send(
     schema, reader = message_schema(table), open_file(file, read_options(table))
     terminal.print_layout(reader.layout)
     _check_sendable(schema, reader, per_message)
-    with _kafka_errors(topic), Cluster.connect(config.kafka) as cluster:
-        cluster.create_topics({topic: {}})
-
-    sent, rejections = 0, []
-    with (
-        _producer(config.kafka) as producer,
-        terminal.progress("Sending", total=1) as show_progress,
-    ):
+    sent, rejections = 0, Rejections()
+    with Sender(config.kafka, topic) as sender, terminal.progress("Sending", total=1) as show:
         for batch in reader.batches():
-            rejections += batch.rejections
+            rejections.extend(batch.rejections)
             for start in range(0, len(batch.group), _UNCONFIRMED_ROWS):
                 group = batch.group[start : start + _UNCONFIRMED_ROWS]
-                _deliver(producer, topic, _records(schema, group, reader, per_message), sent)
+                _deliver(sender, _records(schema, group, reader, per_message), sent)
                 sent += len(group)
-            show_progress(reader.progress or 0)
+            show(reader.progress or 0)
     terminal.print_rejections(rejections)
     terminal.err.print(f"Sent {sent:,} object{'s' * (sent != 1)} to {topic}.")
-
-
-@contextmanager
-def _kafka_errors(topic: str) -> Iterator[None]:
-    from kafka.errors import KafkaError
-
-    try:
-        yield
-    except KafkaError as error:
-        advice = "Check the broker, and this user's access to the topic."
-        raise StreamredError(f"topic {topic}: {error}. {advice}") from None
-
-
-@contextmanager
-def _producer(section: dict[str, Any]) -> Iterator[Any]:
-    from kafka.errors import KafkaError
-
-    from streamred.kafka import clients
-
-    producer = clients.producer({"batch_size": 256 << 10, "linger_ms": 50} | section)
-    try:
-        yield producer
-    finally:
-        with suppress(KafkaError):  # whatever is still queued has been reported as unconfirmed
-            producer.close(timeout=0)
 
 
 def _check_sendable(schema: "Schema", reader: "Reader", per_message: int) -> None:
@@ -123,23 +94,18 @@ def _records(
     return ((value, b"streamred send" if schema.upsert else None) for value in values)
 
 
-def _deliver(
-    producer: Any, topic: str, records: Iterator[tuple[bytes, bytes | None]], sent: int
-) -> None:
-    """Return once the broker has confirmed every record."""
-    from kafka.errors import KafkaError, MessageSizeTooLargeError
+def _deliver(sender: "Sender", records: Iterator[tuple[bytes, bytes | None]], sent: int) -> None:
+    from streamred.kafka.errors import KafkaError, LoginError, RecordTooLargeError, RetriableError
 
     try:
-        sends = [producer.send(topic, value, key) for value, key in records]
-        # Left to itself it waits for ever for a dead broker, and it hides refused records.
-        producer.flush(timeout=producer.config["delivery_timeout_ms"] / 1000)
-        for confirmation in sends:
-            confirmation.get(timeout=1)
+        sender.deliver(records)
+    except LoginError:
+        raise
     except KafkaError as error:
-        is_size = isinstance(error, MessageSizeTooLargeError)
+        advice = " Or lower --per-message." * isinstance(error, RecordTooLargeError)
+        advice += " Check the broker." * isinstance(error, RetriableError)
         raise StreamredError(
-            f"topic {topic}: {str(error).rstrip('.')}. Objects confirmed: {sent:,}; later ones "
-            f"may have arrived too. {'Lower --per-message.' if is_size else 'Check the broker.'}"
+            f"{error}{advice} Objects confirmed: {sent:,}; later ones may have arrived too."
         ) from None
 
 
@@ -156,36 +122,21 @@ def watch(
 
     from streamred.cli.daemon import show_event
     from streamred.config.loader import load
-    from streamred.kafka import clients
+    from streamred.kafka.cluster import Cluster
+    from streamred.kafka.streams import follow
     from streamred.service.events import Event
     from streamred.service.names import TableNames
 
     config = load(path)
     names = TableNames.of(*config.choose(name))
-    consumer = clients.consumer(config.kafka, auto_offset_reset="earliest")
-    with _kafka_errors(names.output), closing(consumer), suppress(KeyboardInterrupt):
-        for record in _follow(consumer, names.output, until_end):
-            if record.key == names.table.encode():  # tables may share a topic
+    with Cluster.connect(config.kafka) as cluster, suppress(KeyboardInterrupt):
+        if cluster.find(topic := names.output) is None:
+            terminal.print_note(f"topic {topic} does not exist yet. `streamred run` creates it.")
+            if until_end:
+                return
+        for offset, key, value in follow(cluster, topic, until_end=until_end):
+            if key == names.table.encode():  # tables may share a topic
                 try:
-                    show_event(Event.decode(record.value or b""))
-                except msgspec.DecodeError as error:
-                    terminal.print_note(f"offset {record.offset} holds no event: {error}")
-
-
-def _follow(consumer: Any, topic: str, until_end: bool) -> Iterator[Any]:
-    import time
-
-    from kafka import TopicPartition
-
-    if not consumer.partitions_for_topic(topic):
-        terminal.print_note(f"topic {topic} does not exist yet. `streamred run` creates it.")
-    while not (numbers := consumer.partitions_for_topic(topic)):
-        if until_end:
-            return
-        time.sleep(0.5)
-    partitions = [TopicPartition(topic, number) for number in numbers]
-    consumer.assign(partitions)
-    ends = consumer.end_offsets(partitions)
-    while not until_end or any(consumer.position(part) < end for part, end in ends.items()):
-        for records in consumer.poll(timeout_ms=200).values():
-            yield from records
+                    show_event(Event.decode(value or b""))
+                except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                    terminal.print_note(f"offset {offset} holds no event: {error}")

@@ -1,27 +1,28 @@
 """Requests to the brokers, from any thread, over connections that all tables share.
 
 kafka-python's consumer and transactional producer each bring a thread and connections of their
-own, and their commits cannot time out. So tables use its network, protocol and record layers
-through this class instead. Every call ends in time, with a result or a `KafkaError`.
+own, and their commits cannot time out. So tables use its network and protocol layers through this
+class instead. Every call ends in time, not counting throttles, with a result or a `KafkaError`.
 """
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-from kafka import IsolationLevel, KafkaAdminClient, OffsetSpec, errors
-from kafka.admin import ConfigResource
+from kafka import IsolationLevel, KafkaAdminClient, OffsetSpec, TopicPartition, errors
+from kafka.admin import ConfigResource, MemberToRemove
 from kafka.protocol.consumer import ListOffsetsRequest
 from kafka.protocol.metadata import CoordinatorType, FindCoordinatorRequest, MetadataRequest
 
-from streamred.kafka import clients
-from streamred.model.errors import StreamredError
+from streamred.kafka import clients, internals
+from streamred.kafka.codes import check, error_for, translated
+from streamred.kafka.errors import KafkaError, RefusedError, RetriableError, UnknownTopicError
+from streamred.kafka.internals import Node
 
-Node = int | str  # the client's name for a connection to a broker
-
+OFFLINE = -1  # as a partition's leader
 PAUSE_SECONDS = 0.005  # before asking a busy broker again
 _QUICK_SECONDS = 3  # for questions that a live broker answers from memory
 
@@ -31,6 +32,7 @@ class Topic:
     name: str
     id: str  # a topic that is deleted and created again gets another
     leaders: Mapping[int, int]  # partition -> broker
+    epochs: Mapping[int, int] = field(default_factory=dict)  # partition -> leader epoch
 
 
 @dataclass(frozen=True)
@@ -43,67 +45,49 @@ class Member:
     assigned: frozenset[str]  # topics; none while the group rebalances
 
 
-def check(code: int, subject: str) -> None:
-    if code:
-        raise errors.for_code(code)(subject)
-
-
-class Cluster(KafkaAdminClient):  # type: ignore[misc]
-    settings: Mapping[str, Any]
-
-    def __init__(self, **configs: Any) -> None:
-        # Each waiting thread has one request in flight, and the client refuses any beyond this.
-        super().__init__(**configs | {"max_in_flight_requests_per_connection": 10_000})
-        self.timeout_seconds: float = self.config["request_timeout_ms"] / 1000
+class Cluster:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.settings = settings
+        self.timeout_seconds: float = settings["request_timeout_ms"] / 1000
+        self._admin: KafkaAdminClient = clients.connect(KafkaAdminClient, settings)
+        self._connections = internals.connections_of(self._admin)
         self._topics: dict[str, Topic] = {}
         self._coordinators: dict[tuple[CoordinatorType, str], Node] = {}
 
     @classmethod
     def connect(cls, section: Mapping[str, Any]) -> Self:
-        settings = clients.client_settings(section)
-        cluster: Self = clients.connect(cls, settings)
-        cluster.settings = settings
-        return cluster
+        return cls(clients.client_settings(section))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._admin.close()
 
     def reconnect(self) -> None:
         """Start from the bootstrap servers, since the brokers may have come back elsewhere."""
-        self._manager.bootstrap(_QUICK_SECONDS * 1000)
+        with translated("kafka"):
+            self._connections.bootstrap(_QUICK_SECONDS * 1000)
 
-    def ask(self, broker: Node | None, request: Any, seconds: float | None = None) -> Any:
-        """The response, from any broker if none is named. Its error codes are the caller's."""
-        manager, patience = self._manager, time.monotonic() + _QUICK_SECONDS
+    @property
+    def throttled(self) -> bool:
+        """Whether a broker has told this client to wait, because of a quota."""
+        return self._connections.throttled
 
-        async def exchange() -> Any:
-            response = manager.send(request, node_id=broker)
-            return await manager.wait_for(response, 1000 * (seconds or self.timeout_seconds))
-
-        while True:
-            try:
-                return manager.run(exchange)
-            except errors.KafkaError as error:
-                # Only a request that was never sent, as under a quota, is safe to repeat blindly.
-                if not isinstance(error, errors.NodeNotReadyError) or time.monotonic() > patience:
-                    self.forget_leaders()
-                    raise
-            time.sleep(10 * PAUSE_SECONDS)
-
-    def forget_leaders(self) -> None:
-        self._topics, self._coordinators = {}, {}
-        self._manager.cluster.request_update()
-
-    def look_up(self, names: Iterable[str]) -> dict[str, Topic | errors.KafkaError]:
+    def look_up(self, names: Iterable[str]) -> dict[str, Topic | KafkaError]:
         """Each topic as it is now, or what the broker has against it."""
         wanted = [MetadataRequest.MetadataRequestTopic(name=name) for name in set(names)]
         request = MetadataRequest(topics=wanted, allow_auto_topic_creation=False)
-        found: dict[str, Topic | errors.KafkaError] = {}
-        for topic in self.ask(None, request, _QUICK_SECONDS).topics:
-            if topic.error_code:
-                found[topic.name] = errors.for_code(topic.error_code)(f"topic {topic.name}")
-                self._topics.pop(topic.name, None)
+        answers = self.ask(None, request, _QUICK_SECONDS).topics
+        found = {answer.name: _topic(answer) for answer in answers}
+        for name, topic in found.items():
+            if isinstance(topic, Topic):
+                self._topics[name] = topic
             else:
-                leaders = {part.partition_index: part.leader_id for part in topic.partitions}
-                known = Topic(topic.name, str(topic.topic_id), dict(sorted(leaders.items())))
-                found[topic.name] = self._topics[topic.name] = known
+                self._topics.pop(name, None)
         return found
 
     def topic(self, name: str, *, fresh: bool = False) -> Topic:
@@ -114,104 +98,171 @@ class Cluster(KafkaAdminClient):  # type: ignore[misc]
 
     def find(self, name: str) -> Topic | None:
         """None if the topic does not exist."""
-        with suppress(errors.UnknownTopicOrPartitionError):
+        with suppress(UnknownTopicError):
             return self.topic(name, fresh=True)
         return None
-
-    def leader(self, topic: str, partition: int) -> int:
-        if (broker := self.topic(topic).leaders.get(partition, -1)) < 0:
-            self.forget_leaders()
-            raise errors.LeaderNotAvailableError(f"topic {topic}, partition {partition}")
-        return broker
-
-    def coordinator(self, kind: CoordinatorType, key: str) -> Node:
-        """The broker in charge of a consumer group or a transactional id.
-
-        The client gives that role a second connection, so commits do not queue behind fetches.
-        """
-        if (node := self._coordinators.get((kind, key))) is None:
-            request = FindCoordinatorRequest(key=key, key_type=kind.value, max_version=3)
-            response = self.ask(None, request)
-            check(response.error_code, f"{kind.name.lower()} {key}")
-            node = self._manager.cluster.add_coordinator(response, kind, key)
-            self._coordinators[kind, key] = node
-        return node
-
-    def known_offsets(self, topics: Iterable[Topic], edge: OffsetSpec) -> dict[str, dict[int, int]]:
-        """Where partitions start, or where committed records end. Silent ones are left out."""
-        partition = ListOffsetsRequest.ListOffsetsTopic.ListOffsetsPartition
-        questions: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-        for topic in topics:
-            for number, broker in topic.leaders.items():
-                question = partition(partition_index=number, timestamp=edge)
-                questions[broker][topic.name].append(question)
-        offsets: dict[str, dict[int, int]] = defaultdict(dict)
-        for broker in questions.keys() - {-1}:
-            request = ListOffsetsRequest(
-                replica_id=-1,
-                isolation_level=IsolationLevel.READ_COMMITTED,
-                topics=list(questions[broker].items()),
-            )
-            with suppress(errors.KafkaError):
-                for topic in self.ask(broker, request, _QUICK_SECONDS).topics:
-                    answers = (part for part in topic.partitions if not part.error_code)
-                    offsets[topic.name] |= {part.partition_index: part.offset for part in answers}
-        return offsets
 
     def starts(self, name: str) -> dict[int, int]:
         return self._all_offsets(name, OffsetSpec.EARLIEST)
 
     def ends(self, name: str) -> dict[int, int]:
+        """Where committed records end."""
         return self._all_offsets(name, OffsetSpec.LATEST)
 
-    def _all_offsets(self, name: str, edge: OffsetSpec) -> dict[int, int]:
-        deadline = time.monotonic() + _QUICK_SECONDS
-        while time.monotonic() < deadline:  # a new partition takes a moment to come online
-            topic = self.topic(name, fresh=True)
-            offsets = self.known_offsets([topic], edge)[name]
-            if len(offsets) == len(topic.leaders):
-                return dict(sorted(offsets.items()))
-            time.sleep(10 * PAUSE_SECONDS)
-        raise errors.LeaderNotAvailableError(f"topic {name}")
+    def known_ends(self, topics: Iterable[Topic]) -> dict[str, dict[int, int]]:
+        """As `ends`, but partitions that are offline or do not answer are left out."""
+        return self._offsets(list(topics), OffsetSpec.LATEST)[0]
+
+    def bounds(self, name: str, partition: int) -> tuple[int, int]:
+        """One partition's start and end, whatever the state of the others."""
+        edges = OffsetSpec.EARLIEST, OffsetSpec.LATEST
+        start, end = (self._all_offsets(name, edge, [partition])[partition] for edge in edges)
+        return start, end
 
     def create_topics(self, wanted: Mapping[str, Mapping[str, str]], partitions: int = -1) -> None:
         """Create those that are missing, with these settings. -1 is the broker's default."""
         found = self.look_up(wanted)
+        for fault in found.values():
+            if isinstance(fault, RefusedError):
+                raise fault
         missing = [name for name in wanted if not isinstance(found[name], Topic)]
         if not missing:
             return
-        self._controller_id = None  # the base class would keep a dead one
         new = {name: {"num_partitions": partitions, "configs": wanted[name]} for name in missing}
-        for result in super().create_topics(new, raise_errors=False)["topics"]:
-            fault = errors.for_code(result["error_code"])
-            if issubclass(fault, errors.RetriableError):
-                raise fault(f"topic {result['name']}")
-            if fault not in (errors.NoError, errors.TopicAlreadyExistsError):
-                raise StreamredError(
-                    f"topic {result['name']} cannot be created: {fault.__name__}: "
-                    f"{result['error_message']} Allow it, or create the topic yourself."
-                )
-        self.wait_for_topics(missing)
+        internals.forget_controller(self._admin)
+        with self._asking(f"topic {missing[0]}"):
+            for result in self._admin.create_topics(new, raise_errors=False)["topics"]:
+                if result["error_code"] not in (0, errors.TopicAlreadyExistsError.errno):
+                    subject = f"topic {result['name']} cannot be created"
+                    raise error_for(result["error_code"], subject, result["error_message"])
+            self._admin.wait_for_topics(missing)
 
     def topic_settings(self, name: str) -> dict[str, str]:
-        described = self.describe_configs([ConfigResource("topic", name)], config_filter="all")
-        if not (settings := described["topic"][name]):  # the client drops the error code
-            raise errors.KafkaError(f"cannot read the settings of topic {name} (DescribeConfigs)")
-        return {key: setting["value"] for key, setting in settings.items()}
+        resources = [ConfigResource("topic", name)]
+        with self._asking(f"the settings of topic {name} (DescribeConfigs)"):
+            described = self._admin.describe_configs(resources, config_filter="all")
+        return {key: setting["value"] for key, setting in described["topic"][name].items()}
+
+    def delete_records(self, topic: str, partition: int, before: int) -> None:
+        leader = self.leader(topic, partition)
+        with self._asking(f"topic {topic} (DeleteRecords)"):
+            cut = {TopicPartition(topic, partition): before}
+            self._admin.delete_records(cut, partition_leader_id=leader)
 
     def members(self, group: str) -> list[Member]:
         broker = self.coordinator(CoordinatorType.GROUP, group)
+        with self._asking(f"group {group}"), suppress(errors.GroupIdNotFoundError):
+            described = self._admin.describe_groups([group], broker)[group]
+            return [_member(member) for member in described["members"]]
+        return []
+
+    def remove_members(self, group: str, members: Iterable[Member]) -> None:
+        """One that has left or been replaced meanwhile is passed over."""
+        if leaving := [MemberToRemove(member.id, member.instance) for member in members]:
+            broker = self.coordinator(CoordinatorType.GROUP, group)
+            with self._asking(f"group {group}"), suppress(errors.UnknownMemberIdError):
+                self._admin.remove_group_members(group, leaving, broker)
+
+    # The rest is for this package alone.
+
+    def ask(self, broker: Node | None, request: Any, seconds: float | None = None) -> Any:
+        """The response, from any broker if none is named. Its error codes are the caller's."""
+        with self._asking(type(request).__name__):
+            return self._connections.ask(broker, request, seconds)
+
+    def forget_leaders(self) -> None:
+        self._topics, self._coordinators = {}, {}
+        self._connections.cluster.request_update()
+
+    def leader(self, topic: str, partition: int) -> int:
+        if (broker := self.topic(topic).leaders.get(partition, OFFLINE)) == OFFLINE:
+            self.forget_leaders()
+            raise RetriableError(f"topic {topic}, partition {partition}: it has no leader.")
+        return broker
+
+    def coordinator(self, kind: CoordinatorType, key: str) -> Node:
+        """The control connection to the broker in charge of a group or a transactional id."""
+        if (node := self._coordinators.get((kind, key))) is None:
+            request = FindCoordinatorRequest(key=key, key_type=kind.value, max_version=3)
+            response = self.ask(None, request)
+            check(response.error_code, f"{kind.name.lower()} {key}")
+            node = self._connections.cluster.add_coordinator(response, kind, key)
+            self._coordinators[kind, key] = node
+        return node
+
+    @contextmanager
+    def _asking(self, subject: str) -> Iterator[None]:
         try:
-            described = self.describe_groups([group], broker)[group]
-            if described["error"] and "GroupIdNotFound" not in described["error"]:
-                raise errors.KafkaError(f"group {group}: {described['error']}")
-        except errors.KafkaError:
+            with translated(subject):
+                yield
+        except RetriableError:
             self.forget_leaders()
             raise
-        members = []
-        for member in described["members"]:
-            subscribed = (member["member_metadata"] or {}).get("topics", ())
-            assigned = (member["member_assignment"] or {}).get("assigned_partitions", ())
-            topics = frozenset(subscribed), frozenset(part["topic"] for part in assigned)
-            members.append(Member(member["member_id"], member["group_instance_id"], *topics))
-        return members
+
+    def _all_offsets(
+        self, name: str, edge: OffsetSpec, partitions: list[int] | None = None
+    ) -> dict[int, int]:
+        deadline = time.monotonic() + _QUICK_SECONDS
+        while True:  # a new partition takes a moment to come online
+            topic = self.topic(name, fresh=True)
+            offsets, refusal = self._offsets([topic], edge)
+            if not (silent := sorted(set(partitions or topic.leaders) - offsets[name].keys())):
+                return dict(sorted(offsets[name].items()))
+            if refusal or time.monotonic() > deadline:
+                fact = f"topic {name}, partition {silent[0]}: it has no leader that answers."
+                raise refusal or RetriableError(fact)
+            time.sleep(10 * PAUSE_SECONDS)
+
+    def _offsets(
+        self, topics: list[Topic], edge: OffsetSpec
+    ) -> tuple[dict[str, dict[int, int]], RefusedError | None]:
+        """The offsets that brokers gave, and the reason if one refused to."""
+        questions: dict[int, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        for topic in topics:
+            for number, broker in topic.leaders.items():
+                question = ListOffsetsRequest.ListOffsetsTopic.ListOffsetsPartition(
+                    partition_index=number,
+                    current_leader_epoch=topic.epochs.get(number, -1),
+                    timestamp=edge,
+                )
+                questions[broker][topic.name].append(question)
+        offsets: dict[str, dict[int, int]] = {topic.name: {} for topic in topics}
+        refusal = None
+        for broker in questions.keys() - {OFFLINE}:
+            request = ListOffsetsRequest(
+                replica_id=-1,
+                isolation_level=IsolationLevel.READ_COMMITTED,
+                topics=list(questions[broker].items()),
+            )
+            try:
+                response = self.ask(self._connections.control(broker), request, _QUICK_SECONDS)
+            except RetriableError:
+                continue
+            for name, part in ((t.name, part) for t in response.topics for part in t.partitions):
+                if not part.error_code:
+                    offsets[name][part.partition_index] = part.offset
+                elif isinstance(fault := error_for(part.error_code, f"topic {name}"), RefusedError):
+                    refusal = fault
+        return offsets, refusal
+
+
+def _topic(answer: Any) -> Topic | KafkaError:
+    if answer.error_code:
+        return error_for(answer.error_code, f"topic {answer.name}")
+    if not answer.topic_id:
+        return RefusedError(
+            f"topic {answer.name}: the broker gives it no id, so a topic that was deleted and "
+            "created again could not be told from it. Use Kafka 3.1 or later, with an "
+            "inter.broker.protocol.version of at least 2.8."
+        )
+    parts = sorted(answer.partitions, key=lambda part: part.partition_index)
+    leaders = {part.partition_index: part.leader_id for part in parts}
+    epochs = {part.partition_index: part.leader_epoch for part in parts}
+    return Topic(answer.name, str(answer.topic_id), leaders, epochs)
+
+
+def _member(described: Mapping[str, Any]) -> Member:
+    subscribed = (described["member_metadata"] or {}).get("topics", ())
+    assigned = (described["member_assignment"] or {}).get("assigned_partitions", ())
+    topics = frozenset(subscribed), frozenset(part["topic"] for part in assigned)
+    return Member(described["member_id"], described["group_instance_id"], *topics)

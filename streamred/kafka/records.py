@@ -2,88 +2,111 @@
 
 import time
 import uuid
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from kafka import IsolationLevel, errors
+from kafka.partitioner.default import murmur2
 from kafka.protocol.consumer import FetchRequest
-from kafka.record import MemoryRecords
 
-from streamred.kafka.batches import Records, unpack
-from streamred.kafka.cluster import PAUSE_SECONDS, Cluster, Topic, check
-from streamred.model.errors import DataError
+from streamred.kafka.batches import Records
+from streamred.kafka.cluster import PAUSE_SECONDS, Cluster, Topic
+from streamred.kafka.codes import check, error_for
+from streamred.kafka.errors import (
+    ExpiredError,
+    RetriableError,
+    TruncatedError,
+    UnreadableBatchError,
+)
+from streamred.kafka.segments import Segment
 
 _RESPONSE_BYTES = 8 << 20
+_HELD_BYTES = 32 << 20  # after decompression; the last batch or record may go beyond it
+_NO_EPOCH = -1
+# A quota is measured over some 11 seconds, so this is long enough to have had many turns.
+_MOST_THROTTLED_SECONDS = 600
 
 
-class MissingInputError(DataError):
-    """Records that are needed have left the topic, or are no longer what they were."""
-
-
-class UnreadableBatchError(DataError):
-    """The broker holds records that the client cannot parse."""
+class Position(NamedTuple):
+    offset: int
+    epoch: int | None = None  # the leader epoch of the batch that holds offset - 1
 
 
 @dataclass(frozen=True)
 class Fetched:
     records: Records
     next_offset: int  # past the markers, aborted records and compacted gaps that follow them
+    epochs: list[
+        tuple[int, int]
+    ]  # the first offset and leader epoch: at the start, and each change
+    first_gap: int | None  # the first offset that compaction has removed
+
+    def after(self, position: Position) -> Position:
+        """Where the fetch from `position` has got to."""
+        if self.next_offset == position.offset:
+            return position
+        return Position(self.next_offset, self.epochs[-1][1] if self.epochs else None)
 
 
-def fetch(cluster: Cluster, topic: Topic, offsets: Mapping[int, int]) -> dict[int, Fetched]:
-    """What the partitions hold from these offsets on, up to a size. It does not wait for more."""
-    asked = FetchRequest.FetchTopic
-    most = cluster.settings["max_partition_fetch_bytes"]
-    by_broker = defaultdict(list)
-    for number, offset in offsets.items():
-        part = asked.FetchPartition(partition=number, fetch_offset=offset, partition_max_bytes=most)
-        by_broker[cluster.leader(topic.name, number)].append(part)
-    fetched = {}
-    for broker, parts in by_broker.items():
-        request = FetchRequest(
-            max_wait_ms=0,
-            min_bytes=0,
-            max_bytes=_RESPONSE_BYTES,
-            isolation_level=IsolationLevel.READ_COMMITTED,
-            # From version 13 the id names the topic, so a recreated one is never read by mistake.
-            topics=[asked(topic=topic.name, topic_id=uuid.UUID(topic.id), partitions=parts)],
-            max_version=13,
-        )
-        response = cluster.ask(broker, request)
-        check(response.error_code, f"topic {topic.name}")
-        for part in (part for answer in response.responses for part in answer.partitions):
+def partition_for(key: bytes, partitions: int) -> int:
+    """Where Kafka's usual partitioner puts the key."""
+    digest: int = murmur2(key)
+    return (digest & 0x7FFFFFFF) % partitions
+
+
+def fetch(cluster: Cluster, topic: Topic, positions: Mapping[int, Position]) -> dict[int, Fetched]:
+    """What the partitions hold from these positions on, up to a size. It does not wait for more.
+
+    A partition is left out if those before it have used up the size.
+    """
+    by_broker: dict[int, dict[int, Position]] = defaultdict(dict)
+    for number, position in positions.items():
+        by_broker[cluster.leader(topic.name, number)][number] = position
+    fetched: dict[int, Fetched] = {}
+    room = _HELD_BYTES
+    for broker, asked in by_broker.items():
+        for part in _ask(cluster, broker, topic, asked) if room > 0 else ():
             number = part.partition_index
-            place = f"topic {topic.name}, partition {number}"
-            if part.error_code == errors.OffsetOutOfRangeError.errno:
-                raise _out_of_range(place, offsets[number], cluster.starts(topic.name)[number])
-            if part.error_code:
-                cluster.forget_leaders()
-            check(part.error_code, place)
-            fetched[number] = _parse(part, offsets[number], place)
+            offset = positions[number].offset
+            _check_position(cluster, topic.name, part, offset)
+            if room <= 0:
+                break
+            aborted = [(t.first_offset, t.producer_id) for t in part.aborted_transactions or ()]
+            share = max(room // (len(positions) - len(fetched)), 1)
+            segment = Segment(part.records or b"", aborted, offset, share)
+            # The sound batches before a damaged one are used first. Only then is it raised.
+            if segment.next_offset == offset:
+                _check_sound(topic.name, part, segment, is_alone=len(asked) == 1)
+            room -= segment.used_bytes
+            found = segment.records, segment.next_offset, segment.epochs, segment.first_gap
+            fetched[number] = Fetched(*found)
     return fetched
 
 
-def fetch_next(cluster: Cluster, topic: Topic, partition: int, offset: int) -> Fetched:
+def fetch_next(cluster: Cluster, topic: Topic, partition: int, position: Position) -> Fetched:
     """For an offset known to be written. It becomes readable once its transaction is marked."""
-    deadline, pause = time.monotonic() + cluster.timeout_seconds, PAUSE_SECONDS
-    while time.monotonic() < deadline:
-        fetched = fetch(cluster, topic, {partition: offset}).get(partition)
-        if fetched and fetched.next_offset > offset:
+    waited, pause = 0.0, PAUSE_SECONDS
+    while waited < cluster.timeout_seconds:  # only pauses count, since a fetch may be throttled
+        fetched = fetch(cluster, topic, {partition: position}).get(partition)
+        if fetched and fetched.next_offset > position.offset:
             return fetched
         time.sleep(pause := min(2 * pause, 0.5))
-    raise errors.KafkaTimeoutError(f"topic {topic.name}, partition {partition}, offset {offset}")
+        waited += pause
+    raise RetriableError(
+        f"topic {topic.name}, partition {partition}: offset {position.offset} is not readable yet."
+    )
 
 
 def forwards(
     cluster: Cluster, topic: Topic, partition: int, start: int, end: int
 ) -> Iterator[tuple[int, bytes | None, bytes | None]]:
     """The offset, key and value of each record from `start` to before `end`."""
-    while start < end:
-        fetched = fetch_next(cluster, topic, partition, start)
-        records, start = fetched.records.split(end)[0], fetched.next_offset
+    position = Position(start)
+    while position.offset < end:
+        fetched = fetch_next(cluster, topic, partition, position)
+        records, position = fetched.records.split(end)[0], fetched.after(position)
         yield from zip(records.offsets.tolist(), records.keys, records.values, strict=True)
 
 
@@ -98,54 +121,82 @@ def backwards(
         end, span = start, min(4 * span, 16_384)
 
 
-def _parse(part: Any, offset: int, place: str) -> Fetched:
-    """The sound batches before a faulty one are used first. Only then is the fault raised."""
-    batches, next_offset, fault = _committed(part, offset)
-    plain, count = unpack(batches)
-    others = []
-    for batch in batches[count:]:
-        try:
-            others += list(batch)
-        except errors.KafkaError as error:
-            next_offset, fault = max(batch.base_offset, offset), error
-            break
-    if fault and next_offset == offset:
+def _ask(cluster: Cluster, broker: int, topic: Topic, asked: Mapping[int, Position]) -> list[Any]:
+    """A broker withholds a response that would exceed the quota, so then less is asked for."""
+    deadline, most = time.monotonic() + _MOST_THROTTLED_SECONDS, _RESPONSE_BYTES
+    while time.monotonic() < deadline:
+        response = cluster.ask(broker, _request(cluster, topic, asked, most))
+        check(response.error_code, f"topic {topic.name}")
+        parts = [part for answer in response.responses for part in answer.partitions]
+        if parts or not response.throttle_time_ms:
+            return parts
+        most = max(min(most, cluster.settings["max_partition_fetch_bytes"]) // 2, 1)
+    raise RetriableError(
+        f"topic {topic.name}: the broker's quota has let no batch through for "
+        f"{_MOST_THROTTLED_SECONDS // 60} minutes. Raise this client's consumer_byte_rate."
+    )
+
+
+def _request(cluster: Cluster, topic: Topic, asked: Mapping[int, Position], most: int) -> Any:
+    epochs, parts = cluster.topic(topic.name).epochs, []
+    for number, (offset, epoch) in asked.items():
+        last = _NO_EPOCH if epoch is None else epoch
+        part = FetchRequest.FetchTopic.FetchPartition(
+            partition=number,
+            fetch_offset=offset,
+            partition_max_bytes=cluster.settings["max_partition_fetch_bytes"],
+            # A deposed leader refuses a later epoch, even where it supplied our metadata itself.
+            current_leader_epoch=max(epochs.get(number, _NO_EPOCH), last),
+            last_fetched_epoch=last,
+        )
+        parts.append(part)
+    # From version 13 the id names the topic, so a recreated one is never read by mistake.
+    named = FetchRequest.FetchTopic(
+        topic=topic.name, topic_id=uuid.UUID(topic.id), partitions=parts
+    )
+    return FetchRequest(
+        # With no minimum the broker answers at once, unless it has to read tiered storage.
+        # Kafka 3.6 and 3.7 give that read up after this wait (KIP-1018).
+        min_bytes=0,
+        max_wait_ms=int(1000 * cluster.timeout_seconds / 2),
+        max_bytes=most,
+        isolation_level=IsolationLevel.READ_COMMITTED,
+        topics=[named],
+        min_version=12,  # the first that reports a diverged log
+        max_version=13,
+    )
+
+
+def _check_position(cluster: Cluster, topic: str, part: Any, offset: int) -> None:
+    number, code = part.partition_index, part.error_code
+    place, subject = (topic, number, offset), f"topic {topic}, partition {number}"
+    if code == errors.CorruptRecordError.errno:
+        fact = f"the broker finds its log damaged at offset {offset}."
+        raise UnreadableBatchError(fact, *place, offset + 1)
+    if code == errors.OffsetOutOfRangeError.errno:
+        start, end = cluster.bounds(topic, number)
+        if offset < start:
+            fact = f"retention or a deletion has removed everything before {start}."
+            raise ExpiredError(f"offset {offset} is needed, but {fact}", *place, start)
+        if offset > end:
+            fact = f"it now ends at {end}, before offset {offset}, which was read before."
+            raise TruncatedError(fact, *place, end)
+        raise RetriableError(f"{subject}: the log changed while offset {offset} was fetched.")
+    if code:
+        cluster.forget_leaders()
+        raise error_for(code, subject)
+    if part.diverging_epoch and part.diverging_epoch.end_offset >= 0:
+        end = min(part.diverging_epoch.end_offset, offset)
+        fact = f"it was read up to offset {offset}, but a new leader has cut it back to {end}."
+        raise TruncatedError(fact, *place, end)
+
+
+def _check_sound(topic: str, part: Any, segment: Segment, *, is_alone: bool) -> None:
+    # A broker sends the first batch of a response whole, however large it is.
+    is_cut = is_alone and part.records and not segment.has_whole_batch
+    if damage := segment.damage or (is_cut and "its length is wrong"):
+        offset = segment.next_offset
+        fact = f"the batch of records at offset {offset} cannot be read: {damage}."
         raise UnreadableBatchError(
-            f"{place}, offset {offset}: the Kafka client cannot parse this batch of records "
-            f"({type(fault).__name__}: {str(fault)[:80]}). A header key that is not UTF-8 does "
-            "that. Repair the producer."
+            fact, topic, part.partition_index, offset, segment.after_damage()
         )
-    return Fetched(Records.join([plain, Records.of(others)]).split(offset)[1], next_offset)
-
-
-def _committed(part: Any, offset: int) -> tuple[list[Any], int, Exception | None]:
-    """The batches that are neither markers nor aborted, the next offset, and any fault there."""
-    aborted = deque(sorted(part.aborted_transactions or (), key=attrgetter("first_offset")))
-    aborting: set[int] = set()
-    batches = []
-    try:
-        for batch in MemoryRecords(part.records or b""):
-            if not batch.validate_crc():
-                raise errors.CorruptRecordError("its checksum is wrong")
-            while aborted and aborted[0].first_offset <= batch.last_offset:
-                aborting.add(aborted.popleft().producer_id)
-            if batch.is_control_batch:
-                if any(marker.abort for marker in batch):
-                    aborting.discard(batch.producer_id)
-            elif not (batch.is_transactional and batch.producer_id in aborting):
-                batches.append(iter(batch))  # which decompresses it
-            offset = batch.next_offset
-    except MemoryError:
-        raise
-    except Exception as error:  # each codec has errors of its own
-        return batches, offset, error
-    return batches, offset, None
-
-
-def _out_of_range(place: str, offset: int, start: int) -> MissingInputError:
-    if offset < start:
-        return MissingInputError(
-            f"{place}: offset {offset} is needed, but retention or a deletion has removed "
-            f"everything before {start}."
-        )
-    return MissingInputError(f"{place}: it now ends before offset {offset}, which was read before.")

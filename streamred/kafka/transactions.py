@@ -1,10 +1,12 @@
-"""Kafka transactions under one transactional id, on the cluster's shared connections."""
+"""Writes to Kafka, in transactions or singly, on the cluster's shared connections."""
 
+import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from kafka import errors
@@ -19,14 +21,25 @@ from kafka.protocol.producer import (
 )
 from kafka.record import MemoryRecordsBuilder
 
-from streamred.kafka.cluster import PAUSE_SECONDS, Cluster, Node
+from streamred.kafka.cluster import PAUSE_SECONDS, Cluster
+from streamred.kafka.codes import check, error_for, first_code
+from streamred.kafka.compression import GZIP, NONE
+from streamred.kafka.errors import (
+    KafkaError,
+    RecordTooLargeError,
+    RetriableError,
+    TransactionTimeoutError,
+    UnreachableError,
+)
+from streamred.kafka.internals import Node
 
 _BATCH_BYTES = 512 << 10  # half of what a broker takes by default
+_COMPRESS_FROM_BYTES = 4 << 10  # less is not worth the time. Every client can read gzip
+_LEAST_TIMEOUT_MS = 1_000  # no commit could be relied on to fit in less
 _SEQUENCES = 1 << 31
 _ALL_REPLICAS = -1
-# Kafka counts these as passing. But the client raises the first for a broker that said nothing,
-# and the second means a deleted topic, which is for the caller to look into.
-_FINAL = errors.RequestTimedOutError, errors.UnknownTopicOrPartitionError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,39 +59,77 @@ class Transactions:
     The requests' versions are those that kafka-python's own producer sends.
     """
 
-    def __init__(self, cluster: Cluster, transactional_id: str) -> None:
+    def __init__(
+        self, cluster: Cluster, transactional_id: str, timeout_seconds: float | None = None
+    ) -> None:
         self._cluster, self._id = cluster, transactional_id
-        request = InitProducerIdRequest(
-            transactional_id=self._id,
-            transaction_timeout_ms=cluster.settings["transaction_timeout_ms"],
-            max_version=4,
-        )
-        granted = self._ask(self._coordinator, request)
+        wanted = int(1000 * (timeout_seconds or 0)) or cluster.settings["transaction_timeout_ms"]
+        granted, milliseconds = self._initialise(wanted)
+        self.timeout_seconds = milliseconds / 1000
         self._producer = {key: getattr(granted, key) for key in ("producer_id", "producer_epoch")}
         self._identity = {"transactional_id": self._id, **self._producer}
         self._sequences: Counter[tuple[str, int]] = Counter()
+        self._batch_bytes: dict[str, int] = defaultdict(lambda: _BATCH_BYTES)  # by topic
 
     def commit(
         self, messages: Sequence[Message], read: tuple[str, Mapping[int, int]] | None = None
     ) -> int:
-        """Write all or none, and return the offset of the last message.
+        """Write all or none, and return the offset of the last message, or -1 if there is none.
 
         `read` is a topic and its next offsets, committed for a group named as this id.
         """
+        if not messages and not read:
+            return -1
         by_partition = defaultdict(list)
         for message in messages:
             by_partition[message.topic, message.partition].append(message)
+        opened_at = time.monotonic()
         try:
-            self._begin(list(by_partition))
-            last = {place: self._send(*place, batch) for place, batch in by_partition.items()}
+            last = self._write(by_partition, read)
+            self._end(committed=True)
+        except RetriableError as error:
+            if time.monotonic() - opened_at < self.timeout_seconds:
+                raise
+            raise TransactionTimeoutError(
+                f"transaction {self._id} outlasted its timeout of {self.timeout_seconds:g} s "
+                f"(kafka.transaction_timeout_ms): {error}"
+            ) from None
+        return last[messages[-1].topic, messages[-1].partition] if messages else -1
+
+    def _initialise(self, wanted_ms: int) -> tuple[Any, int]:
+        """The broker does not say what its longest timeout is, so a refused one is halved."""
+        milliseconds = wanted_ms
+        while True:
+            request = InitProducerIdRequest(
+                transactional_id=self._id, transaction_timeout_ms=milliseconds, max_version=4
+            )
+            response, code = _exchange(self._cluster, self._coordinator, request)
+            too_long = code == errors.InvalidTransactionTimeoutError.errno
+            if not too_long or milliseconds <= _LEAST_TIMEOUT_MS:
+                break
+            milliseconds = max(milliseconds // 2, _LEAST_TIMEOUT_MS)
+        check(code, f"transactional id {self._id}")
+        if milliseconds < wanted_ms:
+            _log_lowered_timeout(wanted_ms, milliseconds)
+        return response, milliseconds
+
+    def _write(
+        self,
+        by_partition: Mapping[tuple[str, int], Sequence[Message]],
+        read: tuple[str, Mapping[int, int]] | None,
+    ) -> dict[tuple[str, int], int]:
+        try:
+            if by_partition:
+                self._begin(list(by_partition))
+            last = {place: self._send(place, batch) for place, batch in by_partition.items()}
             if read:
                 self._send_offsets(*read)
-        except errors.BrokerResponseError:
-            with suppress(errors.KafkaError):  # or it holds up subscribers until the next fence
-                self._end(committed=False)
+        except KafkaError as error:
+            if not isinstance(error, UnreachableError):
+                with suppress(KafkaError):  # or it holds up subscribers until the next fence
+                    self._end(committed=False)
             raise
-        self._end(committed=True)
-        return last[messages[-1].topic, messages[-1].partition]
+        return last
 
     def _begin(self, partitions: Sequence[tuple[str, int]]) -> None:
         topics = defaultdict(list)
@@ -86,78 +137,110 @@ class Transactions:
             topics[topic].append(partition)
         fields = {**self._identity, "topics": list(topics.items())}
         renamed = {f"v3_and_below_{name}": value for name, value in fields.items()}
-        self._ask(self._coordinator, AddPartitionsToTxnRequest(**renamed, max_version=3))
+        request = AddPartitionsToTxnRequest(**renamed, max_version=3)
+        self._ask(self._coordinator, request, f"writing to {', '.join(topics)}")
 
-    def _send(self, topic: str, partition: int, messages: Sequence[Message]) -> int:
-        for batch, count in self._batches((topic, partition), messages):
-            request = ProduceRequest(
-                transactional_id=self._id,
-                acks=_ALL_REPLICAS,
-                timeout_ms=int(1000 * self._cluster.timeout_seconds),
-                topic_data=[(topic, [(partition, batch)])],
-                max_version=9,
-            )
-            response = self._ask(lambda: self._cluster.leader(topic, partition), request, topic)
-            last: int = response.responses[0].partition_responses[0].base_offset + count - 1
-        return last
-
-    def _batches(
-        self, place: tuple[str, int], messages: Sequence[Message]
-    ) -> Iterator[tuple[bytes, int]]:
-        now, sent = int(1000 * time.time()), 0
+    def _send(self, place: tuple[str, int], messages: Sequence[Message]) -> int:
+        """A batch that the topic finds too large is halved. Refusing it used no sequence number."""
+        topic, sent = place[0], 0
         while sent < len(messages):
             sequence = self._sequences[place] % _SEQUENCES
-            batch = MemoryRecordsBuilder(
-                2, 0, _BATCH_BYTES, transactional=True, base_sequence=sequence, **self._producer
-            )
-            for message in messages[sent:]:  # the first always fits
-                if not batch.append(now, message.key, message.value, message.headers):
-                    break
-            batch.close()
-            count = batch.next_offset()
-            sent, self._sequences[place] = sent + count, sequence + count
-            yield bytes(batch.buffer()), count
+            state = {"transactional": True, "base_sequence": sequence, **self._producer}
+            batch, count, size = _batch(messages[sent:], self._batch_bytes[topic], **state)
+            try:
+                last = _produce(self._cluster, *place, batch, self._id) + count - 1
+            except RecordTooLargeError:
+                if count == 1:
+                    raise
+                self._batch_bytes[topic] = size // 2
+            else:
+                sent, self._sequences[place] = sent + count, sequence + count
+        return last
 
     def _send_offsets(self, topic: str, offsets: Mapping[int, int]) -> None:
         common = {**self._identity, "group_id": self._id, "max_version": 3}
-        self._ask(self._coordinator, AddOffsetsToTxnRequest(**common))
+        doing = f"committing offsets of topic {topic} for group {self._id}"
+        self._ask(self._coordinator, AddOffsetsToTxnRequest(**common), doing)
         part = TxnOffsetCommitRequest.TxnOffsetCommitRequestTopic.TxnOffsetCommitRequestPartition
         parts = [part(partition_index=p, committed_offset=at) for p, at in offsets.items()]
         request = TxnOffsetCommitRequest(**common, topics=[(topic, parts)])
-        self._ask(lambda: self._cluster.coordinator(CoordinatorType.GROUP, self._id), request)
+        self._ask(
+            lambda: self._cluster.coordinator(CoordinatorType.GROUP, self._id), request, doing
+        )
 
     def _end(self, *, committed: bool) -> None:
         request = EndTxnRequest(**self._identity, committed=committed, max_version=3)
-        self._ask(self._coordinator, request)
+        self._ask(self._coordinator, request, "at its end")
 
     def _coordinator(self) -> Node:
         return self._cluster.coordinator(CoordinatorType.TRANSACTION, self._id)
 
-    def _ask(self, broker: Callable[[], Node], request: Any, topic: str | None = None) -> Any:
-        """Repeats a request only if a broker has answered that it may be repeated."""
-        subject = f"topic {topic}" if topic else f"{type(request).__name__} of {self._id}"
-        deadline, pause = time.monotonic() + self._cluster.timeout_seconds, PAUSE_SECONDS / 2
-        while True:
-            try:
-                response = self._cluster.ask(broker(), request)
-                faults = [errors.for_code(code) for code in _error_codes(response.to_dict())]
-                if not faults:
-                    return response
-                raise min(faults, key=lambda f: f is errors.OperationNotAttemptedError)(subject)
-            except errors.BrokerResponseError as error:
-                passing = isinstance(error, errors.RetriableError) and not isinstance(error, _FINAL)
-                if not passing or time.monotonic() > deadline:
-                    raise
-                if not isinstance(error, errors.ConcurrentTransactionsError):
-                    self._cluster.forget_leaders()
-            time.sleep(pause := min(2 * pause, 0.2))
+    def _ask(self, broker: Callable[[], Node], request: Any, doing: str) -> None:
+        check(_exchange(self._cluster, broker, request)[1], f"transaction {self._id}, {doing}")
 
 
-def _error_codes(answer: Any) -> Iterator[int]:
-    """Those of a response, and of each topic and partition in it."""
-    if isinstance(answer, list):
-        for item in answer:
-            yield from _error_codes(item)
-    elif isinstance(answer, dict):
-        for name, item in answer.items():
-            yield from [item] if name.endswith("error_code") and item else _error_codes(item)
+def append(cluster: Cluster, message: Message) -> int:
+    """Write outside any transaction, and return the offset. A change of leader may double it."""
+    batch, _, _ = _batch([message], _BATCH_BYTES)
+    return _produce(cluster, message.topic, message.partition, batch, None)
+
+
+@cache  # once, however many tables meet it
+def _log_lowered_timeout(wanted_ms: int, granted_ms: int) -> None:
+    details = {"wanted_ms": wanted_ms, "granted_ms": granted_ms}
+    log.warning("the broker allows only a shorter transaction timeout", extra=details)
+
+
+def _batch(messages: Sequence[Message], most: int, **producer: Any) -> tuple[bytes, int, int]:
+    """The leading messages that fit in `most` bytes, their number, and their size uncompressed."""
+    is_large = sum(len(m.value or b"") for m in messages[:1000]) >= _COMPRESS_FROM_BYTES
+    batch = MemoryRecordsBuilder(2, GZIP if is_large else NONE, most, **producer)
+    now = int(1000 * time.time())
+    for message in messages:  # the first always fits
+        if not batch.append(now, message.key, message.value, message.headers):
+            break
+    size = batch.size_in_bytes()
+    batch.close()
+    return bytes(batch.buffer()), batch.next_offset(), size
+
+
+def _produce(
+    cluster: Cluster, topic: str, partition: int, batch: bytes, transactional_id: str | None
+) -> int:
+    """Returns the offset of the batch's first record."""
+    request = ProduceRequest(
+        transactional_id=transactional_id,
+        acks=_ALL_REPLICAS,
+        timeout_ms=int(1000 * cluster.timeout_seconds),
+        topic_data=[(topic, [(partition, batch)])],
+        max_version=9,
+    )
+    response, code = _exchange(cluster, lambda: cluster.leader(topic, partition), request)
+    answer = response.responses[0].partition_responses[0]
+    if code:
+        reasons = [fault.batch_index_error_message for fault in answer.record_errors or ()]
+        raise error_for(code, f"topic {topic}", [*reasons, answer.error_message][0], topic)
+    return int(answer.base_offset)
+
+
+def _exchange(cluster: Cluster, broker: Callable[[], Node], request: Any) -> tuple[Any, int]:
+    """The response and its error code. A request is repeated only if a broker says that it may be.
+
+    That is no subclass of `RetriableError`: those are for the caller to look into.
+    """
+    waited, pause = 0.0, PAUSE_SECONDS / 2
+    while True:
+        is_last = waited > cluster.timeout_seconds  # only pauses count, because of throttles
+        try:
+            response = cluster.ask(broker(), request)
+        except RetriableError as error:
+            if is_last or type(error) is not RetriableError:
+                raise
+        else:
+            code = first_code(response)
+            if not code or is_last or type(error_for(code, "")) is not RetriableError:
+                return response, code
+            if code != errors.ConcurrentTransactionsError.errno:
+                cluster.forget_leaders()
+        time.sleep(pause := min(2 * pause, 0.2))
+        waited += pause
