@@ -160,6 +160,17 @@ def frames(data: bytes) -> Iterator[tuple[int, int, memoryview]]:
         at = end
 
 
+def claimed_end(frame: memoryview) -> int | None:
+    """The offset after a batch that may be damaged, if its header agrees with itself about that."""
+    offset, _, _, magic = _PREFIX.unpack_from(frame)
+    if magic in (0, 1):
+        return int(offset) + 1  # such a message bears the offset of its last record
+    if len(frame) < _HEADER.size:
+        return None
+    batch = Batch._make((*_HEADER.unpack_from(frame), frame[_HEADER.size :]))
+    return batch.next_offset if batch.size == batch.last_offset_delta + 1 else None
+
+
 def unpack(batches: Sequence[Batch], bodies: Sequence[bytes | memoryview]) -> tuple[Records, int]:
     """The records in these decompressed bodies, up to a malformed one, and how many were sound."""
     data = b"".join(bodies)
@@ -184,7 +195,7 @@ def stream(batch: Batch) -> Iterator[Row]:
     source, (time, has_own_time) = _Source(opened(batch.codec, batch.body)), batch.clock
     for _ in range(batch.size):
         end = source.varint() + source.at
-        source.read(1)  # attributes, of which there are none so far
+        source.varint()  # attributes, of which there are none so far
         timestamp, offset = time + has_own_time * source.varint(), source.varint()
         key, value = source.blob(), source.blob()
         if source.at >= end:

@@ -120,6 +120,8 @@ _MEANINGS: dict[type[Exception], _Meaning] = {
 
 def translate(error: Exception, subject: str, topic: str = "") -> KafkaError:
     """Our error for one of the client's."""
+    if isinstance(error.__cause__, KafkaError):
+        return error.__cause__
     if type(error) in _MEANINGS:
         kind, remedy = _MEANINGS[type(error)]
     elif isinstance(error, client.RetriableError):

@@ -42,8 +42,19 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
             self._watch_login(connection)
         return connection
 
+    async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
+        """A broker hangs up as it refuses a login, and the client would drop those last bytes."""
+        transport = await super()._build_transport(node, timeout_at)
+        receive = transport._sock_recv
+
+        def receive_first() -> tuple[bytes, Exception | None]:
+            data, error = receive()
+            return data, None if data else error  # the next read meets the hang-up again
+
+        transport._sock_recv = receive_first
+        return transport
+
     def _watch_login(self, connection: Any) -> None:
-        """A broker hangs up as it refuses a login, and the client may report only the hang-up."""
         authenticate = connection._sasl_authenticate
 
         async def watched(timeout_at: float | None = None) -> None:
@@ -52,11 +63,12 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
             except errors.RetriableError:
                 raise
             except Exception as error:
+                # The client's loops survive only its own errors, so ours travels as the cause.
                 self.login_failure = _login_failure(error)
-                raise self.login_failure from None
-            self.login_failure = None
+                raise errors.KafkaConnectionError(str(self.login_failure)) from self.login_failure
 
         connection._sasl_authenticate = watched
+        connection.init_future.add_callback(lambda _: setattr(self, "login_failure", None))
         connection.init_future.add_errback(self._note_certificates)
 
     def _note_certificates(self, error: BaseException) -> None:

@@ -162,7 +162,7 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
     def _request(self) -> _Grant:
         client, place = self._client, f"kafka.{_OAUTH}token_endpoint_url"
-        form = {"grant_type": "client_credentials"} | ({"scope": client.scope or ""})
+        form = {"grant_type": "client_credentials", "scope": client.scope}
         login = base64.b64encode(f"{quote_plus(client.id)}:{quote_plus(client.secret)}".encode())
         headers = {"Authorization": f"Basic {login.decode()}", "Accept": "application/json"}
         body = urlencode({name: value for name, value in form.items() if value}).encode()

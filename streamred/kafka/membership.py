@@ -11,7 +11,7 @@ from kafka.structs import MemberState
 from streamred.kafka import clients, internals
 from streamred.kafka.cluster import Cluster
 from streamred.kafka.codes import translated
-from streamred.kafka.errors import InstanceFencedError, RetriableError
+from streamred.kafka.errors import InstanceFencedError, LoginError, RetriableError
 from streamred.model.errors import ConfigError
 
 Callback = Callable[[set[str]], None]
@@ -99,6 +99,8 @@ class Membership:
                 problem = "kafka.session_timeout_ms: the broker does not allow this value."
                 raise ConfigError(problem) from None
             except (errors.RetriableError, errors.UnknownBrokerIdError, *_OVERTAKEN) as error:
+                if isinstance(error.__cause__, LoginError):
+                    raise
                 raise RetriableError(f"fleet {self._group}: {error}") from None
 
 

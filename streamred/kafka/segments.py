@@ -8,7 +8,16 @@ from itertools import dropwhile
 
 import numpy as np
 
-from streamred.kafka.batches import Batch, Records, Row, frames, old_rows, stream, unpack
+from streamred.kafka.batches import (
+    Batch,
+    Records,
+    Row,
+    claimed_end,
+    frames,
+    old_rows,
+    stream,
+    unpack,
+)
 from streamred.kafka.compression import decompress
 
 _RECORD_BYTES = 160  # what holding a record costs, beyond its key and value
@@ -72,14 +81,12 @@ class Segment:
         return bool(self.damage or next(frames(self._data), None))
 
     def after_damage(self) -> int:
-        """Where reading can go on. A header with a wrong checksum may lie, so the next is used."""
+        """Where reading can go on: after the batch, else at the next one, else one offset on."""
         with suppress(ValueError):
             for number, (offset, magic, frame) in enumerate(frames(self._data)):
-                if number and offset > self.next_offset:
-                    return offset if magic == 2 else self.next_offset + 1
-                with suppress(ValueError):
-                    if (end := Batch.of(frame).next_offset) > self.next_offset:
-                        return end
+                end = offset if number and magic == 2 else claimed_end(frame)
+                if end and end > self.next_offset:
+                    return end
         return self.next_offset + 1
 
     def _read(self) -> None:
