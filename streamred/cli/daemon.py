@@ -1,6 +1,7 @@
 """`streamred run`."""
 
 import gc
+import logging
 import signal
 import sys
 import threading
@@ -48,11 +49,19 @@ def run(
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
+    if hasattr(signal, "SIGHUP"):  # Windows has none
+        signal.signal(signal.SIGHUP, _ignore_hangup)
     # The engine takes the GIL between its kernels. By default it would wait 5 ms each time
     # for a thread that parses records, whose short-lived objects also keep the collector busy.
     sys.setswitchinterval(0.0002)
     gc.set_threshold(50_000)
     daemon.run()
+
+
+def _ignore_hangup(*_: object) -> None:
+    """On a thread, since the signal may have interrupted a line of the log."""
+    message = "SIGHUP ignored. Restart to apply a new configuration"
+    threading.Thread(target=logging.getLogger(__name__).warning, args=[message]).start()
 
 
 def show_event(event: "Event") -> None:

@@ -1,69 +1,52 @@
-"""What an operator asks of the tables from outside the daemon: `status` and `reset`."""
+"""What an operator does to a stored table from outside the daemon: `reset`, `apply` and `skip`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cache
+import time
+from collections.abc import Callable, Mapping
 from typing import Literal
 
-from kafka import errors
 from msgspec.structs import replace
 
 from streamred.config.model import Config
-from streamred.config.reading import message_schema
-from streamred.kafka.cluster import Cluster, Member
-from streamred.model.errors import DataError, StreamredError
-from streamred.service.durability.journal import Claim, Journal, Setup, create_topics, start_step
+from streamred.kafka.cluster import Cluster
+from streamred.kafka.transactions import Transactions, append
+from streamred.model.errors import ConfigError, DataError, StreamredError, UsageError
+from streamred.service.durability.changes import configured_setup, describe_loss
+from streamred.service.durability.entries import Claim, Gap, Mark, Permit, Step, start_step
+from streamred.service.durability.journal import Journal, create_topics
+from streamred.service.durability.recovery import Recovery
 from streamred.service.durability.snapshots import SnapshotStore, StoreError
-from streamred.service.names import TableNames, fleet_name, journalled
-from streamred.service.tables.grouping import next_offsets
+from streamred.service.errors import InputLostError
+from streamred.service.names import TableNames, fleet_name
+from streamred.service.sinks.remedies import with_remedy
+from streamred.service.sources.input_topic import find_input, readable_offsets
+from streamred.service.status import is_member
 
-
-@dataclass
-class TableStatus:
-    table: str
-    owner: str | None = None
-    state: Literal["new", "running", "stopped", "unowned"] = "new"
-    lag: int | None = None  # input offsets not yet applied
-    version: int = 0
-    reduct: list[str] = field(default_factory=list)
-    objects: int = 0
-    problem: str | None = None
-
-
-def status(config: Config) -> list[TableStatus]:
-    """Every table that writes to topics, as the broker knows it. Nothing is written."""
-    tables = journalled(config) or {n: TableNames.of(n, t) for n, t in config.tables.items()}
-    with _connected(config) as cluster:
-        members = cache(cluster.members)
-        return [_status(cluster, names, members) for names in tables.values()]
+Confirm = Callable[[str], None]  # shows what would be lost, and raises unless that is accepted
 
 
 def reset(config: Config, name: str, start: Literal["earliest", "end"]) -> int:
     """Empty the table, and return the version of its latest event."""
     table = config.tables[name]
-    names, schema = TableNames.of(name, table), message_schema(table)
-    store = SnapshotStore(config.snapshots.path, config.snapshots.options)
-    with _connected(config) as cluster:
-        if (topic := cluster.find(names.input)) is None:
-            raise DataError(f"topic {names.input} does not exist. Create it, or correct `input`.")
+    names, store = TableNames.of(name, table), _store(config)
+    with Cluster.connect(config.kafka) as cluster:
+        topic = find_input(cluster, names.input, None)
         create_topics(cluster, [names])
         journal = Journal(cluster, names)
         journal.check()
         theirs = journal.holder()
-        if theirs and theirs.state == "owns" and _is_member(theirs, cluster.members(theirs.fleet)):
+        if theirs and theirs.state == "owns" and is_member(theirs, cluster.members(theirs.fleet)):
             raise StreamredError(
                 f"table {name!r} is running on instance {theirs.instance}. Stop that first. If it "
                 "was killed, wait until its session times out (kafka.session_timeout_ms)."
             )
         ours = Claim(fleet=fleet_name(config), instance="", state="left")
-        writer, end = journal.claim(ours)
-        _, head = journal.head(end) or (0, None)
+        producer = Transactions(cluster, names.owner)
+        _, head = journal.head(producer.commit([journal.message(ours)]) + 1) or (0, None)
         offsets = cluster.starts(topic.name) if start == "earliest" else cluster.ends(topic.name)
-        setup = Setup(topic.name, topic.id, schema, table.settings(schema.attributes))
-        step = start_step(ours, head, setup, offsets, journal.last_event())
+        signature, setup = {"fleet": ours.fleet, "instance": ""}, configured_setup(table, topic.id)
+        step = start_step(signature, head, setup, offsets, journal.last_event())
         entries = step, replace(ours, state="reset")
-        writer.commit([journal.message(entry) for entry in entries], (topic.name, offsets))
+        producer.commit([journal.message(entry) for entry in entries], (topic.name, offsets))
     try:
         store.table(name, journal.identity).clear()
     except StoreError as error:
@@ -71,41 +54,90 @@ def reset(config: Config, name: str, start: Literal["earliest", "end"]) -> int:
     return step.version
 
 
-@contextmanager
-def _connected(config: Config) -> Iterator[Cluster]:
+def apply(config: Config, name: str, confirm: Confirm) -> bool:
+    """Allow the configured settings to discard data. False if they would discard none.
+
+    The table is rebuilt here to measure the loss, which does not disturb its owner.
+    """
+    table = config.tables[name]
     with Cluster.connect(config.kafka) as cluster:
+        journal = _journal(cluster, TableNames.of(name, table))
+        if journal is None or (head := journal.head()) is None:
+            return False
+        setup = configured_setup(table, find_input(cluster, journal.names.input, None).id)
+        recovery = Recovery(journal, _store(config).table(name, journal.identity), head)
         try:
-            yield cluster
-        except errors.KafkaError as error:
-            raise StreamredError(f"the broker failed a request: {error}. Try again.") from None
+            recovery.run()
+            pipeline, mark = recovery.rebuilt()
+            loss = describe_loss(pipeline.reducer, mark.setup, setup)
+        except (InputLostError, StoreError):
+            loss = _unmeasured_loss(journal.holder(), head[1])
+        except ConfigError as error:
+            raise with_remedy(error, name) from None
+        if loss:
+            confirm(loss)
+            append(cluster, journal.message(Permit(time=time.time(), setup=setup)))
+        return bool(loss)
 
 
-def _is_member(claim: Claim, members: list[Member]) -> bool:
-    return any(member.instance == claim.instance for member in members)
+def skip(config: Config, name: str, offsets: Mapping[int, int], confirm: Confirm) -> None:
+    """Allow a table that lacks input to go on, from these offsets or else the nearest readable."""
+    with Cluster.connect(config.kafka) as cluster:
+        journal = _journal(cluster, TableNames.of(name, config.tables[name]))
+        claim = journal.holder() if journal else None
+        if not (journal and claim and claim.base):
+            if claim and claim.state in ("stopped", "waiting"):
+                problem = f"there is nothing to go on from. The daemon says: {claim.problem}"
+            else:
+                problem = "it has not stopped for lost input. `streamred run` reports if it does."
+            raise DataError(f"table {name!r}: {problem}")
+        cursor = claim.base.cursor()
+        topic = find_input(cluster, cursor.topic, None)
+        ranges, ends = readable_offsets(cluster, topic, cursor), cluster.ends(topic.name)
+        for partition, offset in offsets.items():
+            if partition not in ranges:
+                raise UsageError(f"--to: topic {topic.name} has no partition {partition}.")
+            stands, nearest = ranges[partition]
+            if not nearest <= offset <= ends[partition]:
+                limits = f"{nearest} to {ends[partition]}"
+                raise UsageError(f"--to: partition {partition} can go on from offset {limits}.")
+            ranges[partition] = stands, offset
+        gap = Gap(claim.base.step.id, ranges, topic.id)
+        confirm(_describe_gap(gap, claim.base, journal.head()))
+        append(cluster, journal.message(Permit(time=time.time(), gap=gap)))
 
 
-def _status(
-    cluster: Cluster, names: TableNames, members: Callable[[str], list[Member]]
-) -> TableStatus:
-    shown = TableStatus(names.table)
-    if cluster.find(names.journal) is None:
-        return shown
-    journal = Journal(cluster, names)
-    try:
-        claim = journal.holder()
-        _, head = journal.head() or (0, None)
-    except DataError as error:
-        return TableStatus(names.table, state="stopped", problem=str(error))
-    if claim:
-        if claim.state in ("owns", "stopped") and _is_member(claim, members(claim.fleet)):
-            shown.owner = claim.instance
-        shown.state = "running" if shown.owner else "unowned"
-        if claim.state == "stopped":
-            shown.state, shown.problem = "stopped", claim.problem
-    if head:
-        shown.version, shown.reduct, shown.objects = head.version, head.reduct, head.objects
-    if head and cluster.find(names.input):
-        ends = cluster.ends(names.input)
-        read = dict.fromkeys(ends, 0) | next_offsets(head.ranges)
-        shown.lag = sum(max(end - read[partition], 0) for partition, end in ends.items())
-    return shown
+def _store(config: Config) -> SnapshotStore:
+    return SnapshotStore(config.snapshots.path, config.snapshots.options)
+
+
+def _journal(cluster: Cluster, names: TableNames) -> Journal | None:
+    return Journal(cluster, names) if cluster.find(names.journal) else None
+
+
+def _unmeasured_loss(holder: Claim | None, head: Step) -> str:
+    known = f" The daemon says: {holder.problem}" if holder and holder.problem else ""
+    return (
+        f"the new settings could discard any of the {head.objects:,} objects held. The table's "
+        f"snapshot is out of reach from here, so the loss cannot be measured.{known}"
+    )
+
+
+def _describe_gap(gap: Gap, base: Mark, head: tuple[int, Step] | None) -> str:
+    lines = [f"it keeps {base.step.objects:,} objects, as of step {base.step.sequence:,}."]
+    if head and head[1].sequence > base.step.sequence:
+        lines.append(
+            f"It held {head[1].objects:,} at step {head[1].sequence:,}, which cannot be rebuilt. "
+            "What the topic still has of the input between the two is read again."
+        )
+    for partition, (stands, resumes) in gap.offsets.items():
+        if gap.topic_id != base.setup.topic_id:
+            lines.append(f"Partition {partition}: the new topic is read from offset {resumes}.")
+        elif resumes > stands:
+            lines.append(f"Partition {partition}: offsets {stands} to {resumes - 1} are given up.")
+        elif resumes < stands:
+            lines.append(
+                f"Partition {partition}: the broker has lost offsets {resumes} to {stands - 1}. "
+                "Their objects stay, and the records that now have those offsets are read."
+            )
+    return "\n".join(lines)

@@ -1,6 +1,5 @@
 """The daemon's loop. It decides which tables run here and starts their jobs, and never blocks."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -8,20 +7,21 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from streamred.config.model import Config, HttpConfig
+from streamred.service.errors import UnapprovedChangeError
 from streamred.service.events import Event
-from streamred.service.memory import Room
-from streamred.service.tables.table import Host, Table
+from streamred.service.memory import MemoryBudget
+from streamred.service.sinks.console import ConsoleSink
+from streamred.service.tables.monitor import Monitor
+from streamred.service.tables.table import Table
 from streamred.service.workers import Workers
 
 if TYPE_CHECKING:
     from streamred.service.fleet import Fleet
-    from streamred.service.watcher import Link
+    from streamred.service.watcher import Watcher
 
-_TURN_SECONDS = 0.05
+_TURN_SECONDS = 0.05  # the longest that the loop sleeps when nothing wakes it
 _REST_PER_TABLE_SECONDS = 0.000_04  # a turn asks every table, so many must not turn for each job
 _STUCK_SECONDS = 60
-
-log = logging.getLogger(__name__)
 
 
 class Daemon:
@@ -30,25 +30,25 @@ class Daemon:
     def __init__(
         self, config: Config, show: Callable[[Event], None], *, until_end: bool = False
     ) -> None:
-        self._config = config
+        self._config, self._show, self._until_end = config, show, until_end
         self._wake = threading.Event()
         self._workers = Workers(self._wake.set)
-        self._tables: dict[str, Table] = {}
+        self._budget = MemoryBudget(len(config.tables))
+        self._tables: dict[str, Table[Any]] = {}
         self._leases: dict[str, int] = {}  # under which the fleet's tables came here
-        self._link: Link | None = None
+        self._watcher: Watcher | None = None
         self._fleet: Fleet | None = None
         self._stopping = False
         self._turned_at = time.monotonic()
         self._shares = any(table.output for table in config.tables.values())
         self._http = config.http or (HttpConfig() if self._shares else None)
-        metrics = None
+        self._metrics = None
         if self._http:
             from streamred.service.telemetry.metrics import Metrics
 
-            metrics = Metrics()
+            self._metrics = Metrics()
             for name in config.tables:
-                metrics.state(name, "standby")
-        self._host = Host(show, metrics, until_end, Room(len(config.tables)))
+                self._metrics.state(name, "standby")
 
     def run(self) -> None:
         """Return when stopped or when no work is left. Raises what ended the work, if anything."""
@@ -60,7 +60,7 @@ class Daemon:
             errors = [] if self._stopping else [table.error for table in self._tables.values()]
             self._stopping = True
             for table in self._tables.values():
-                table.leaving = True
+                table.leave()
             while not all(table.finished for table in self._tables.values()):
                 self._turn()
         if error := self._failure() or next(filter(None, errors), None):
@@ -75,53 +75,64 @@ class Daemon:
         return f"the loop has not turned for {seconds:.0f} s" if seconds > _STUCK_SECONDS else None
 
     def unready(self) -> str | None:
-        """A stopped table does not count: it waits for a person, and must not block a rollout."""
+        """A table that waits for a person does not count, since it must not block a rollout."""
         if self._stopping:
             return "stopping"
-        if self._link and not self._link.answers:
+        if self._watcher and not self._watcher.is_reachable:
             return "the broker does not answer"
         if self._fleet and not (self._fleet.joined and self._fleet.leases == self._leases):
             return "joining the fleet"
         for table in self._tables.copy().values():
-            if table.state in ("recovering", "waiting"):
-                return f"table {table.name!r} is {table.state}: {table.problem or 'not yet ready'}"
+            state, problem = table.monitor.status()
+            if state in ("recovering", "waiting") and not table.needs_operator:
+                return f"table {table.name!r} is {state}: {problem or 'not yet ready'}"
         return None
 
     def tables(self) -> Mapping[str, Mapping[str, Any]]:
-        here = self._tables.copy()
-        return {
-            name: here[name].document() if name in here else {"table": name, "state": "standby"}
-            for name in self._config.tables
-        }
+        here = {name: table.monitor.document() for name, table in self._tables.copy().items()}
+        return {n: here.get(n) or {"table": n, "state": "standby"} for n in self._config.tables}
 
     def _start(self, stack: ExitStack) -> None:
-        config, host = self._config, self._host
+        config = self._config
         if any(table.input.topic for table in config.tables.values()):
-            from streamred.service.watcher import Link
+            from streamred.service.watcher import Watcher
 
-            self._link = Link(config, self._wake.set)
-        if self._link and self._shares:
+            self._watcher = Watcher(config.kafka, self._wake.set)
+        if self._watcher and self._shares:
             from streamred.service.fleet import Fleet
 
-            self._fleet = Fleet(config, self._link, self._wake.set)
+            self._fleet = Fleet(config, self._watcher, self._wake.set)
             self._fleet.store.probe()
-        for name, table in config.tables.items():
-            if self._link and table.input.topic and not table.output:
-                from streamred.service.tables.topics import TopicTable
-
-                self._tables[name] = TopicTable(name, table, host, self._link)
-            elif table.input.file:
-                from streamred.service.tables.files import FileTable
-
-                self._tables[name] = FileTable(name, table, host)
+        self._tables = {
+            name: self._table(name) for name, t in config.tables.items() if not t.output
+        }
         # The port is taken first: a second copy that cannot have it must not unseat the first.
-        if self._http and host.metrics:
+        if self._http and self._metrics:
             from streamred.service.web.server import serve
 
-            stack.enter_context(serve(self._http.host, self._http.port, host.metrics, self))
-        for part in filter(None, [self._link, self._fleet]):
+            stack.enter_context(serve(self._http.host, self._http.port, self._metrics, self))
+        for part in filter(None, [self._watcher, self._fleet]):
             part.start()
             stack.callback(part.close)
+
+    def _table(self, name: str) -> Table[Any]:
+        """Put a table together from the source and the sink that its configuration names."""
+        config, monitor = self._config.tables[name], Monitor(name, self._metrics)
+        source: Any
+        sink: Any = ConsoleSink(self._show, monitor)
+        if self._watcher and config.input.topic:
+            from streamred.service.sources.topic import TopicSource
+
+            source = TopicSource(config, self._watcher, monitor, until_end=self._until_end)
+        else:
+            from streamred.service.sources.file import FileSource
+
+            source = FileSource(name, config)
+        if self._fleet and config.output:
+            from streamred.service.sinks.topic import TopicSink
+
+            sink = TopicSink(self._config, self._fleet, monitor, until_end=self._until_end)
+        return Table(config, source, sink, monitor, self._budget)
 
     def _turn(self) -> None:
         self._workers.run(lambda: [job for table in self._tables.values() for job in table.due()])
@@ -131,32 +142,31 @@ class Daemon:
         self._turned_at = time.monotonic()
 
     def _follow_fleet(self) -> None:
-        if not self._fleet:
-            return
-        from streamred.service.tables.owner import OwnedTable
-
-        leases = self._fleet.leases
+        leases = self._fleet.leases if self._fleet else {}
         for name, lease in list(self._leases.items()):
             table = self._tables[name]
             if leases.get(name) != lease:
-                table.leaving = True
+                table.leave()
                 if table.finished:
-                    table.forget()
+                    table.monitor.remove()
                     del self._tables[name], self._leases[name]
         for name in leases.keys() - self._leases.keys():
-            self._tables[name] = OwnedTable(name, self._config, self._host, self._fleet)
-            self._leases[name] = leases[name]
+            self._tables[name], self._leases[name] = self._table(name), leases[name]
 
     def _failure(self) -> Exception | None:
         """What ends the whole process, as against one table."""
-        return next((part.error for part in (self._link, self._fleet) if part and part.error), None)
+        errors = [part.error for part in (self._watcher, self._fleet) if part]
+        # A lone daemon's refused settings are a fault of its configuration, like any other.
+        stops = filter(None, (table.error for table in self._tables.values()))
+        errors += [error for error in stops if isinstance(error.__cause__, UnapprovedChangeError)]
+        return next(filter(None, errors), None)
 
     def _out_of_work(self) -> bool:
         if not all(table.finished or table.error for table in self._tables.values()):
             return False
         if self._fleet and self._fleet.leases != self._leases:
             return False
-        if self._host.until_end and self._fleet and self._fleet.settled_on == self._leases:
+        if self._until_end and self._fleet and self._fleet.settled_on == self._leases:
             return True
         # While others run some of the tables, this instance is their standby.
         return len(self._tables) == len(self._config.tables)

@@ -1,37 +1,42 @@
-"""How many objects a table may hold when it sets no `max_objects`."""
+"""How much memory each table may use, where it sets no `max_objects`."""
 
-import os
-from contextlib import suppress
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from streamred.engine.storage.memory import bytes_per_object
+from streamred.model.errors import DataError
+from streamred.service.memory_limit import memory_limit
 
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+if TYPE_CHECKING:
+    from streamred.engine.reducer import Reducer
+
+_USABLE_SHARE = 0.8  # the rest is for the allocator's waste and for the machine's other work
+_PROCESS_BYTES = 450 << 20  # the libraries, compiling the kernels, and the groups on their way
 
 
-class Room:
-    """Half of the memory, shared by the tables of one process."""
+class MemoryBudget:
+    """Shared by the tables of one process. A table counts with its peak, as in a snapshot."""
 
     def __init__(self, tables: int = 1) -> None:
-        self._bytes = _memory_bytes() // 2
+        limit = memory_limit()
+        self._bytes = max(int(limit * _USABLE_SHARE) - _PROCESS_BYTES, limit // 8)
         # Each table can count on this much, so that a runaway neighbour does not stop it too.
         self._reserve = self._bytes // (2 * tables)
         self._used: dict[str, int] = {}
 
-    def limit(self, table: str, attributes: int) -> int:
-        others = sum(used for name, used in self._used.copy().items() if name != table)
-        return max(self._bytes - others, self._reserve) // bytes_per_object(attributes)
+    def limit(self, table: str, reducer: "Reducer", max_objects: int | None) -> int:
+        """How many objects the table may hold, if further ones are like those that it has."""
+        self._used[table] = peak = reducer.peak_bytes()
+        others = sum(self._used.copy().values()) - peak
+        least = 16 * len(reducer.settings.attributes)  # an object's values alone
+        per_object = max(peak / len(reducer), least) if len(reducer) else least
+        return max_objects or int(max(self._bytes - others, self._reserve) / per_object)
 
-    def hold(self, table: str, objects: int, attributes: int) -> None:
-        self._used[table] = objects * bytes_per_object(attributes)
+    def check(self, table: str, reducer: "Reducer", max_objects: int | None) -> None:
+        if len(reducer) > (limit := self.limit(table, reducer, max_objects)):
+            raise DataError(
+                f"it is full: the next group would leave {len(reducer):,} objects, and the limit "
+                f"is {limit:,}. Nothing of that group was published, and no input is lost. "
+                "Set a `window`, or raise `max_objects` if the memory allows, and start again."
+            )
 
-    def free(self, table: str) -> None:
+    def release(self, table: str) -> None:
         self._used.pop(table, None)
-
-
-def _memory_bytes() -> int:
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int(Path(path).read_text()))
-    return min(limits)

@@ -4,14 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
-from streamred.service.tables.table import Job
+from streamred.service.tables.interfaces import Job
 
-_PLACES = 8  # most of a small group's time is spent waiting for the broker
+_SLOTS = 8  # most of a small group's time is spent waiting for the broker
 _SLOW_SECONDS = 1.0
 
 
 class Workers:
-    """A job that runs long gives up its place, so slow tables cannot hold up the rest."""
+    """A job that runs long gives up its slot, so slow tables cannot hold up the rest."""
 
     def __init__(self, on_done: Callable[[], None]) -> None:
         self._on_done = on_done
@@ -25,7 +25,7 @@ class Workers:
         ready = dict.fromkeys(job for job in due() if job not in running)
         queue = list(dict.fromkeys(job for job in self._waiting if job in ready) | ready)
         now = time.monotonic()
-        free = _PLACES - sum(now - started < _SLOW_SECONDS for started in running.values())
+        free = _SLOTS - sum(now - started < _SLOW_SECONDS for started in running.values())
         for job in queue[:free]:
             self._running[job] = now
             threading.Thread(target=self._perform, args=[job], name="job", daemon=True).start()

@@ -118,7 +118,7 @@ def test_a_full_disk_does_not_stop_the_stream(plant):
     finish(plant)
 
 
-def test_a_broker_killed_and_restarted_under_load(plant):
+def test_a_broker_killed_and_restarted_under_load(plant, own_broker):
     """The daemon is frozen in mid-commit while the broker dies, so that a transaction is hit."""
     daemon = plant.start(fault="event-sent:3:freeze")
     with plant.load():
@@ -138,7 +138,7 @@ def test_a_broker_killed_and_restarted_under_load(plant):
 
 
 @pytest.mark.soak
-def test_a_start_and_a_sigterm_while_the_broker_is_down(plant):
+def test_a_start_and_a_sigterm_while_the_broker_is_down(plant, own_broker):
     plant.feed(50)
     plant.broker.kill()
     try:
@@ -157,6 +157,17 @@ def test_a_start_and_a_sigterm_while_the_broker_is_down(plant):
 
 
 def test_a_send_that_fails_inside_a_transaction(plant):
+    """A compacted topic refuses the first dead letter, which has no key."""
+    options = {"configs": {"cleanup.policy": "compact"}}
+    plant.admin.create_topics({f"{plant.output()}.rejected": options}, wait_for_metadata=True)
+    plant.feed(100)
+    daemon = plant.run()
+    assert daemon.logged("will try again")[0]["stage"] == "commit"
+    assert len(daemon.logged("recovered")) == 1, "it should go on from memory"
+    plant.judge()
+
+
+def test_a_send_that_can_never_succeed_stops_the_table_with_the_remedy(plant):
     def limit_output(size):
         limit = ConfigResource("topic", plant.output(), {"max.message.bytes": str(size)})
         plant.admin.alter_configs([limit])
@@ -165,12 +176,9 @@ def test_a_send_that_fails_inside_a_transaction(plant):
     with plant.load():
         daemon.wait(lambda: daemon.logged("published"), "an event")
         limit_output(100)
-        daemon.wait(lambda: len(daemon.logged("will try again")) > 2, "sends to fail")
-        assert "MessageSizeTooLarge" in get(daemon.port, "/readyz")[1]
-        assert daemon.metrics()["errors_total", "commit"] > 0
+        assert "max.message.bytes" in daemon.exits(1).log.splitlines()[-1]
         limit_output(1 << 20)
-    plant.catch_up(daemon)
-    assert len(daemon.logged("recovered")) == 1, "it should go on from memory"
+    plant.run()
     plant.judge()
 
 

@@ -90,6 +90,49 @@ def test_a_lone_instance_never_waits_for_its_old_session(make_plant):
     plant.judge("t1")
 
 
+def test_a_standby_without_the_snapshot_says_where_it_is_and_gives_the_table_back(plant):
+    def start(name):
+        plant.config["snapshots"]["path"] = str(plant.state / name)
+        return plant.start(instance=name)
+
+    plant.feed(60)
+    owner = start("a")
+    plant.catch_up(owner)
+    standby = start("b")
+    standby.wait(standby.ready, "the standby")
+    plant.expire_input()
+    owner.stop()
+    standby.wait(lambda: "its snapshot is with" in str(standby.tables("waiting")), "it to find out")
+    row = status(plant)["t0"]
+    assert row["state"] == "waiting" and str(plant.state / "a") in row["problem"]
+    assert standby.ready() and "reset" not in standby.log
+
+    owner = start("a")
+    plant.feed(30)
+    plant.catch_up(owner)
+    assert standby.tables("standby")
+    plant.judge()
+
+
+def test_an_old_instance_of_a_rollout_keeps_the_stored_settings(plant):
+    plant.feed(20)
+    old = plant.start(instance="old")
+    plant.catch_up(old)
+    old.freeze()
+    plant.table["window"] = {"objects": 60}
+    new = plant.start(instance="new")
+    plant.feed(80)
+    plant.catch_up(new)
+    old.wake()
+    old.wait(lambda: old.tables("standby") and old.ready(), "it to stand by")
+    new.stop()
+    plant.feed(10)
+    assert plant.catch_up(old)["t0"]["objects"] == 60
+    row = status(plant)["t0"]
+    assert row["state"] == "running" and "discard 35 of the 60 objects" in row["problem"]
+    plant.judge()
+
+
 def test_a_slow_a_full_and_a_stopped_table_hold_up_no_other(make_plant):
     plant = make_plant(tables=4)
     plant.config["tables"]["t1"] |= {"window": None, "max_objects": 15}

@@ -4,7 +4,28 @@ import json
 import signal
 import time
 
+from testkit.command import streamred
 from tests.support.judge import ATTRIBUTES
+
+
+def apply(plant, *arguments, **options):
+    return streamred("apply", "--config", plant.write_config("operator"), *arguments, **options)
+
+
+def test_a_slip_ends_a_lone_daemon_and_costs_nothing_until_it_is_allowed(make_plant):
+    plant = make_plant(tables=2)
+    plant.feed(60)
+    plant.run()
+    stored = {path: path.read_bytes() for path in plant.snapshots()}
+    assert "discard nothing" in apply(plant, "--table", "t0").stderr
+    plant.table["window"] = {"objects": 2}
+    assert "discard 23 of the 25 objects" in plant.start().exits(78).log.splitlines()[-1]
+    assert "discard 23 of the 25" in apply(plant, "--table", "t0", typed="n\n", code=1).stdout
+    plant.run(code=78)
+    assert {path: path.read_bytes() for path in plant.snapshots()} == stored
+    apply(plant, "--table", "t0", typed="y\n")
+    plant.run()
+    assert len(plant.stored()) == len(plant.judge().held) == 2
 
 
 def test_each_change_takes_effect_and_each_group_replays_under_its_own_settings(make_plant):
@@ -19,6 +40,7 @@ def test_each_change_takes_effect_and_each_group_replays_under_its_own_settings(
     for change in changes:
         version, seen = plant.events()[-1]["version"], plant.entries("step")[-1]["seen"]
         plant.table |= change
+        apply(plant, "--yes")
         plant.start(fault="reconfigured:1:kill").exits(-signal.SIGKILL)
         plant.feed(40)
         plant.run()

@@ -1,8 +1,12 @@
-"""Where a table cannot go on truthfully it stops and says what to do, and `reset` does it."""
+"""Where a table cannot go on truthfully it stops and says how to keep what it has."""
+
+import json
 
 import pytest
 from kafka import TopicPartition
 from kafka.admin import ConfigResource
+
+from testkit.command import streamred
 
 
 @pytest.fixture
@@ -13,13 +17,35 @@ def plant(plant):
     return plant
 
 
+def skip(plant, *arguments, code=0, typed=""):
+    config = plant.write_config("operator")
+    return streamred("skip", "--config", config, *arguments, code=code, typed=typed)
+
+
+def test_skip_gives_up_the_expired_offsets_and_keeps_the_table(plant):
+    held = plant.stored().ids.tolist()
+    plant.table["window"] = None
+    plant.feed(30)
+    plant.admin.delete_records({TopicPartition(plant.input(), 1): 20})
+    assert "has not stopped" in skip(plant, "--yes", code=65).stderr
+    plant.run(code=65)
+    assert "PARTITION:OFFSET" in skip(plant, "--to", "1", code=2).stderr
+    assert "offsets 14 to 19 are given up" in skip(plant, typed="n\n", code=1).stdout
+    plant.run(code=65)
+    skip(plant, "--to", "1:21", typed="y\n")
+    plant.run()
+    [step] = [step for step in plant.entries("step") if step["kind"] == "skip"]
+    assert step["skipped"] == {"1": [14, 21]}
+    assert plant.stored().ids.tolist()[: len(held)] == held
+
+
 def test_retention_removed_unread_input_and_a_reset_goes_on_from_the_last_version(plant):
     plant.feed(30)
     plant.admin.delete_records({TopicPartition(plant.input(), 1): 20})
     before = plant.events()
     log = plant.run(code=65).log
     assert f"topic {plant.input()}, partition 1: offset" in log and "everything before 20" in log
-    assert "streamred reset --table t0 --from earliest" in log
+    assert "streamred skip --table t0" in log
 
     version = plant.events()[-1]["version"]
     plant.reset("earliest")
@@ -61,11 +87,30 @@ def test_a_recreated_topic_stops_it_while_running_and_at_the_next_start(plant):
     for stopped in daemon.exits(65), plant.run(code=65):
         assert f"topic {plant.input()} was deleted and created again" in stopped.log
     assert plant.events() == events
+    seen = plant.entries("step")[-1]["seen"]
+    assert "the new topic is read from offset 0" in skip(plant, "--yes").stdout
+    plant.run()
+    assert plant.entries("step")[-1]["seen"] > seen + 70
 
 
-def test_a_journal_that_is_gone(plant):
+def test_a_journal_that_is_gone_leaves_the_table_in_its_snapshot(plant):
+    held, [old] = plant.stored().ids.tolist(), {path.parent for path in plant.snapshots()}
+    plant.delete(plant.journal())
+    log = plant.run(code=65).log
+    assert "streamred skip" in log and "streamred reset" not in log
+    skip(plant, "--yes")
+    plant.run()
+    assert plant.stored().ids.tolist() == held and not list(old.iterdir())
+    plant.feed(40)
+    plant.run()
+    versions = [event["version"] for event in plant.events()]
+    assert versions == list(range(1, len(versions) + 1))
+
+
+def test_a_journal_that_is_gone_with_its_snapshots(plant):
     version = plant.events()[-1]["version"]
     plant.delete(plant.journal())
+    plant.lose_snapshots()
     log = plant.run(code=65).log
     assert f"{plant.journal()}, is gone" in log and "streamred reset" in log
     plant.reset("end")
@@ -100,7 +145,7 @@ def test_a_journal_that_can_expire_is_refused(plant):
     assert "Set retention.ms=-1" in plant.run(code=78).log
 
 
-def test_a_header_key_that_is_not_utf8(plant):
+def test_a_header_key_that_is_not_utf8_is_read(plant):
     class NotUtf8(str):
         def encode(self, *_):
             return b"\xff"
@@ -109,14 +154,10 @@ def test_a_header_key_that_is_not_utf8(plant):
     [value] = plant.messages(1)
     poison = plant.producer.send(plant.input(), value, headers=[(NotUtf8("x"), b"")], partition=2)
     offset = poison.get(30).offset
-    log = plant.run(code=65).log
-    assert f"partition 2, offset {offset}: the Kafka client cannot parse" in log
-    assert "--from end" in log
-    assert plant.entries("step")[-1]["ranges"]["2"][1] == offset, "sound records were left"
-    plant.reset("end")
-    plant.feed(10)
     plant.run()
-    assert plant.events()[-1]["offsets"]["2"] > offset
+    step = plant.entries("step")[-1]
+    assert step["ranges"]["2"][1] > offset
+    assert json.loads(value)["id"] in plant.stored().ids.tolist()
 
 
 def test_a_full_table_stops_with_nothing_lost(make_plant):

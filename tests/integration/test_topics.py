@@ -1,6 +1,7 @@
 """Ordinary life on the real broker, and the odd things that producers and topics do."""
 
 import json
+import signal
 import time
 
 from kafka import TopicPartition
@@ -30,13 +31,15 @@ def test_three_partitions_through_to_events(make_plant):
     assert {str(k.partition): v.offset for k, v in committed.items()} == plant.ends(plant.input())
 
 
-def test_an_idle_table_writes_nothing_and_sigterm_takes_a_snapshot(plant):
+def test_an_idle_table_writes_nothing_outlives_sighup_and_sigterm_takes_a_snapshot(plant):
     plant.config["snapshots"]["every"] = "1h"
     plant.feed(50)
     daemon = plant.start()
     plant.catch_up(daemon)
     entries = len(plant.broker.read(plant.journal()))
+    daemon.process.send_signal(signal.SIGHUP)
     time.sleep(1)
+    assert "SIGHUP ignored" in daemon.log
     assert len(plant.broker.read(plant.journal())) == entries
     assert daemon.metrics()["consumer_lag_records", "0"] == 0
     assert not plant.snapshots()

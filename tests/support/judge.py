@@ -7,6 +7,7 @@ is worked out here from the input, by the rules in the documentation.
 import json
 import random
 from collections import Counter
+from copy import deepcopy
 
 from tests.support import naive
 
@@ -108,23 +109,41 @@ def judge(records, journal, published, dead_letters):
     events = [json.loads(record.value) for record in published]
     assert [event["version"] for event in events] == list(range(1, len(events) + 1))
     steps = [entry for record in journal if (entry := json.loads(record.value))["entry"] == "step"]
-    assert [step["sequence"] for step in steps] == list(range(len(steps)))
-    rejected, version, reduct, settings = Counter(), 0, [], None
-    for step in steps:
-        if step["kind"] == "start":
-            model, first = Model(), True
-            position = {partition: start for partition, (start, _) in step["ranges"].items()}
-        settings = step["setup"]["settings"] if step["setup"] else settings
-        for partition, (start, end) in step["ranges"].items():
-            assert position.get(partition, 0) == start, "input was skipped or read twice"
-            position[partition] = end
-        for record in in_order(records, step["ranges"]):
+    bases = {rebase["base"] for step in steps for rebase in step.get("rebases", ())}
+    lossy = any(step["kind"] in ("skip", "repair") and step["rebases"] for step in steps)
+    assert lossy or [step["sequence"] for step in steps] == list(range(len(steps)))
+    rejected, version, reduct, settings, saved = Counter(), 0, [], None, {}
+
+    def take(ranges):
+        for record in in_order(records, ranges):
             for index, item in objects_in(record.value):
                 if item is None:
                     rejected[record.partition, record.offset, index] += 1
                 else:
                     model.apply(item, record.timestamp, settings, record.partition)
         model.expire(settings)
+
+    for step in steps:
+        starts = {partition: start for partition, (start, _) in step["ranges"].items()}
+        if step["kind"] == "start":
+            model, first = Model(), True
+        for rebase in step.get("rebases", ()):
+            if rebase["sequence"] == step["sequence"] and rebase["base"] in saved:
+                model, position = deepcopy(saved[rebase["base"]])
+            elif rebase["sequence"] == step["sequence"]:  # the broker has lost the steps before
+                take({p: (position.get(p, 0), start) for p, start in starts.items()})
+                position = starts
+        if step["kind"] in ("start", "skip"):
+            position = starts
+        settings = step["setup"]["settings"] if step["setup"] else settings
+        for partition, (start, end) in step["ranges"].items():
+            assert position.get(partition, 0) == start, "input was skipped or read twice"
+            position[partition] = end
+        take(step["ranges"])
+        while step["kind"] == "repair" and version < step["version"]:  # of steps that were lost
+            if events[version]["offsets"] == position and version + 1 == step["version"]:
+                break
+            version, reduct, first = version + 1, events[version]["reduct"], False
         event = events[version] if step["version"] > version else None
         if event:
             assert event["offsets"] == position
@@ -134,9 +153,14 @@ def judge(records, journal, published, dead_letters):
             version, reduct, first = event["version"], event["reduct"], False
         if model.seen:  # also between events, or a missed change would pass
             model.check(reduct, settings, event)
+        if step["id"] in bases:
+            saved[step["id"]] = deepcopy((model, position))
     assert version == len(events), "an event that the journal does not have"
     assert all(offset < position[str(partition)] for partition, offset in records), "input is left"
-    assert Counter(map(place_of, dead_letters)) == rejected
+    letters = Counter(map(place_of, dead_letters))
+    # Input that is read again after a loss is rejected again.
+    has_repair = any(step["kind"] == "repair" for step in steps)
+    assert set(letters) == set(rejected) if has_repair or lossy else letters == rejected
     return model
 
 

@@ -54,7 +54,7 @@ SNAPSHOT = {
 RECOVERY = {
     "fenced": request("InitProducerId"),
     "claim-sent": request("Produce", ".journal"),
-    "claimed": call(".service.durability.journal:Journal.claim"),
+    "claimed": call(".service.durability.writer:JournalWriter.claim"),
     "restored": call(".engine.reducer:Reducer.restore"),
     "replaying": call(".engine.reducer:Reducer.replay"),
     "adopted": call(".engine.reducer:Reducer.adopt"),

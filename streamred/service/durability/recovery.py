@@ -1,157 +1,174 @@
-"""Rebuilding a table: the newest snapshot that the journal vouches for, and then a replay."""
+"""Rebuilding a table: its newest usable snapshot, and then a replay of the later steps."""
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
-from streamred.engine.reducer import Reducer
-from streamred.formats.messages.json import MessageDecoder
-from streamred.kafka.cluster import Cluster, Topic
-from streamred.kafka.records import MissingInputError, fetch_next
-from streamred.model.errors import ConfigError, DataError
-from streamred.service.durability.journal import Journal, Setup, Step
-from streamred.service.durability.snapshots import Snapshots, StoreError
-from streamred.service.tables.grouping import Buffer, TopicGroup
-from streamred.service.tables.topics import NotYetError
+from streamred.formats.messages.decoder import decoder_for
+from streamred.kafka.cluster import Cluster
+from streamred.kafka.errors import LostRecordsError
+from streamred.kafka.records import Position, fetch_next
+from streamred.service.durability.entries import FORMAT, Mark, Step, newer_release
+from streamred.service.durability.journal import Journal
+from streamred.service.durability.snapshots import Snapshot, Snapshots, StoreError
+from streamred.service.errors import InputLostError, NotYetError
+from streamred.service.sources.grouping import Buffer, TopicGroup, is_overfull, next_offsets
+from streamred.service.sources.input_topic import find_input
+from streamred.service.tables.interfaces import Cursor
+from streamred.service.tables.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
 
-class Mark(msgspec.Struct, frozen=True):
-    """Which step of the journal a state is at. Snapshots carry it."""
-
-    offset: int
-    step: Step
-    setup: Setup
-
-    def stored(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self, str_keys=True))
+def mark_of(snapshot: Snapshot) -> Mark:
+    try:
+        return msgspec.convert(snapshot.service, Mark, str_keys=True)
+    except msgspec.ValidationError as error:
+        raise newer_release(f"snapshot {snapshot.sequence}", error) from None
 
 
-@dataclass
 class Recovery:
-    cluster: Cluster
-    journal: Journal
-    snapshots: Snapshots
-    find_input: Callable[[Setup], Topic]  # raises if that is not the table's input any more
-    leaving: Callable[[], bool]
+    """It only reads. After a retriable error, `run` goes on from where it was."""
 
-    def run(self, offset: int, head: Step) -> tuple[Reducer, Mark, int]:
-        """The table at `head`, and how many steps were replayed. Nothing is published."""
-        outage = None
+    def __init__(
+        self, journal: Journal, snapshots: Snapshots, head: tuple[int, Step] | None
+    ) -> None:
+        self.pipeline: Pipeline | None = None  # as far as the table has been rebuilt
+        self.mark: Mark | None = None
+        self._head_offset, self.head = head[0] if head else -1, head[1] if head else None
+        self.replayed = 0
+        self.is_exact = True  # or else the objects may differ, and the reduct needs a new proof
+        self._journal, self._snapshots = journal, snapshots
+        self._outage: StoreError | None = None
+        self._input: _Input | None = None
+
+    def run(self, is_cancelled: Callable[[], bool] = lambda: False) -> None:
+        """Rebuild the table up to the journal's newest step, or a snapshot that is beyond it."""
+        if self.pipeline is None or self._outage:
+            self._load()
+        if self.head is None:
+            return
+        if self.pipeline is None:
+            self._load_start(self.head)
         try:
-            reducer, mark = self._from_snapshot(head) or (None, None)
-        except StoreError as error:
-            log.warning("replaying without a snapshot", extra={"reason": str(error)})
-            reducer, mark, outage = None, None, error
-        try:
-            if reducer is None or mark is None:
-                reducer, mark = self._from_start(offset, head)
-            first = mark.step.sequence
-            return reducer, self._replay(reducer, mark, offset), head.sequence - first
-        except MissingInputError:
-            if outage:  # a snapshot may well cover what is missing
-                raise outage from None
+            for offset, step in self._steps_after(self.rebuilt()[1], self.head):
+                if is_cancelled():
+                    raise NotYetError("its recovery was cut short")
+                self._replay(offset, step)
+        except InputLostError:
+            if self._outage:  # a snapshot may well cover what is lost
+                raise self._outage from None
             raise
 
-    def _from_snapshot(self, head: Step) -> tuple[Reducer, Mark] | None:
-        for snapshot in self.snapshots.load():
-            mark = msgspec.convert(snapshot.service, Mark, str_keys=True)
-            if self._vouches_for(mark, head):
-                return Reducer.restore(snapshot.meta, snapshot.arrays), mark
-            details = {"table": self.journal.names.table, "sequence": snapshot.sequence}
-            log.warning("snapshot skipped", extra=details | {"reason": "not of this journal"})
-        return None
-
-    def _vouches_for(self, mark: Mark, head: Step) -> bool:
-        if mark.step.id == head.id:
-            return True
-        if not head.origin <= mark.step.sequence < head.sequence:
-            return False
-        if mark.offset < self.journal.start():
-            return False
-        steps = self.journal.steps(mark.offset, mark.offset + 1)
-        return any(step.id == mark.step.id for _, step in steps)
-
-    def _from_start(self, head_offset: int, head: Step) -> tuple[Reducer, Mark]:
-        for offset, step in self.journal.steps(self.journal.start(), head_offset + 1):
-            if step.sequence == head.origin and step.setup:
-                return Reducer.from_settings(step.setup.settings), Mark(offset, step, step.setup)
-            if step.sequence > head.origin:
-                break
-        raise MissingInputError(
-            f"there is no usable snapshot, and its journal, topic {self.journal.topic.name}, no "
-            "longer reaches back to the table's start. Restore a snapshot if you have one."
-        )
-
-    def _replay(self, reducer: Reducer, mark: Mark, head_offset: int) -> Mark:
-        start, topic = mark, self.find_input(mark.setup)
-        decoder, buffers = MessageDecoder(mark.setup.schema), dict[int, Buffer]()
-        for offset, step in self._steps_after(mark, head_offset):
-            if step.setup:
-                reducer.reconfigure(step.setup.settings, replay=True)
-                decoder = MessageDecoder(step.setup.schema)
-            else:
-                reducer.replay(self._group(topic, step, buffers, decoder).decoded.group)
-            if (reducer.seen, len(reducer)) != (step.seen, step.objects):
-                raise MissingInputError(
-                    f"replaying step {step.sequence} of topic {self.journal.topic.name} leaves "
-                    f"{len(reducer):,} objects of {reducer.seen:,}, where the journal has "
-                    f"{step.objects:,} of {step.seen:,}."
-                )
-            mark = Mark(offset, step, step.setup or mark.setup)
-        if mark is not start and mark.step.announced:
-            reducer.adopt(mark.step.reduct, mark.step.witnesses)
-        return mark
-
-    def _steps_after(self, mark: Mark, head_offset: int) -> Iterator[tuple[int, Step]]:
-        steps = self.journal.steps(mark.offset + 1, head_offset + 1)
-        for sequence, (offset, step) in enumerate(steps, mark.step.sequence + 1):
-            if self.leaving():
-                raise NotYetError("its recovery was cut short")
-            if step.sequence != sequence:
-                raise DataError(
-                    f"its journal, topic {self.journal.topic.name}, lacks step {sequence} before "
-                    f"offset {offset}. Run `streamred reset`."
-                )
-            yield offset, step
-
-    def _group(
-        self, topic: Topic, step: Step, buffers: dict[int, Buffer], decoder: MessageDecoder
-    ) -> TopicGroup:
-        parts = {}
-        for partition, (start, end) in step.ranges.items():
-            buffer = buffers.setdefault(partition, Buffer(start))
-            while buffer.fetched < end:
-                buffer.extend(fetch_next(self.cluster, topic, partition, buffer.fetched))
-            parts[partition] = buffer.take(end)
-        group = TopicGroup.of(step.ranges, parts, decoder)
-        if group.checksum != step.checksum:
-            used = {p: (start, end) for p, (start, end) in step.ranges.items() if start < end}
-            spans = (f"partition {p}, offsets {a} to {b - 1}" for p, (a, b) in used.items())
-            raise MissingInputError(
-                f"topic {topic.name}, {'; '.join(spans)}: these records are not the ones that "
-                "were applied, as after compaction, and no snapshot covers them."
+    def rebuilt(self) -> tuple[Pipeline, Mark]:
+        if self.pipeline is None or self.mark is None:
+            raise InputLostError(
+                f"there is no usable snapshot, and {self._journal}, no longer reaches back to the "
+                "table's start."
             )
+        return self.pipeline, self.mark
+
+    def _load(self) -> None:
+        self._outage = None
+        try:
+            for snapshot in self._snapshots.load():
+                if self._is_usable(mark := mark_of(snapshot)):
+                    self.pipeline = Pipeline.restore(snapshot.meta, snapshot.arrays)
+                    self.mark, self.replayed, self._input = mark, 0, None
+                    return
+                details = {"table": self._journal.names.table, "sequence": snapshot.sequence}
+                log.warning("snapshot skipped", extra=details | {"reason": "not of this journal"})
+        except StoreError as error:
+            log.warning("replaying without a snapshot", extra={"reason": str(error)})
+            self._outage = error
+
+    def _is_usable(self, mark: Mark) -> bool:
+        head, step = self.head, mark.step
+        if head is None or step.sequence > head.sequence:  # the journal has lost its last steps
+            return True
+        if head.voids(step.sequence):
+            return False
+        if step.id == head.id or any(rebase.base == step.id for rebase in head.rebases):
+            return True
+        if mark.offset < self._journal.start():  # too old to check, but all that there is
+            return True
+        found = self._journal.steps(mark.offset, min(mark.offset, self._head_offset) + 1)
+        return any(other.id == step.id for _, other in found)
+
+    def _load_start(self, head: Step) -> None:
+        for offset, step in self._journal.steps(self._journal.start(), self._head_offset + 1):
+            if step.sequence == head.origin and step.setup:
+                self.pipeline = Pipeline.new(step.setup.settings.live())
+                self.mark = Mark(offset, step, step.setup)
+            if step.sequence >= head.origin:
+                return
+
+    def _steps_after(self, mark: Mark, head: Step) -> Iterator[tuple[int, Step]]:
+        if mark.step.sequence < head.sequence:
+            # The base of a rebase may have been cut from the journal, and then its offset is void.
+            jumps = (rebase.offset for rebase in head.rebases if rebase.base == mark.step.id)
+            start = max(next(jumps, mark.offset + 1), self._journal.start())
+            for offset, step in self._journal.steps(start, self._head_offset + 1):
+                if step.sequence > mark.step.sequence and not head.voids(step.sequence):
+                    yield offset, step
+
+    def _replay(self, offset: int, step: Step) -> None:
+        pipeline, mark = self.rebuilt()
+        rebased = any(rebase.base == mark.step.id for rebase in step.rebases)
+        follows = rebased or step.sequence == mark.step.sequence + 1
+        if step.kind == "group" or not follows:
+            # Where the journal has lost some steps, this group takes in their input too.
+            self._input = self._input or _Input(self._journal.cluster, mark.cursor())
+            pipeline.replay(self._input.group(step, verify=follows))
+        if step.setup:
+            pipeline.reconfigure(step.setup.settings.live(), replay=True)
+            self._input = None
+        # Earlier formats were written under other rules for late and outdated records.
+        self.is_exact &= follows and step.format == FORMAT and step.kind != "repair"
+        counts = pipeline.reducer.seen, len(pipeline.reducer)
+        if self.is_exact and counts != (step.seen, step.objects):
+            details = {"table": self._journal.names.table, "sequence": step.sequence}
+            log.error("the same input replays to another table", extra=details)
+            self.is_exact = False
+        self.mark = Mark(offset, step, step.setup or mark.setup)
+        self.replayed += 1
+
+
+class _Input:
+    """The records of one step after another, each fetched once."""
+
+    def __init__(self, cluster: Cluster, cursor: Cursor) -> None:
+        self._cluster, self._decoder = cluster, decoder_for(cursor.schema)
+        self._topic = find_input(cluster, cursor.topic, cursor.topic_id)
+        self._ends = cluster.ends(cursor.topic)
+        self._buffers = {partition: Buffer(at) for partition, at in cursor.offsets.items()}
+
+    def group(self, step: Step, *, verify: bool) -> TopicGroup:
+        ends = next_offsets(step.ranges)
+        buffers = {partition: self._buffers.setdefault(partition, Buffer(0)) for partition in ends}
+        ranges = {partition: (buffers[partition].start, end) for partition, end in ends.items()}
+        for partition, buffer in buffers.items():
+            while buffer.fetched < min(ends[partition], self._ends.get(partition, 0)):
+                try:
+                    position = Position(buffer.fetched)
+                    buffer.extend(fetch_next(self._cluster, self._topic, partition, position))
+                except LostRecordsError as error:
+                    raise InputLostError(f"{error} No snapshot covers that input.") from None
+        parts = {partition: buffers[partition].peek(end) for partition, end in ends.items()}
+        group = TopicGroup.of(ranges, parts, self._decoder, step.time)
+        is_short = any(buffers[partition].fetched < end for partition, end in ends.items())
+        if is_short or (verify and group.checksum != step.checksum):
+            used = (
+                f"partition {p}, offsets {a} to {b - 1}" for p, (a, b) in ranges.items() if a < b
+            )
+            raise InputLostError(
+                f"topic {self._topic.name}, {'; '.join(used)}: these records are not the ones that "
+                "were applied, as after compaction or an unclean election, and no snapshot covers "
+                "them."
+            )
+        for partition, end in ends.items():
+            buffers[partition].advance(end)
+        if is_overfull(buffers.values()):
+            self._buffers = {partition: Buffer(end) for partition, end in ends.items()}
         return group
-
-
-def check_change(old: Setup, new: Setup) -> None:
-    """Refuse a new way of reading under which the held objects would mean something else."""
-    before, after = old.schema, new.schema
-    kept = set(before.attributes) & set(after.attributes)
-    flipped = sorted(kept & (set(before.categories) ^ set(after.categories)))
-    if old.topic != new.topic:
-        problem = f"input: the objects held came from topic {old.topic}."
-    elif before.decision != after.decision:
-        problem = f"decision: the objects held have their classes from {before.decision!r}."
-    elif flipped:
-        problem = f"categories: the objects held have {flipped[0]!r} as the other kind."
-    elif after.upsert and before.id != after.id:
-        problem = f"id: the objects held have their ids from {before.id!r}."
-    else:
-        return
-    raise ConfigError(f"{problem} Set it back to keep them.")

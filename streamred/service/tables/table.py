@@ -1,168 +1,188 @@
-"""What every table of the daemon has, whatever it reads and writes."""
+"""A table at run time: groups go from its source, through its pipeline, to its sink."""
 
 import logging
-import threading
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from collections.abc import Iterator
+from math import inf
+from typing import TYPE_CHECKING, Generic
 
 from streamred.config.model import TableConfig
-from streamred.model.decoded import Rejection
-from streamred.model.errors import DataError, StreamredError
-from streamred.model.group import Group
-from streamred.model.results import Change, Summary
-from streamred.service.events import Event, now
-from streamred.service.memory import Room
+from streamred.model.errors import StreamredError, TransientError, placed
+from streamred.service.errors import NotYetError, ReopenError, SnapshotElsewhereError
+from streamred.service.memory import MemoryBudget
+from streamred.service.tables.interfaces import Input, Job, Sink, Source
+from streamred.service.tables.monitor import Monitor
 
 if TYPE_CHECKING:
-    from streamred.engine.reducer import Reducer
-    from streamred.service.telemetry.metrics import Metrics, Stage, TableMetrics, TableState
+    from streamred.service.tables.pipeline import Outcome, Pipeline
+    from streamred.service.telemetry.metrics import Activity
 
-Job = Callable[[], None]
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 10.0
+_POLL_SECONDS = 1.0  # between looks that write nothing: for a topic, a lease or an operator's act
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Host:
-    """What the tables of one process share."""
+class Table(Generic[Input]):
+    """The daemon asks for the jobs that are `due`, and never runs one job twice at a time.
 
-    show: Callable[[Event], None] = lambda event: None  # standard output
-    metrics: "Metrics | None" = None
-    until_end: bool = False
-    room: Room = field(default_factory=Room)
+    Only `work` touches the pipeline and the sink. The source's own jobs run beside it.
+    """
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """What applying one group gave. It counts for nothing until it has been delivered."""
-
-    started: float
-    summary: Summary
-    accepted: int
-    unknown_deletions: int
-    rejections: Sequence[Rejection]
-
-    @property
-    def changed(self) -> bool:
-        return isinstance(self.summary, Change)
-
-
-class Table(ABC):
-    """The daemon asks for the jobs that are `due`, and never runs one job twice at a time."""
-
-    state: "TableState"
-    problem: str | None
-
-    def __init__(self, name: str, config: TableConfig, host: Host) -> None:
-        self.name, self.config, self.host = name, config, host
+    def __init__(
+        self,
+        config: TableConfig,
+        source: Source[Input],
+        sink: Sink[Input],
+        monitor: Monitor,
+        budget: MemoryBudget,
+    ) -> None:
+        self.name, self.monitor = monitor.name, monitor
         self.error: StreamredError | None = None  # why it is stopped
-        self.leaving = False  # set by the daemon: finish the group, tidy up, and be `finished`
+        self.needs_operator = False  # it will not run here until a person acts
         self.finished = False
-        self.version = 0
-        self.metrics: TableMetrics | None = None
-        self._view: Event | None = None
-        self._warned: set[str] = set()
-        self._obstacle: str | None = None
-        self._showing = threading.Lock()  # the loop and a job both set the state's metric
-        self._enter("recovering")
+        self._config, self._source, self._sink, self._budget = config, source, sink, budget
+        self._pipeline: Pipeline | None = None
+        self._undelivered: tuple[Input, Outcome] | None = None
+        self._leaving = False
+        self._activity: Activity = "recover"
+        self._retry_at, self._retry_seconds = -inf, _FIRST_RETRY_SECONDS
+        self._lag_at = -inf
 
-    @abstractmethod
+    def leave(self) -> None:
+        """Ask it to finish its group, tidy up, and be `finished`."""
+        self._leaving = True
+
     def due(self) -> list[Job]:
         """Called often, from the daemon's loop, so it must not block."""
+        if self.finished or self._leaving:
+            return [] if self.finished else [self.work]
+        now, source, state = time.monotonic(), self._source, self.monitor.state
+        if now >= self._lag_at:
+            self._show_lag()
+        self.monitor.obstruct(source.obstacle())
+        if not source.is_reachable():
+            self._retry_at, self._retry_seconds = -inf, _FIRST_RETRY_SECONDS  # at once, when back
+            return []
+        if state != "running":
+            return [self.work] if now >= self._retry_at else []
+        has_work = source.has_groups() or self._sink.is_due() or source.is_exhausted()
+        return [self.work] * has_work + source.due()
 
-    def document(self) -> dict[str, Any]:
-        """The table at present, in the shape of an event."""
-        view = msgspec.to_builtins(self._view) or {"table": self.name}
-        state, problem = self._shown_state()
-        return {**view, "time": now(), "state": state, "problem": problem}
+    def work(self) -> None:
+        try:
+            if self._leaving:
+                self._close()
+            elif self.error:
+                self._await_operator()
+            else:
+                for _ in self.steps():
+                    pass
+        except ReopenError:
+            self._forget()
+            self.monitor.enter("recovering")
+        except TransientError as error:
+            self._wait(error)
+        except Exception as error:
+            self._stop(error)
 
-    def forget(self) -> None:
-        """It is no longer this process's."""
-        self._enter("standby")
-        self.host.room.free(self.name)
-        if self.metrics:
-            self.metrics.remove()
+    def steps(self) -> Iterator["Pipeline"]:
+        """One job's work. Yields after each group, for a caller that shows the steps itself."""
+        if (pipeline := self._pipeline) is None:
+            pipeline = self._open()
+        elif self._undelivered:
+            self._deliver(pipeline, *self._undelivered)
+        self._activity = "commit"
+        self._sink.maintain()
+        if self.monitor.state != "running":
+            self.monitor.enter("running")
+        self._activity = "read"
+        for group in self._source.groups(lambda: self._leaving):
+            self._activity = "compute"
+            self._undelivered = pipeline.apply(group)
+            # Checked afterwards, since windows and upserts decide how many objects stay.
+            self._budget.check(self.name, pipeline.reducer, self._config.max_objects)
+            self._deliver(pipeline, *self._undelivered)
+            self._activity = "read"
+            yield pipeline
+        if self._source.is_exhausted():
+            self.leave()
 
-    def _measure(self, attributes: Sequence[str]) -> None:
-        if self.host.metrics:
-            limit = self._limit(len(attributes))
-            self.metrics = self.host.metrics.table(self.name, attributes, limit)
+    def _open(self) -> "Pipeline":
+        self._activity = "recover"
+        pipeline, cursor = self._sink.restore(lambda: self._leaving) or (None, None)
+        schema = self._source.open(cursor)
+        if pipeline is None:
+            from streamred.service.tables.pipeline import Pipeline  # loads while a file is read
 
-    def _limit(self, attributes: int) -> int:
-        return self.config.max_objects or self.host.room.limit(self.name, attributes)
+            with placed(f"tables.{self.name}."):
+                pipeline = Pipeline.new(self._config.settings(schema.attributes))
+        self._pipeline, self.needs_operator = pipeline, False
+        self.monitor.opened(schema.attributes)
+        offsets = cursor.offsets if cursor else None
+        self.monitor.show(pipeline.reducer.summary(), offsets, self._limit(pipeline))
+        if cursor:
+            details = {"table": self.name, "objects": len(pipeline.reducer), "offsets": offsets}
+            log.info("running", extra=details | {"version": self.monitor.version})
+        return pipeline
 
-    def _compute(
-        self, reducer: "Reducer", group: Group, rejections: Sequence[Rejection]
-    ) -> Outcome:
-        started, seen, unknown = time.monotonic(), reducer.seen, reducer.unknown_deletions
-        change = reducer.apply(group)
-        # Checked afterwards, since windows and upserts decide how many objects stay.
-        if len(reducer) > (limit := self._limit(len(reducer.settings.attributes))):
-            raise DataError(
-                f"it is full: the next group would leave {len(reducer):,} objects, and the limit "
-                f"is {limit:,}. Nothing of that group was published, and no input is lost. "
-                "Set a `window`, or raise `max_objects` if the memory allows, and start again."
-            )
-        summary = change or reducer.summary()
-        counts = reducer.seen - seen, reducer.unknown_deletions - unknown
-        return Outcome(started, summary, *counts, rejections)
+    def _deliver(self, pipeline: "Pipeline", group: Input, outcome: "Outcome") -> None:
+        self._activity = "commit"
+        self._sink.deliver(group, outcome)
+        self._undelivered, self._retry_seconds = None, _FIRST_RETRY_SECONDS
+        self.monitor.applied(group, outcome)
+        self.monitor.show(outcome.summary, group.offsets, self._limit(pipeline))
+        self._show_lag()
 
-    def _count(self, outcome: Outcome) -> None:
-        if self.metrics:
-            reasons = (rejection.reason for rejection in outcome.rejections)
-            seconds = time.monotonic() - outcome.started
-            self.metrics.group(seconds, outcome.accepted, reasons, outcome.unknown_deletions)
+    def _limit(self, pipeline: "Pipeline") -> int:
+        return self._budget.limit(self.name, pipeline.reducer, self._config.max_objects)
 
-    def _present(
-        self, reducer: "Reducer", summary: Summary, offsets: dict[int, int] | None = None
-    ) -> None:
-        """Let the endpoints show the state, which must be a delivered one."""
-        view = Event.of(self.name, self.version, summary, offsets)
-        self._view = msgspec.structs.replace(view, added=[], removed=[])
-        attributes = len(reducer.settings.attributes)
-        self.host.room.hold(self.name, summary.objects, attributes)
-        if self.metrics:
-            self.metrics.summary(summary, self.version)
-            self.metrics.limit(self._limit(attributes))
-        for warning in summary.warnings:
-            subject = warning.rsplit(":", 1)[0]  # the figures after it change with each group
-            if subject not in self._warned:
-                self._warned.add(subject)
-                log.warning("%s", warning, extra={"table": self.name})
+    def _show_lag(self) -> None:
+        self._lag_at = time.monotonic() + _POLL_SECONDS
+        if metrics := self.monitor.metrics:
+            metrics.lag(self._source.lag(self.monitor.offsets))
 
-    def _enter(self, state: "TableState", problem: str | None = None) -> None:
-        self.state, self.problem = state, problem
-        self._show_state()
+    def _wait(self, error: Exception) -> None:
+        is_failure = not isinstance(error, NotYetError)
+        self._retry_at = time.monotonic() + self._retry_seconds
+        longest = _LAST_RETRY_SECONDS if is_failure else _POLL_SECONDS
+        self._retry_seconds = min(2 * self._retry_seconds, longest)
+        self.needs_operator = isinstance(error, SnapshotElsewhereError)
+        if is_failure:
+            self.monitor.failed(self._activity)
+        if is_failure or str(error) != self.monitor.problem:
+            self.monitor.will_retry(error, self._activity)
+        self.monitor.enter("waiting", str(error))
 
-    def _hold_up(self, obstacle: str | None) -> None:
-        """Show a running table as waiting. Nothing has failed, so it needs no reopening."""
-        if obstacle != self._obstacle:
-            self._obstacle = obstacle
-            self._show_state()
-
-    def _shown_state(self) -> tuple["TableState", str | None]:
-        state, obstacle = self.state, self._obstacle
-        return ("waiting", obstacle) if obstacle and state == "running" else (state, self.problem)
-
-    def _show_state(self) -> None:
-        if self.host.metrics:
-            with self._showing:
-                self.host.metrics.state(self.name, self._shown_state()[0])
-
-    def _stop(self, error: Exception, stage: "Stage") -> None:
+    def _stop(self, error: Exception) -> None:
         """Give up on this table. The others go on."""
+        self._forget()
+        error = self._sink.stop(error)
         known = isinstance(error, StreamredError)
         problem = str(error) if known else f"unexpected {type(error).__name__}: {error}"
-        kind = type(error) if isinstance(error, StreamredError) else StreamredError
         details = {"table": self.name, "reason": problem}
         log.error("table stopped", extra=details, exc_info=None if known else error)
-        self._enter("stopped", problem)
-        self.host.room.free(self.name)
-        if self.metrics:
-            self.metrics.error(stage)
-        self.error = kind(f"table {self.name!r}: {problem}")
+        self.monitor.enter("stopped", problem)
+        self.monitor.failed(self._activity)
+        self.error = StreamredError(f"table {self.name!r}: {problem}")
+        self.error.exit_code = getattr(error, "exit_code", self.error.exit_code)
+        self.error.__cause__ = error
+        self.needs_operator, self.finished = True, self._leaving
+
+    def _await_operator(self) -> None:
+        """A stopped table starts again by itself, so that its neighbours need no restart."""
+        self._retry_at = time.monotonic() + _POLL_SECONDS
+        if self._sink.can_resume():
+            self.monitor.enter("recovering")
+            self.error, self._retry_at = None, -inf
+
+    def _close(self) -> None:
+        self._forget()
+        self._sink.close()
+        self.monitor.close()
+        self.finished = True
+
+    def _forget(self) -> None:
+        self._source.close()
+        self._budget.release(self.name)
+        self._pipeline = self._undelivered = None

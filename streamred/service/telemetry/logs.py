@@ -8,13 +8,16 @@ import json
 import logging
 import re
 import sys
+import time
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from math import inf
 from typing import Any
 
 _SECRET_SETTING = re.compile("password|secret|token")
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _REPEAT_SECONDS = 30
+_TALLY_SECONDS = 60
 
 
 def configure(level: str = "info", settings: Iterable[Mapping[str, Any]] = ()) -> None:
@@ -32,6 +35,29 @@ def configure(level: str = "info", settings: Iterable[Mapping[str, Any]] = ()) -
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("streamred").setLevel(level.upper())
     logging.captureWarnings(True)
+
+
+class Tally:
+    """A warning about something frequent: at once, and then a line a minute with a count."""
+
+    def __init__(self, logger: logging.Logger, message: str, **details: object) -> None:
+        self._logger, self._message, self._details = logger, message, details
+        self._count, self._next_at = 0, -inf
+        self._first: dict[str, object] = {}
+
+    def add(self, count: int, **first: object) -> None:
+        """`first` describes the first of them, and is logged if they open a new line."""
+        if count and not self._count:
+            self._first = first
+        self._count += count
+        if time.monotonic() >= self._next_at:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._count:
+            details = self._details | self._first | {"count": self._count}
+            self._logger.warning(self._message, extra=details)
+            self._count, self._next_at = 0, time.monotonic() + _TALLY_SECONDS
 
 
 class _Repeats(logging.Filter):
@@ -68,8 +94,8 @@ class _Lines(logging.Formatter):
         details, message = self._masked(details), self._masked(record.getMessage())
         moment, level = datetime.fromtimestamp(record.created, UTC), record.levelname.lower()
         if self._as_json:
-            time = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-            head = {"time": time, "level": level, "logger": record.name, "message": message}
+            stamp = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+            head = {"time": stamp, "level": level, "logger": record.name, "message": message}
             return json.dumps(head | details)
         traceback = details.pop("traceback", "").splitlines()
         pairs = "".join(f" {key}={value}" for key, value in details.items())

@@ -18,7 +18,7 @@ from prometheus_client import (
 from streamred.model.decoded import REASONS
 from streamred.model.results import Summary
 
-Stage = Literal["read", "compute", "commit", "recover", "snapshot"]
+Activity = Literal["read", "compute", "commit", "recover", "snapshot"]
 TableState = Literal["standby", "recovering", "running", "waiting", "stopped"]
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 1.5, 2.5, 5, 10, 30, 60, 300)
@@ -28,10 +28,12 @@ _FAMILIES: list[tuple[Any, ...]] = [
     (Counter, "objects_accepted_total", "Objects accepted."),
     (Counter, "objects_rejected_total", "Objects and messages rejected.", "reason"),
     (Counter, "unknown_deletions_total", "Deletions of ids that were not held."),
+    (Counter, "late_records_total", "Objects that arrived already outside the age window."),
     (Counter, "groups_total", "Groups applied."),
     (Counter, "reduct_changes_total", "Events published."),
     (Counter, "errors_total", "Failures, by the stage that failed.", "stage"),
     (Gauge, "table_state", "1 for the state that the table is in.", "state"),
+    (Gauge, "settings_pending", "1 while the table runs under its stored settings."),
     (Gauge, "objects", "Objects held."),
     (Gauge, "objects_limit", "The most objects that the table may hold."),
     (Gauge, "dependency_ratio", "Share of the held objects in the positive region."),
@@ -88,25 +90,41 @@ class TableMetrics:
         plain = [name for _, name, _, *labels in _FAMILIES if not labels]
         self._series = {name: families[name].labels(table) for name in plain}
         self._rejected = each("objects_rejected_total", REASONS)
-        self._errors = each("errors_total", get_args(Stage))
-        self._selected = each("attribute_selected", attributes)
+        self._errors = each("errors_total", get_args(Activity))
+        self._selected: dict[str, Any] = {}
         self._accuracies = each("accuracy_ratio", ["reduct", "all", "chance"])
         for series in self._accuracies.values():
             series.set(nan)  # zero would say that every prediction was wrong
         self._removed = False
+        self.attributes(attributes)
         self.limit(limit)
+
+    def attributes(self, names: Iterable[str]) -> None:
+        """The table's, which can change with its settings."""
+        family = self._families["attribute_selected"]
+        family.remove_by_labels({"table": self._table})
+        self._selected = {name: family.labels(self._table, name) for name in names}
+
+    def settings_pending(self, pending: bool) -> None:
+        self._series["settings_pending"].set(pending)
 
     def limit(self, objects: int) -> None:
         """Without `max_objects`, it falls as the other tables grow."""
         self._series["objects_limit"].set(objects)
 
     def group(
-        self, seconds: float, accepted: int, reasons: Iterable[str] = (), unknown_deletions: int = 0
+        self,
+        seconds: float,
+        accepted: int,
+        reasons: Iterable[str] = (),
+        unknown_deletions: int = 0,
+        late: int = 0,
     ) -> None:
         """Count a committed group. `reasons` has an entry for each rejection."""
         self._series["groups_total"].inc()
         self._series["objects_accepted_total"].inc(accepted)
         self._series["unknown_deletions_total"].inc(unknown_deletions)
+        self._series["late_records_total"].inc(late)
         self._series["group_duration_seconds"].observe(seconds)
         self._series["last_group_timestamp_seconds"].set(time.time())
         for reason in reasons:
@@ -133,7 +151,7 @@ class TableMetrics:
         for series, share in zip(self._accuracies.values(), shares, strict=True):
             series.set(share)
 
-    def lag(self, by_partition: Mapping[int, int]) -> None:
+    def lag(self, by_partition: Mapping[int, float]) -> None:
         for partition, records in by_partition.items():
             if not self._removed:
                 self._families["consumer_lag_records"].labels(self._table, partition).set(records)
@@ -142,8 +160,8 @@ class TableMetrics:
         self._series["snapshot_duration_seconds"].observe(seconds)
         self._series["last_snapshot_timestamp_seconds"].set(time.time())
 
-    def error(self, stage: Stage) -> None:
-        self._errors[stage].inc()
+    def error(self, activity: Activity) -> None:
+        self._errors[activity].inc()
 
     def remove(self) -> None:
         """Drop the series, so that only the table's owner reports it."""

@@ -3,12 +3,12 @@
 import msgspec
 import numpy as np
 
-from streamred.formats.messages.json import MessageDecoder
+from streamred.formats.messages.decoder import decoder_for
 from streamred.kafka.batches import Records
 from streamred.model.schema import Schema
 from streamred.model.settings import Settings, Window
-from streamred.service.durability.journal import Claim, Setup, Step
-from streamred.service.tables.grouping import TopicGroup
+from streamred.service.durability.entries import Claim, Setup, Step
+from streamred.service.sources.grouping import TopicGroup
 
 CLAIM = b"""{"entry": "claim", "format": 1, "fleet": "plant", "instance": "node-1",
 "state": "owns", "problem": null}"""
@@ -26,12 +26,12 @@ STEP = b"""{"entry": "step", "format": 1, "kind": "settings", "sequence": 8, "id
 
 def test_entries_of_format_1():
     claim, step = (msgspec.json.decode(entry, type=Claim | Step) for entry in (CLAIM, STEP))
-    assert claim == Claim(fleet="plant", instance="node-1", state="owns")
+    assert claim == Claim(format=1, fleet="plant", instance="node-1", state="owns")
     assert (step.ranges, step.witnesses) == ({0: (70, 70)}, {"a": ("m-1", 7)})
     schema = Schema(("a", "b"), ("b",), "fault", "@key", upsert=True)
     window = Window(50, per_class=True)
     settings = Settings(("a", "b"), 0.6, window=window, upsert=True, radius={"a": 0.5})
-    assert step.setup == Setup("in", "9d", schema, settings)
+    assert step.setup == Setup.of("in", "9d", schema, settings)
 
 
 def test_the_order_and_checksum_of_format_1():
@@ -42,7 +42,7 @@ def test_the_order_and_checksum_of_format_1():
         return Records(*columns, np.array(keys, object), np.array(values, object))
 
     parts = {0: records(10, 99, 30), 1: records(10, 20, 40)}
-    group = TopicGroup.of({0: (0, 3), 1: (0, 3)}, parts, MessageDecoder(Schema(("a",))))
+    group = TopicGroup.of({0: (0, 3), 1: (0, 3)}, parts, decoder_for(Schema(("a",))))
     assert group.partitions.tolist() == [0, 1, 1, 0, 0, 1]
     assert group.decoded.group.lo[:, 0].tolist() == [10, 10, 20, 99, 30, 40]
     assert group.checksum == 871574815

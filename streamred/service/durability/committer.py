@@ -1,0 +1,130 @@
+"""Commits each step of a recovered table exactly once, together with its event."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from streamred.kafka.records import partition_for
+from streamred.kafka.transactions import Message
+from streamred.model.results import Summary
+from streamred.service.durability.entries import Mark, Rebase, Step, empty_ranges
+from streamred.service.durability.writer import JournalWriter
+from streamred.service.errors import ReopenError
+from streamred.service.events import Event
+from streamred.service.sources.grouping import next_offsets
+from streamred.service.tables.pipeline import Pipeline
+
+
+class Committer:
+    """The pipeline is at `mark`, or one `pending` step ahead of it."""
+
+    def __init__(
+        self,
+        writer: JournalWriter,
+        pipeline: Pipeline,
+        mark: Mark,
+        head: tuple[int, Step] | None,
+        event: Event | None,
+    ) -> None:
+        """`head` is the journal's newest step, which `mark` is unless something was lost."""
+        self.pipeline, self.mark = pipeline, mark
+        self.pending: Step | None = None
+        self._problem: str | None = None
+        self._writer = writer
+        self._head_offset, self._head = head[0] if head else -1, head[1] if head else None
+        known = filter(None, [mark.step, self._head, event])
+        latest = max(known, key=lambda published: published.version)
+        self.version, self.reduct = latest.version, latest.reduct  # as subscribers have them
+        self._event: Event | None = None
+        self._revision = pipeline.revision
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether the pipeline holds committed state only."""
+        return self.pending is None and self.pipeline.revision == self._revision
+
+    def propose(self, summary: Summary, *, publish: bool, **details: Any) -> None:
+        """Make the pipeline's present state the next step. `details` are fields of that step."""
+        last = self.mark.step
+        newest = max(last, self._head or last, key=lambda step: step.sequence)
+        sequence, rebases = newest.sequence + 1, newest.rebases
+        if self._head is None or self._head.id != last.id:
+            rebases += (Rebase(last.id, last.sequence, sequence, self._head_offset + 1),)
+        unchanged: dict[str, Any] = {
+            "time": time.time(),
+            "ranges": empty_ranges(next_offsets(last.ranges)),
+            "epochs": last.epochs,
+            "caught_up_at": last.caught_up_at,
+        }
+        self.pending = Step(
+            sequence=sequence,
+            origin=last.origin,
+            rebases=rebases,
+            problem=self._problem,
+            version=self.version + publish,
+            announced=last.announced or publish,
+            reduct=summary.reduct if publish else self.reduct,
+            witnesses=summary.witnesses,
+            seen=summary.seen,
+            objects=summary.objects,
+            **self._writer.signature | unchanged | details,
+        )
+        self._event = self._event_for(summary, self.pending) if publish else None
+
+    def commit(self, extra: Sequence[Message] = ()) -> Event | None:
+        """Commit the pending step with these messages. After an error, call it again."""
+        if (step := self.pending) is None:
+            return None
+        if (offset := self._reclaim()) is None:
+            journal, messages = self._writer.journal, list(extra)
+            if event := self._event:
+                output, key = journal.names.output, journal.names.table.encode()
+                place = output, self.partition_in(output)
+                messages.append(Message(*place, key, event.encode(), event.headers(output)))
+            read = self.mark.setup.topic, next_offsets(step.ranges)
+            offset = self._writer.commit([*messages, journal.message(step)], read)
+        self.mark = Mark(offset, step, step.setup or self.mark.setup)
+        self._head_offset, self._head = offset, step
+        self.version, self.reduct = step.version, step.reduct
+        self.pending, self._revision = None, self.pipeline.revision
+        return self._event
+
+    def report(self, problem: str | None) -> None:
+        """Tell `status` what is amiss with the running table, now and in each later step."""
+        if problem != self._problem:
+            self._problem = problem
+            self._writer.announce("owns", problem)
+
+    def refresh_offsets(self) -> None:
+        """The broker forgets the offsets of a group that commits none, and lag tools need them."""
+        self._reclaim()
+        self._writer.commit([], (self.mark.setup.topic, next_offsets(self.mark.step.ranges)))
+
+    def partition_in(self, topic: str) -> int:
+        """Where Kafka's usual partitioner puts the table's name, so that order is kept."""
+        journal = self._writer.journal
+        partitions = len(journal.cluster.topic(topic).leaders)
+        return partition_for(journal.names.table.encode(), partitions)
+
+    def _reclaim(self) -> int | None:
+        """After a failure, claim again. Returns the pending step's offset if it was committed."""
+        if self._writer.holds_claim:
+            return None
+        self._writer.open()
+        offset, head = self._writer.claim() or (None, None)
+        if head and self.pending and head.id == self.pending.id:
+            return offset
+        if (head and head.id) != (self._head and self._head.id):
+            raise ReopenError("the journal has moved on, or has been cut")
+        return None
+
+    def _event_for(self, summary: Summary, step: Step) -> Event:
+        """Against the last event, which the reducer does not know of after a reset."""
+        table = self._writer.journal.names.table
+        return replace(
+            Event.of(table, step.version, summary, next_offsets(step.ranges)),
+            added=[name for name in summary.reduct if name not in self.reduct],
+            removed=[name for name in self.reduct if name not in summary.reduct],
+        )

@@ -1,0 +1,180 @@
+"""The entries of a journal, as they are stored. docs/internals/journal.md describes them.
+
+A field is never renamed or removed, and a new one has a default that says what older releases did.
+A change that older releases must not overlook needs a new `FORMAT`.
+"""
+
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import msgspec
+
+from streamred.model.errors import NewerReleaseError
+from streamred.model.results import ObjectName
+from streamred.model.schema import Schema
+from streamred.model.settings import Settings
+from streamred.model.stored import StoredSchema, StoredSettings, check_format
+from streamred.service.events import Event
+from streamred.service.sources.grouping import Ranges, next_offsets
+from streamred.service.tables.interfaces import Cursor
+
+FORMAT = 2
+
+
+def empty_ranges(offsets: dict[int, int]) -> Ranges:
+    return {partition: (offset, offset) for partition, offset in offsets.items()}
+
+
+class Setup(msgspec.Struct, frozen=True):
+    """Everything that decides what a range of offsets does to the table."""
+
+    topic: str
+    topic_id: str
+    schema: StoredSchema
+    settings: StoredSettings
+
+    @classmethod
+    def of(cls, topic: str, topic_id: str, schema: Schema, settings: Settings) -> Self:
+        return cls(topic, topic_id, StoredSchema.of(schema), StoredSettings.of(settings))
+
+
+class Gap(msgspec.Struct, frozen=True):
+    """How a table goes on without input that it needs and cannot have."""
+
+    base: str  # the id of the newest step that can be rebuilt
+    offsets: Ranges  # partition -> where that step stands, and where to read on
+    topic_id: str  # of the input as it is now
+
+
+class Rebase(msgspec.Struct, frozen=True):
+    """Step `sequence` goes on from the step `base`. Any steps between the two are void."""
+
+    base: str
+    base_sequence: int
+    sequence: int
+    offset: int  # in the journal, at or before step `sequence`
+
+
+class _Entry(msgspec.Struct, frozen=True, kw_only=True, tag_field="entry"):
+    format: int = FORMAT
+
+
+class Step(_Entry, frozen=True, kw_only=True, tag="step"):
+    """One change of the table, and the table after it."""
+
+    kind: Literal["start", "settings", "group", "skip", "repair"]
+    sequence: int
+    id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
+    origin: int  # the sequence of the latest start, from which the table began empty
+    rebases: tuple[Rebase, ...] = ()  # all since that start
+    time: float | None = None  # seconds since 1970; for a group, when it was read
+
+    # Of its writer, so that the newest entry alone says who has the table.
+    fleet: str
+    instance: str
+    snapshots: str | None = None  # where the writer keeps them
+    problem: str | None = None
+
+    setup: Setup | None = None  # in force from this step on
+    ranges: Ranges
+    epochs: dict[int, int] = {}  # the leader epoch at the end of each range
+    checksum: int = 0
+    caught_up_at: float = 0.0  # all records written before this time have been applied
+    skipped: Ranges = {}
+
+    version: int
+    announced: bool = False  # whether an event has gone out since the start
+    reduct: list[str]  # of the latest event
+    witnesses: dict[str, tuple[ObjectName, ObjectName]] = {}
+    seen: int = 0
+    objects: int = 0
+
+    def voids(self, sequence: int) -> bool:
+        """Whether the step with that number is no part of this step's history."""
+        rebased = any(r.base_sequence < sequence < r.sequence for r in self.rebases)
+        return rebased or sequence < self.origin
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """Which step of the journal a state is at. Snapshots carry it."""
+
+    offset: int
+    step: Step
+    setup: Setup
+
+    def cursor(self) -> Cursor:
+        step, setup = self.step, self.setup
+        position = next_offsets(step.ranges), step.epochs, step.caught_up_at
+        return Cursor(setup.topic, setup.topic_id, setup.schema.live(), *position)
+
+
+class Claim(_Entry, frozen=True, kw_only=True, tag="claim"):
+    """Who has the table, or why nobody runs it."""
+
+    fleet: str
+    instance: str
+    state: Literal["owns", "waiting", "stopped", "left", "reset"]
+    problem: str | None = None
+    base: Mark | None = None  # where input is lost, the newest step that can be rebuilt
+
+
+class Permit(_Entry, frozen=True, kw_only=True, tag="permit"):
+    """An operator's consent to one loss: new settings that discard data, or a gap in the input."""
+
+    time: float
+    setup: Setup | None = None
+    gap: Gap | None = None
+
+
+Entry = Claim | Step | Permit
+
+
+class _Envelope(msgspec.Struct):
+    entry: str
+    format: int
+
+
+_entries: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+
+
+def decode(value: bytes, place: str) -> Entry | None:
+    """None for a record that some other program wrote."""
+    try:
+        envelope = msgspec.json.decode(value, type=_Envelope)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    check_format(place, envelope.format, FORMAT)
+    try:
+        return _entries.decode(value)
+    except msgspec.ValidationError as error:
+        raise newer_release(place, error) from None
+
+
+def newer_release(place: str, error: msgspec.ValidationError) -> NewerReleaseError:
+    return NewerReleaseError(f"{place} is from a later release ({error}). Upgrade streamred.")
+
+
+def start_step(
+    signature: Mapping[str, Any],
+    after: Step | None,
+    setup: Setup,
+    offsets: dict[int, int],
+    event: Event | None,
+) -> Step:
+    """The step that leaves the table empty. `event` is the latest published."""
+    sequence = after.sequence + 1 if after else 0
+    latest = max(filter(None, [after, event]), key=lambda known: known.version, default=None)
+    return Step(
+        kind="start",
+        sequence=sequence,
+        origin=sequence,
+        time=time.time(),
+        setup=setup,
+        ranges=empty_ranges(offsets),
+        caught_up_at=time.time(),  # what compaction removed before now was never the table's
+        version=latest.version if latest else 0,
+        reduct=latest.reduct if latest else [],
+        **signature,
+    )

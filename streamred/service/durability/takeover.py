@@ -1,0 +1,136 @@
+"""Taking a table: claim its journal, rebuild it, and go on past whatever was lost."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from streamred.engine.state import State
+from streamred.service.durability.committer import Committer
+from streamred.service.durability.entries import Gap, Mark, Setup, Step, empty_ranges, start_step
+from streamred.service.durability.recovery import Recovery, mark_of
+from streamred.service.durability.snapshots import Snapshots, SnapshotStore
+from streamred.service.durability.writer import JournalWriter
+from streamred.service.errors import InputLostError, ReopenError
+from streamred.service.events import Event
+from streamred.service.sources.grouping import next_offsets
+from streamred.service.tables.interfaces import Cancelled
+from streamred.service.tables.pipeline import Pipeline
+
+if TYPE_CHECKING:
+    from streamred.service.telemetry.metrics import TableMetrics
+
+log = logging.getLogger(__name__)
+
+
+class Takeover:
+    """Creating one claims the table. After a retriable error, `run` goes on from where it was."""
+
+    def __init__(
+        self,
+        writer: JournalWriter,
+        store: SnapshotStore,
+        first_setup: Callable[[], Setup],
+        metrics: "TableMetrics | None",
+    ) -> None:
+        self._writer, self._store, self._first_setup = writer, store, first_setup
+        self._journal = journal = writer.open()
+        if journal.head() is None:
+            first_setup()  # waiting for the input topic must not fill the journal with claims
+        self._head = writer.claim()
+        journal.check_output()
+        self.snapshots: Snapshots = store.table(journal.names.table, journal.identity, metrics)
+        self._recovery = Recovery(journal, self.snapshots, self._head)
+        self._orphan: Mark | None = None
+
+    @property
+    def head(self) -> Step | None:
+        return self._recovery.head
+
+    @property
+    def base(self) -> Mark | None:
+        """The newest step that could be rebuilt."""
+        return self._recovery.mark or self._orphan
+
+    @property
+    def replayed(self) -> int:
+        return self._recovery.replayed
+
+    def run(self, is_cancelled: Cancelled) -> Committer:
+        """The table, with a step pending if it cannot simply go on from the journal's newest."""
+        recovery, head, gap = self._recovery, self.head, self._journal.permitted_gap()
+        try:
+            recovery.run(is_cancelled)
+        except InputLostError:
+            if not (gap and recovery.mark and recovery.mark.step.id == gap.base):
+                raise
+        event = self._journal.last_event(since=(head and head.time) or 0.0)
+        if recovery.mark is None:
+            return self._without_journal(event, gap) if event else self._begin()
+        pipeline, mark = recovery.rebuilt()
+        if recovery.replayed and mark.step.announced:
+            pipeline.reducer.adopt(mark.step.reduct, mark.step.witnesses)
+        committer = Committer(self._writer, pipeline, mark, self._head, event)
+        if gap and gap.base == mark.step.id:
+            _mend(committer, kind="skip", **_after_gap(mark, gap))
+        elif head is None or head.id != mark.step.id or head.version != committer.version:
+            details = {"table": self._journal.names.table, "topic": self._journal.topic.name}
+            log.error("the broker has lost the journal's last steps", extra=details)
+            _mend(committer, kind="repair")
+        elif not recovery.is_exact:
+            _mend(committer, kind="repair")
+        return committer
+
+    def _begin(self) -> Committer:
+        """Write the first step of a table that has never run."""
+        if not self._writer.holds_claim:  # an earlier try failed, and may have written it
+            raise ReopenError("it has to be claimed again")
+        setup = self._first_setup()
+        offsets = self._journal.cluster.starts(setup.topic)
+        step = start_step(self._writer.signature, None, setup, offsets, None)
+        offset = self._writer.commit([self._journal.message(step)])
+        pipeline = Pipeline.new(setup.settings.live())
+        return Committer(self._writer, pipeline, Mark(offset, step, setup), (offset, step), None)
+
+    def _without_journal(self, event: Event, gap: Gap | None) -> Committer:
+        """The table has run, and its journal was deleted. A snapshot of that one may remain."""
+        names = self._journal.names
+        identities = self._store.identities(names.table)
+        former = [
+            self._store.table(names.table, i) for i in identities if i.split()[0] == names.journal
+        ]
+        found = [(s, snapshots) for snapshots in former if (s := next(snapshots.load(), None))]
+        if found:
+            snapshot, origin = max(found, key=lambda pair: mark_of(pair[0]).step.version)
+            self._orphan = mark_of(snapshot)
+            if gap and gap.base == self._orphan.step.id:
+                state = State(snapshot.meta, lambda: snapshot.arrays)
+                if self.snapshots.save(snapshot.sequence, snapshot.service, state).result():
+                    origin.clear()
+                    raise ReopenError("its snapshot now belongs to the new journal")
+        raise InputLostError(
+            f"{self._journal}, is gone or empty, although topic {names.output} has its events up "
+            f"to version {event.version}."
+        )
+
+
+def _mend(committer: Committer, **details: Any) -> None:
+    """The objects may differ from those of the last event, so its reduct needs a new proof."""
+    reducer, announced = committer.pipeline.reducer, committer.mark.step.announced
+    summary = (announced and reducer.settle()) or reducer.summary()
+    committer.propose(summary, publish=announced and summary.reduct != committer.reduct, **details)
+
+
+def _after_gap(mark: Mark, gap: Gap) -> dict[str, Any]:
+    """The fields of a step that moves the table to where the operator said."""
+    skipped = {partition: (a, b) for partition, (a, b) in gap.offsets.items() if a != b}
+    same_topic = gap.topic_id == mark.setup.topic_id
+    return {
+        "setup": replace(mark.setup, topic_id=gap.topic_id),
+        "ranges": empty_ranges(next_offsets(gap.offsets)),
+        "epochs": {p: e for p, e in mark.step.epochs.items() if same_topic and p not in skipped},
+        "caught_up_at": time.time(),
+        "skipped": skipped,
+    }

@@ -1,0 +1,111 @@
+"""The right to write a table's journal, and the commits made under it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from streamred.kafka.cluster import Cluster
+from streamred.kafka.errors import TransactionTimeoutError
+from streamred.kafka.transactions import Message, Transactions
+from streamred.model.errors import StreamredError
+from streamred.service.durability.entries import Claim, Mark, Step
+from streamred.service.durability.journal import Journal, create_topics
+from streamred.service.errors import NotYetError
+from streamred.service.names import TableNames
+
+
+class JournalWriter:
+    """Taking the table's transactional id fences every earlier writer.
+
+    After a failed commit the outcome is unknown, so the writer must `claim` again. The journal then
+    shows whether the commit happened.
+    """
+
+    journal: Journal  # once `open` has been called
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        names: TableNames,
+        claim: Claim,
+        snapshots: str,
+        is_assigned: Callable[[], bool],
+    ) -> None:
+        self.signature: dict[str, Any] = {
+            "fleet": claim.fleet,
+            "instance": claim.instance,
+            "snapshots": snapshots,
+        }
+        self._cluster, self._names, self._claim = cluster, names, claim
+        self._is_assigned = is_assigned
+        self._producer: Transactions | None = None
+        self._timeout_seconds: float | None = None
+        self._has_claimed = False
+
+    @property
+    def holds_claim(self) -> bool:
+        return self._producer is not None
+
+    def open(self) -> Journal:
+        create_topics(self._cluster, [self._names])
+        self.journal = Journal(self._cluster, self._names)
+        self.journal.check()
+        return self.journal
+
+    def claim(self) -> tuple[int, Step] | None:
+        """Fence the former owner, and return the newest step, which is then final."""
+        theirs = self.journal.holder() if self._has_claimed else None
+        if theirs and theirs.fleet != self._claim.fleet and theirs.state == "owns":
+            raise StreamredError(
+                f"instance {theirs.instance} of another fleet, {theirs.fleet}, has taken it over. "
+                "Give instances that should share tables the same `fleet.name`, and other "
+                "deployments other output topics."
+            )
+        if not self._is_assigned():  # a former owner that wakes up must not fence its successor
+            raise NotYetError("the fleet has yet to confirm that the table is this instance's")
+        self._fence()
+        # A reader that reaches the claim has seen the outcome of every transaction before it.
+        offset = self.commit([self.journal.message(self._claim)])
+        self._has_claimed = True
+        return self.journal.head(offset + 1)
+
+    def commit(
+        self, messages: Sequence[Message], read: tuple[str, Mapping[int, int]] | None = None
+    ) -> int:
+        """Write all or none, and return the offset of the last message."""
+        producer, self._producer = self._producer, None
+        if producer is None:
+            raise NotYetError("it has to be claimed again")
+        try:
+            offset = producer.commit(messages, read)
+        except TransactionTimeoutError:  # as under a quota, where the same limit would fail again
+            self._timeout_seconds = 2 * producer.timeout_seconds
+            raise
+        self._producer = producer
+        return offset
+
+    def announce(
+        self,
+        state: Literal["owns", "waiting", "stopped", "left"],
+        problem: str | None = None,
+        base: Mark | None = None,
+    ) -> None:
+        """Tell the operator's commands. A crash skips this, so no guarantee relies on it."""
+        claim = replace(self._claim, state=state, problem=problem, base=base)
+        with suppress(StreamredError):
+            if state == "stopped" and not self._producer and self._still_owns():
+                self._fence()  # its last commit failed
+            if self._producer:
+                self.commit([self.journal.message(claim)])
+        if state != "owns":
+            self._producer = None
+
+    def _fence(self) -> None:
+        self._producer = Transactions(self._cluster, self._names.owner, self._timeout_seconds)
+
+    def _still_owns(self) -> bool:
+        """By the journal and by the fleet, so that a new fence unseats nobody."""
+        holder = self.journal.holder() if self._has_claimed else None
+        return bool(holder and replace(holder, problem=None) == self._claim and self._is_assigned())

@@ -1,0 +1,1 @@
+"""Where a table's events go: standard output, or topics, exactly once."""

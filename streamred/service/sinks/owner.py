@@ -1,0 +1,157 @@
+"""What the owner of a recovered table does: it publishes, takes snapshots and applies settings."""
+
+import logging
+import time
+from collections.abc import Sequence
+from math import inf
+
+from streamred.config.model import TableConfig
+from streamred.kafka.errors import RecordRefusedError
+from streamred.kafka.transactions import Message
+from streamred.model.errors import ConfigError
+from streamred.service.durability.changes import configured_setup, describe_loss
+from streamred.service.durability.checkpointer import Checkpointer
+from streamred.service.durability.committer import Committer
+from streamred.service.durability.entries import Setup
+from streamred.service.durability.writer import JournalWriter
+from streamred.service.errors import NotYetError, UnapprovedChangeError
+from streamred.service.sinks.dead_letters import DeadLetters
+from streamred.service.sinks.remedies import with_remedy
+from streamred.service.sources.grouping import TopicGroup
+from streamred.service.tables.monitor import Monitor
+from streamred.service.tables.pipeline import Outcome
+from streamred.service.telemetry.logs import Tally
+
+_PERMIT_SECONDS = 2.0  # between looks for `streamred apply`'s entry in the journal
+_OFFSETS_SECONDS = 30.0  # a broker may keep a group's offsets for as little as a minute
+
+log = logging.getLogger(__name__)
+
+
+class Owner:
+    def __init__(
+        self,
+        writer: JournalWriter,
+        committer: Committer,
+        checkpointer: Checkpointer,
+        monitor: Monitor,
+    ) -> None:
+        self.committer = committer
+        self._writer, self._checkpointer, self._monitor = writer, checkpointer, monitor
+        names = writer.journal.names
+        self._dead_letters = DeadLetters(names)
+        self._rejections = Tally(
+            log, "objects rejected", table=names.table, dead_letters=names.dead_letters
+        )
+        self._awaited: Setup | None = None  # settings that wait for a permit
+        self._permit_at, self._permit_offset = inf, 0  # when to look for one next, and from where
+        self._offsets_at = time.monotonic() + _OFFSETS_SECONDS
+        monitor.resume_at(committer.version)
+
+    def configure(self, table: TableConfig, *, is_lone: bool) -> None:
+        """Go on under the table's settings, unless that would lose data without a permit.
+
+        Then a lone daemon stops, since a person has just started it. A fleet may be in a rollout.
+        """
+        committer = self.committer
+        self._commit()  # whatever the takeover or an earlier try left pending
+        wanted = configured_setup(table, committer.mark.setup.topic_id)
+        self._keep_stored(None)
+        if wanted == committer.mark.setup:
+            return
+        try:
+            loss = describe_loss(committer.pipeline.reducer, committer.mark.setup, wanted)
+            self._permit_offset = 0
+            if loss and not self._is_permitted(wanted):
+                raise UnapprovedChangeError(f"{loss} Nothing was changed.")
+        except ConfigError as refusal:
+            if is_lone:
+                raise
+            reason = with_remedy(refusal, self._monitor.name)
+            self._keep_stored(f"it runs under its stored settings, because {reason}")
+            if isinstance(refusal, UnapprovedChangeError):
+                self._awaited = wanted
+            return
+        change = committer.pipeline.reconfigure(wanted.settings.live())
+        summary = change or committer.pipeline.reducer.summary()
+        committer.propose(summary, publish=change is not None, kind="settings", setup=wanted)
+        self._commit()
+        details = {"table": self._monitor.name, "version": committer.version, "loss": loss}
+        log.log(logging.WARNING if loss else logging.INFO, "settings changed", extra=details)
+
+    def deliver(self, group: TopicGroup, outcome: Outcome) -> None:
+        committer, letters = self.committer, list[Message]()
+        if committer.pending is None:
+            committer.propose(
+                outcome.summary,
+                publish=outcome.changed,
+                kind="group",
+                time=group.read_at,
+                ranges=group.ranges,
+                epochs=group.epochs,
+                checksum=group.checksum,
+                caught_up_at=group.caught_up_at,
+            )
+        if group.rejections:
+            partition = committer.partition_in(self._writer.journal.names.dead_letters)
+            letters += self._dead_letters.messages(group, committer.mark.setup.topic, partition)
+        try:
+            self._commit(group, letters)
+        except RecordRefusedError as error:
+            if self._dead_letters.adapt(error):
+                raise NotYetError(f"its dead letters must fit topic {error.topic}") from None
+            raise
+        first = group.rejections[0].message if group.rejections else None
+        self._rejections.add(len(group.rejections), first=first)
+
+    def is_due(self) -> bool:
+        due_at = min(self._offsets_at, self._permit_at if self._awaited else inf)
+        return self._checkpointer.is_due() or time.monotonic() >= due_at
+
+    def maintain(self) -> None:
+        self._checkpointer.maintain(self.committer.mark)
+        if time.monotonic() >= self._offsets_at:
+            self.committer.refresh_offsets()
+            self._offsets_at = time.monotonic() + _OFFSETS_SECONDS
+
+    def has_new_permit(self) -> bool:
+        """Whether the settings that were refused have since been allowed."""
+        is_time = time.monotonic() >= self._permit_at
+        return is_time and self._awaited is not None and self._is_permitted(self._awaited)
+
+    def finish(self) -> None:
+        self._rejections.flush()
+        if self.committer.is_clean:
+            self._checkpointer.finish(self.committer.mark)
+
+    def _commit(self, group: TopicGroup | None = None, letters: Sequence[Message] = ()) -> None:
+        if (step := self.committer.pending) is None:
+            return
+        event = self.committer.commit(letters)
+        self._offsets_at = time.monotonic() + _OFFSETS_SECONDS
+        deleted = group.objects.deleted if group else None
+        erases = step.kind == "settings" or (deleted is not None and bool(deleted.any()))
+        self._checkpointer.note_step(erases=erases, urgent=step.kind in ("skip", "repair"))
+        if step.kind == "skip":
+            log.warning(
+                "input skipped", extra={"table": self._monitor.name, "ranges": step.skipped}
+            )
+        if event:
+            self._monitor.published(event, group.written_at if group else None)
+            details = {"table": event.table, "version": event.version, "reduct": event.reduct}
+            log.info("published", extra=details)
+
+    def _is_permitted(self, setup: Setup) -> bool:
+        journal = self._writer.journal
+        permitted = journal.permits(setup, self._permit_offset, end := journal.end())
+        self._permit_offset, self._permit_at = end, time.monotonic() + _PERMIT_SECONDS
+        return permitted
+
+    def _keep_stored(self, problem: str | None) -> None:
+        self._awaited = None
+        self.committer.report(problem)
+        self._monitor.settings_pending(problem)
+        if problem:
+            log.warning(
+                "settings not applied", extra={"table": self._monitor.name, "reason": problem}
+            )

@@ -1,0 +1,166 @@
+"""Topics as a table's sink, exactly once. docs/internals/protocol.md gives the protocol."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from streamred.config.model import Config
+from streamred.model.errors import StreamredError
+from streamred.service.durability.changes import configured_setup
+from streamred.service.durability.checkpointer import Checkpointer
+from streamred.service.durability.entries import Claim, Setup, Step
+from streamred.service.durability.journal import Journal
+from streamred.service.durability.takeover import Takeover
+from streamred.service.durability.writer import JournalWriter
+from streamred.service.errors import InputLostError, ReopenError, SnapshotElsewhereError
+from streamred.service.fleet import Fleet
+from streamred.service.names import TableNames
+from streamred.service.sinks.owner import Owner
+from streamred.service.sinks.remedies import snapshot_elsewhere, with_remedy
+from streamred.service.sources.grouping import TopicGroup
+from streamred.service.sources.input_topic import find_input
+from streamred.service.tables.interfaces import Cancelled, Cursor
+from streamred.service.tables.monitor import Monitor
+from streamred.service.tables.pipeline import Outcome, Pipeline
+
+_OPERATOR_SECONDS = 2.0  # between looks at what an operator may have done
+
+log = logging.getLogger(__name__)
+
+
+class TopicSink:
+    """Its table is being taken over, or has an `Owner`, or is blocked until an operator acts."""
+
+    def __init__(
+        self, config: Config, fleet: Fleet, monitor: Monitor, *, until_end: bool = False
+    ) -> None:
+        self._name, self._table = monitor.name, config.tables[monitor.name]
+        self._fleet, self._monitor, self._until_end = fleet, monitor, until_end
+        self._cluster, self._snapshot_seconds = fleet.watcher.cluster, config.snapshots.every
+        self._names = TableNames.of(self._name, self._table)
+        claim = Claim(fleet=fleet.name, instance=fleet.instance, state="owns")
+        self._writer = JournalWriter(
+            self._cluster, self._names, claim, fleet.store.location, self._is_assigned
+        )
+        self._takeover: Takeover | None = None
+        self._owner: Owner | None = None
+        self._elsewhere: SnapshotElsewhereError | None = None
+        self._blocked_on: object = None  # what `_operator_state` was
+        self._look_at = 0.0
+
+    def restore(self, is_leaving: Cancelled) -> tuple[Pipeline, Cursor]:
+        if self._elsewhere and not self.can_resume():
+            raise self._elsewhere.with_traceback(None)
+        self._elsewhere = None
+        with self._forgetting_if_stale():
+            self._owner = owner = self._owner or self._take_over(is_leaving)
+            owner.configure(self._table, is_lone=self._fleet.is_lone)
+        return owner.committer.pipeline, owner.committer.mark.cursor()
+
+    def deliver(self, group: TopicGroup, outcome: Outcome) -> None:
+        if self._owner is None:
+            raise ReopenError("it has no owner")
+        with self._forgetting_if_stale():
+            self._owner.deliver(group, outcome)
+
+    def is_due(self) -> bool:
+        return bool((owner := self._owner) and owner.is_due())
+
+    def maintain(self) -> None:
+        if owner := self._owner:
+            with self._forgetting_if_stale():
+                owner.maintain()
+            if owner.has_new_permit():
+                raise ReopenError("its new settings have been allowed")
+
+    def stop(self, error: Exception) -> Exception:
+        base = None
+        if self._owner:
+            self._owner.finish()
+            base = self._owner.committer.mark
+        elif self._takeover:
+            base = self._takeover.base
+        base = base if isinstance(error, InputLostError) else None
+        error = with_remedy(error, self._name, base)
+        if self._fleet.watcher.is_reachable:
+            self._writer.announce("stopped", str(error), base)
+        self._block()
+        return error
+
+    def can_resume(self) -> bool:
+        if time.monotonic() < self._look_at:
+            return False
+        state = self._operator_state()
+        return state is not None and state != self._blocked_on
+
+    def close(self) -> None:
+        if self._owner:
+            self._owner.finish()
+        if self._name in self._fleet.leases and self._fleet.watcher.is_reachable:
+            self._writer.announce("left")
+        self._owner = self._takeover = None
+
+    def _take_over(self, is_leaving: Cancelled) -> Owner:
+        store, metrics = self._fleet.store, self._monitor.metrics
+        takeover = self._takeover or Takeover(self._writer, store, self._first_setup, metrics)
+        self._takeover = takeover
+        try:
+            committer = takeover.run(is_leaving)
+        except InputLostError as error:
+            if takeover.head and self._has_other_store(takeover.head):
+                raise self._leave_to(takeover, takeover.head, error) from None
+            raise
+        log.info("recovered", extra={"table": self._name, "steps_replayed": takeover.replayed})
+        journal, pipeline = self._writer.journal, committer.pipeline
+        checkpointer = Checkpointer(pipeline, takeover.snapshots, journal, self._snapshot_seconds)
+        if takeover.replayed:
+            checkpointer.note_step(erases=pipeline.reducer.settings.upsert)
+        self._takeover = None
+        return Owner(self._writer, committer, checkpointer, self._monitor)
+
+    def _first_setup(self) -> Setup:
+        topic = find_input(self._cluster, self._names.input, None, wait=not self._until_end)
+        return configured_setup(self._table, topic.id)
+
+    def _has_other_store(self, step: Step) -> bool:
+        """Whether the step's writer keeps its snapshots where this instance does not look."""
+        location = self._fleet.store.location
+        if step.snapshots:
+            return step.snapshots != location
+        return "://" not in location and step.instance not in ("", self._fleet.instance)
+
+    def _leave_to(self, takeover: Takeover, head: Step, cause: Exception) -> StreamredError:
+        problem = snapshot_elsewhere(cause, self._name, head)
+        self._writer.announce("waiting", problem, takeover.base)
+        self._fleet.leave_to(head.instance, self._name)
+        self._block()
+        if self._until_end and not self._fleet.has_peer(head.instance):
+            return StreamredError(problem)
+        self._elsewhere = SnapshotElsewhereError(problem)
+        return self._elsewhere
+
+    def _block(self) -> None:
+        self._owner = self._takeover = None
+        self._blocked_on = self._operator_state() if self._fleet.watcher.is_reachable else None
+
+    def _operator_state(self) -> tuple[int | None, list[int]] | None:
+        """It changes with a reset, a permit or a restored snapshot. None if it cannot be read."""
+        self._look_at = time.monotonic() + _OPERATOR_SECONDS
+        with suppress(StreamredError):
+            journal, sequences = Journal(self._cluster, self._names), []
+            with suppress(StreamredError):
+                sequences = self._fleet.store.table(self._name, journal.identity).sequences()
+            return journal.operator_offset(), sequences
+        return None
+
+    def _is_assigned(self) -> bool:
+        return self._fleet.confirms(self._name)
+
+    @contextmanager
+    def _forgetting_if_stale(self) -> Iterator[None]:
+        try:
+            yield
+        except ReopenError:
+            self._owner = self._takeover = None
+            raise

@@ -1,0 +1,1 @@
+"""Where a table's groups come from: a file, or a topic."""

@@ -1,0 +1,141 @@
+"""A group from a topic: one range of offsets per partition, in an order that the records decide."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from math import inf
+from typing import Self
+
+import numpy as np
+from crc32c import crc32c
+
+from streamred.formats.messages.decoder import Decoder
+from streamred.kafka.batches import Records
+from streamred.kafka.records import Fetched, Position
+from streamred.model.arrays import NO_ROWS, Bools, Ints
+from streamred.model.decoded import Decoded, Reason, Rejection
+from streamred.model.group import Group
+
+Ranges = dict[int, tuple[int, int]]  # partition -> its first offset, and the one after its last
+
+_MAX_BUFFERED_BYTES = 128 << 20  # over all of a table's partitions
+
+
+def next_offsets(ranges: Ranges) -> dict[int, int]:
+    return {partition: end for partition, (_, end) in ranges.items()}
+
+
+def merge_times(records: Records) -> Ints:
+    """Timestamps that never fall, so that merging by them keeps a partition's order.
+
+    Each is lowered to the least that follows it. Raising them instead would let one record from
+    the far future hold its partition back behind all the others.
+    """
+    return np.minimum.accumulate(records.timestamps[::-1])[::-1]
+
+
+@dataclass(frozen=True)
+class TopicGroup:
+    ranges: Ranges
+    partitions: Ints  # of each record
+    records: Records  # in the order in which they apply
+    checksum: int
+    decoder: Decoder
+    decoded: Decoded
+    read_at: float | None = None
+    # For the journal, as in `Cursor`.
+    epochs: dict[int, int] = field(default_factory=dict)
+    caught_up_at: float = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        ranges: Ranges,
+        parts: Mapping[int, Records],
+        decoder: Decoder,
+        read_at: float | None = None,
+    ) -> Self:
+        """The same records give the same group, however they were fetched."""
+        numbers = sorted(parts)
+        order = np.argsort(np.concatenate([merge_times(parts[p]) for p in numbers]), kind="stable")
+        records = Records.join([parts[p] for p in numbers])[order]
+        partitions = np.repeat(numbers, [len(parts[p]) for p in numbers])[order]
+        keys, values = records.keys.tolist(), records.values.tolist()
+        places = np.stack([partitions, records.offsets, records.timestamps], dtype="<i8")
+        checksum = records.checksum(crc32c(places.data))
+        decoded = decoder.decode(values, keys, records.timestamps)
+        return cls(ranges, partitions, records, checksum, decoder, decoded, read_at)
+
+    @property
+    def objects(self) -> Group:
+        if not self.decoder.schema.upsert:
+            return self.decoded.group
+        return replace(self.decoded.group, partitions=self.partitions[self.decoded.records])
+
+    @property
+    def rejections(self) -> list[Rejection]:
+        return self.decoded.rejections
+
+    @property
+    def written_at(self) -> float | None:
+        return float(self.records.timestamps.min()) / 1000 if len(self.records) else None
+
+    @property
+    def offsets(self) -> dict[int, int]:
+        return next_offsets(self.ranges)
+
+    def origin(self, rejection: Rejection) -> tuple[int, int]:
+        """The partition and offset of a rejected object's record."""
+        return int(self.partitions[rejection.record]), int(self.records.offsets[rejection.record])
+
+    def details(self, rejection: Rejection) -> tuple[str, dict[str, int | None]]:
+        partition, offset = self.origin(rejection)
+        place = {"partition": partition, "offset": offset, "position": rejection.position}
+        return f"rejected: {rejection.message}", place
+
+    def reject(self, rows: Bools, reason: Reason, message: str) -> Self:
+        values = self.records.values.tolist()
+        return replace(
+            self, decoded=self.decoder.reject(values, self.decoded, rows, reason, message)
+        )
+
+
+class Buffer:
+    """A partition's records that are fetched and not yet in a group."""
+
+    def __init__(self, offset: int, epoch: int | None = None) -> None:
+        self.start = self.fetched = offset
+        self.records = Records.of()
+        self.sizes: Ints = NO_ROWS  # of each record, in bytes
+        # The first offset and the leader epoch, at each change of epoch.
+        self._epochs = [] if epoch is None else [(offset - 1, epoch)]
+
+    def extend(self, fetched: Fetched) -> None:
+        self.records = Records.join([self.records, fetched.records])
+        pairs = zip(fetched.records.keys.tolist(), fetched.records.values.tolist(), strict=True)
+        sizes = [len(key or b"") + len(value or b"") for key, value in pairs]
+        self.sizes = np.concatenate([self.sizes, np.array(sizes, np.int64)])
+        self.fetched = fetched.next_offset
+        self._epochs += fetched.epochs
+
+    def position(self, offset: int) -> Position:
+        """For an offset from `start` to `fetched`."""
+        epochs = (epoch for first, epoch in reversed(self._epochs) if first < offset)
+        return Position(offset, next(epochs, None))
+
+    def peek(self, end: int) -> Records:
+        return self.records.split(end)[0]
+
+    def advance(self, end: int) -> None:
+        self.start, self.records = end, self.records.split(end)[1]
+        self.sizes = self.sizes[len(self.sizes) - len(self.records) :]
+        passed = sum(first < end for first, _ in self._epochs)
+        del self._epochs[: max(passed - 1, 0)]
+
+    @property
+    def horizon(self) -> float:
+        """How far in time it has been fetched. One timestamp alone could be a wild one."""
+        return float(self.records.timestamps[-2:].min()) if len(self.records) > 1 else -inf
+
+
+def is_overfull(buffers: Iterable[Buffer]) -> bool:
+    return sum(int(buffer.sizes.sum()) for buffer in buffers) > _MAX_BUFFERED_BYTES

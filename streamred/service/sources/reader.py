@@ -1,0 +1,215 @@
+"""Fetches a topic's partitions in step, and cuts their records into groups."""
+
+import time
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from streamred.config.model import Grouping
+from streamred.formats.messages.decoder import decoder_for
+from streamred.kafka.batches import Records
+from streamred.kafka.cluster import Cluster
+from streamred.kafka.records import fetch
+from streamred.model.arrays import Floats, Ints
+from streamred.model.errors import DataError
+from streamred.model.schema import KEY
+from streamred.service.sources.grouping import Buffer, TopicGroup, is_overfull, merge_times
+from streamred.service.sources.input_topic import check_tombstones
+from streamred.service.tables.interfaces import Cursor
+from streamred.service.watcher import TopicEnds
+
+MAX_GROUP_BYTES = 32 << 20  # of its messages, and of its decoded values
+# A group's dead letters go out in one transaction, which must fit in its timeout under a quota.
+MAX_REJECTED_BYTES = 2 << 20
+_DEAD_LETTER_OVERHEAD_BYTES = 400  # about the size of its headers
+_GROUPS_AHEAD = 2
+_STALL_SECONDS = 0.5  # before fetching again from a partition that gave nothing
+_LATE_SECONDS = 0.1  # lost in noticing a record, and in noticing that its wait is over
+_TRICKLE_SECONDS, _TRICKLE_RECORDS = 1.0, 1_000
+
+
+class TopicReader:
+    """Reads ahead of the engine. One thread fills `groups` while another empties it."""
+
+    def __init__(self, cluster: Cluster, cursor: Cursor, grouping: Grouping) -> None:
+        self.groups: deque[TopicGroup] = deque()
+        self._cluster, self._decoder = cluster, decoder_for(cursor.schema)
+        value_bytes = 16 * len(cursor.schema.attributes)
+        self._size = max(min(grouping.size, MAX_GROUP_BYTES // value_bytes), 1)
+        self._wait = grouping.wait - min(_LATE_SECONDS, grouping.wait / 10)
+        self._buffers = {p: Buffer(at, cursor.epochs.get(p)) for p, at in cursor.offsets.items()}
+        self._weights = {p: np.empty(0) for p in cursor.offsets}  # of buffered records
+        self._leader_epochs: dict[int, int] = {}  # under which each position was last checked
+        self._caught_up_at = cursor.caught_up_at
+        self._catching_up_with: TopicEnds | None = None
+        self._closes_at = inf  # when the open group has waited long enough
+        self._noticed_at = inf  # when the records still unfetched were first seen
+        self._fetched_at = self._resting_until = -inf
+        self._worth_fetching = 1.0  # records
+        self._heaviest = inf  # of the records fetched last
+        self._most_records = self._size  # lowered while there are many rejections
+        self._failure: DataError | None = None
+
+    def is_due(self, seen: TopicEnds) -> bool:
+        """Whether it is time to read, given where the partitions end.
+
+        A trickle is left on the broker for a while: one fetch costs as much as a hundred records.
+        """
+        self._note_progress(seen)
+        now = time.monotonic()
+        if len(self.groups) >= _GROUPS_AHEAD or self.is_resting():
+            return False
+        if now >= self._closes_at or self._unchecked(seen):
+            return True
+        unfetched = sum(max(end - self._buffers[p].fetched, 0) for p, end in seen.ends.items())
+        self._noticed_at = min(self._noticed_at, now) if unfetched else inf
+        patience = min(self._wait, _TRICKLE_SECONDS)
+        return unfetched >= self._worth_fetching or now >= self._noticed_at + patience
+
+    def has_reached(self, offsets: Mapping[int, int]) -> bool:
+        """Whether all records before these offsets are in groups, from a log that is unchanged."""
+        buffers = self._buffers.copy()
+        checked = self._failure is None and offsets.keys() <= self._leader_epochs.keys()
+        return checked and all(buffers[p].start >= offset for p, offset in offsets.items())
+
+    def rest(self, seconds: float) -> None:
+        self._resting_until = time.monotonic() + seconds
+
+    def is_resting(self) -> bool:
+        return time.monotonic() < self._resting_until
+
+    def read(self, seen: TopicEnds) -> None:
+        """Fetch up to the ends, until a group is full or has waited long enough.
+
+        A fault in the input is raised only once all records before it are in groups.
+        """
+        for partition in seen.ends.keys() - self._buffers.keys():
+            self._weights[partition] = np.empty(0)
+            self._buffers[partition] = Buffer(0)  # if that has expired, the fetch raises
+        if not self._failure and (unchecked := self._unchecked(seen)):
+            self._fetch(seen, unchecked)
+        while True:
+            behind = [p for p, end in seen.ends.items() if self._buffers[p].fetched < end]
+            # A record still unfetched may be older than what the other partitions have buffered.
+            horizon = min((self._buffers[p].horizon for p in behind), default=inf)
+            is_pressed = self._failure or is_overfull(self._buffers.values())
+            counts, full = self._earliest(inf if is_pressed else horizon)
+            if full or not behind or is_pressed:
+                break
+            if not self._fetch(seen, [p for p in behind if self._buffers[p].horizon <= horizon]):
+                self.rest(0 if self._failure else _STALL_SECONDS)
+                counts, full = self._earliest(inf)
+                break
+        overdue = is_pressed or self._failure or time.monotonic() >= self._closes_at
+        if full or (overdue and self._is_open()):
+            self._close_group(counts)
+        elif self._failure:
+            raise self._failure
+        room = self._size - sum(weights.sum() for weights in self._weights.values())
+        self._worth_fetching = float(np.clip(room / self._heaviest, 1, _TRICKLE_RECORDS))
+
+    def _unchecked(self, seen: TopicEnds) -> list[int]:
+        """Partitions with a new leader. Its log may lack what was read, and a fetch would say."""
+        return [p for p in seen.ends if self._leader_epochs.get(p) != seen.topic.epochs[p]]
+
+    def _note_progress(self, seen: TopicEnds) -> None:
+        goal = self._catching_up_with
+        if goal is None or self.has_reached(goal.ends):
+            self._caught_up_at = goal.time if goal else self._caught_up_at
+            self._catching_up_with = None if seen.offline else seen
+
+    def _is_open(self) -> bool:
+        return any(buffer.start < buffer.fetched for buffer in self._buffers.values())
+
+    def _fetch(self, seen: TopicEnds, partitions: list[int]) -> bool:
+        """Whether any of them moved on."""
+        buffers, schema = self._buffers, self._decoder.schema
+        positions = {p: buffers[p].position(buffers[p].fetched) for p in partitions}
+        self._fetched_at = time.monotonic()
+        opened_at, self._noticed_at = min(self._noticed_at, self._fetched_at), inf
+        try:
+            arrived = fetch(self._cluster, seen.topic, positions)
+            for partition, fetched in arrived.items():
+                if fetched.first_gap is not None and schema.upsert and schema.id == KEY:
+                    place = seen.topic.name, partition, fetched.first_gap
+                    check_tombstones(self._cluster, *place, self._caught_up_at)
+        except DataError as error:
+            self._failure = error
+            return False
+        moved = {p: part for p, part in arrived.items() if part.next_offset > buffers[p].fetched}
+        for partition, fetched in moved.items():
+            buffer, known = buffers[partition], len(buffers[partition].records)
+            buffer.extend(fetched)
+            weights = self._weigh(fetched.records, buffer.sizes[known:])
+            self._weights[partition] = np.concatenate([self._weights[partition], weights])
+            self._heaviest = weights.max(initial=1)
+            self._closes_at = min(self._closes_at, opened_at + self._wait)
+        self._leader_epochs |= {partition: seen.topic.epochs[partition] for partition in arrived}
+        return bool(moved)
+
+    def _weigh(self, records: Records, sizes: Ints) -> Floats:
+        """About how many objects or dead letters each record gives; more if it is very long."""
+        objects = self._decoder.estimate_objects(records.values.tolist())
+        weights: Floats = np.maximum(objects, sizes * (self._size / MAX_GROUP_BYTES))
+        return weights
+
+    def _earliest(self, horizon: float) -> tuple[dict[int, int], bool]:
+        """How many records each partition gives to the next group, and whether that fills it."""
+        size, numbers = self._size, sorted(self._buffers)
+        times = [merge_times(self._buffers[p].records)[:size] for p in numbers]
+        times = [part[: np.searchsorted(part, horizon, side="right")] for part in times]
+        lengths = [len(part) for part in times]
+        weights = [self._weights[p][:length] for p, length in zip(numbers, lengths, strict=True)]
+        order = np.argsort(np.concatenate(times), kind="stable")
+        last = int(np.searchsorted(np.cumsum(np.concatenate(weights)[order]), size))
+        last = min(last, self._most_records - 1)
+        givers = np.repeat(np.arange(len(numbers)), lengths)[order[: last + 1]]
+        counts = np.bincount(givers, minlength=len(numbers)).tolist()
+        return dict(zip(numbers, counts, strict=True)), last < len(order)
+
+    def _close_group(self, counts: Mapping[int, int]) -> None:
+        group = self._group_of(counts)
+        if (fitting := _within_rejection_limit(group)) < len(group.records):
+            self._most_records, partitions = fitting, group.partitions[:fitting]
+            group = self._group_of({p: int((partitions == p).sum()) for p in counts})
+        else:
+            self._most_records = min(2 * self._most_records, self._size)
+        positions = {p: self._buffers[p].position(end) for p, end in group.offsets.items()}
+        epochs = {p: at.epoch for p, at in positions.items() if at.epoch is not None}
+        goal = self._catching_up_with
+        reaches = goal and all(group.offsets.get(p, 0) >= end for p, end in goal.ends.items())
+        caught_up_at = goal.time if goal and reaches else self._caught_up_at
+        # Queued before the buffers advance, or `has_reached` would be true with a group missing.
+        self.groups.append(replace(group, epochs=epochs, caught_up_at=caught_up_at))
+        for partition, end in group.offsets.items():
+            buffer, weights = self._buffers[partition], self._weights[partition]
+            buffer.advance(end)
+            self._weights[partition] = weights[len(weights) - len(buffer.records) :]
+        if self._failure or self._earliest(inf)[1]:
+            self._closes_at = -inf  # there is more to do at once
+        else:
+            self._closes_at = self._fetched_at + self._wait if self._is_open() else inf
+
+    def _group_of(self, counts: Mapping[int, int]) -> TopicGroup:
+        ranges, parts = {}, {}
+        for partition, count in counts.items():
+            buffer = self._buffers[partition]
+            # Trailing markers count as read, or their expiry would look like lost input.
+            left = buffer.records.offsets[count:]
+            end = int(left[0]) if len(left) else buffer.fetched
+            ranges[partition], parts[partition] = (buffer.start, end), buffer.peek(end)
+        return TopicGroup.of(ranges, parts, self._decoder, time.time())
+
+
+def _within_rejection_limit(group: TopicGroup) -> int:
+    """How many of the group's first records to keep. A record is never split."""
+    total = 0
+    for rejection in group.rejections:
+        key = group.records.keys[rejection.record] if rejection.position is None else None
+        total += len(rejection.raw) + len(key or b"") + _DEAD_LETTER_OVERHEAD_BYTES
+        if total > MAX_REJECTED_BYTES:
+            return rejection.record + 1
+    return len(group.records)

@@ -1,0 +1,71 @@
+"""Each table's state as the broker knows it, for `streamred status`. Nothing is written."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Literal
+
+from streamred.config.model import Config
+from streamred.kafka.cluster import Cluster, Member
+from streamred.model.errors import DataError, TransientError
+from streamred.service.durability.entries import Claim
+from streamred.service.durability.journal import Journal
+from streamred.service.names import TableNames, journalled
+from streamred.service.sources.grouping import next_offsets
+from streamred.service.watcher import TopicEnds
+
+
+@dataclass
+class TableStatus:
+    table: str
+    owner: str | None = None
+    state: Literal["new", "running", "waiting", "stopped", "unowned"] = "new"
+    lag: int | None = None  # input offsets not yet applied
+    version: int = 0
+    reduct: list[str] = field(default_factory=list)
+    objects: int = 0
+    problem: str | None = None
+
+
+def status(config: Config) -> list[TableStatus]:
+    """Of every table that writes to topics."""
+    tables = journalled(config) or {n: TableNames.of(n, t) for n, t in config.tables.items()}
+    with Cluster.connect(config.kafka) as cluster:
+        members = cache(cluster.members)
+        return [_status(cluster, names, members) for names in tables.values()]
+
+
+def is_member(claim: Claim, members: list[Member]) -> bool:
+    return any(member.instance == claim.instance for member in members)
+
+
+def _status(
+    cluster: Cluster, names: TableNames, members: Callable[[str], list[Member]]
+) -> TableStatus:
+    shown = TableStatus(names.table)
+    if cluster.find(names.journal) is None:
+        return shown
+    journal = Journal(cluster, names)
+    try:
+        claim = journal.holder()
+        _, head = journal.head() or (0, None)
+    except DataError as error:
+        return TableStatus(names.table, state="stopped", problem=str(error))
+    except TransientError as error:
+        return TableStatus(names.table, state="waiting", problem=str(error))
+    if claim:
+        if claim.state not in ("left", "reset") and is_member(claim, members(claim.fleet)):
+            shown.owner = claim.instance
+        shown.state, shown.problem = "running" if shown.owner else "unowned", claim.problem
+        if claim.state == "stopped" or (claim.state == "waiting" and shown.owner):
+            shown.state = claim.state
+    if head:
+        shown.version, shown.reduct, shown.objects = head.version, head.reduct, head.objects
+    if head and (topic := cluster.find(names.input)):
+        seen = TopicEnds(topic, cluster.known_ends([topic]).get(topic.name, {}))
+        read = next_offsets(head.ranges)
+        if not seen.offline:
+            shown.lag = sum(max(end - read.get(p, 0), 0) for p, end in seen.ends.items())
+        elif shown.state == "running":
+            shown.state, shown.problem = "waiting", seen.describe_offline()
+    return shown

@@ -1,0 +1,129 @@
+"""What people see of a table: its state, its document in /tables, its metrics and its warnings."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from streamred.model.results import Summary
+from streamred.service.events import Event, now
+from streamred.service.tables.interfaces import InputGroup
+from streamred.service.telemetry.logs import Tally
+
+if TYPE_CHECKING:
+    from streamred.service.tables.pipeline import Outcome
+    from streamred.service.telemetry.metrics import Activity, Metrics, TableState
+
+_FEW_OBJECTS = 10  # a table of fewer can halve in the ordinary course of things
+
+log = logging.getLogger(__name__)
+
+
+class Monitor:
+    """It is told only of delivered state, so that nobody sees what a crash could undo."""
+
+    def __init__(self, name: str, metrics: "Metrics | None" = None) -> None:
+        self.name = name
+        self.metrics = metrics.table(name, (), 0) if metrics else None
+        self.version = 0
+        self.state: TableState = "recovering"
+        self.problem: str | None = None
+        self.offsets: Mapping[int, int] = {}  # the next to apply
+        self._registry = metrics
+        self._view: Event | None = None
+        self._obstacle: str | None = None
+        self._notice: str | None = None
+        self._warned: set[str] = set()
+        self._late = Tally(log, "records arrived too late for the window", table=name)
+        self._lock = threading.Lock()  # the daemon's loop and a job both set the state's metric
+        self._show_state()
+
+    def enter(self, state: "TableState", problem: str | None = None) -> None:
+        self.state, self.problem = state, problem
+        self._show_state()
+
+    def obstruct(self, obstacle: str | None) -> None:
+        """Show a running table as waiting. Nothing has failed, so nothing needs another try."""
+        if obstacle != self._obstacle:
+            self._obstacle = obstacle
+            self._show_state()
+
+    def settings_pending(self, notice: str | None) -> None:
+        """Say why a running table keeps its stored settings."""
+        self._notice = notice
+        if self.metrics:
+            self.metrics.settings_pending(notice is not None)
+
+    def status(self) -> tuple["TableState", str | None]:
+        state, obstacle = self.state, self._obstacle
+        if state != "running":
+            return state, self.problem
+        return ("waiting", obstacle) if obstacle else (state, self._notice)
+
+    def document(self) -> dict[str, Any]:
+        """The table at present, in the shape of an event."""
+        view = msgspec.to_builtins(self._view) or {"table": self.name}
+        state, problem = self.status()
+        return {**view, "time": now(), "state": state, "problem": problem}
+
+    def opened(self, attributes: Sequence[str]) -> None:
+        if self.metrics:
+            self.metrics.attributes(attributes)
+
+    def resume_at(self, version: int) -> None:
+        self.version = version
+
+    def published(self, event: Event, written_at: float | None = None) -> None:
+        self.version = event.version
+        if self.metrics:
+            self.metrics.event(None if written_at is None else time.time() - written_at)
+
+    def applied(self, group: InputGroup, outcome: "Outcome") -> None:
+        if self.metrics:
+            reasons = (rejection.reason for rejection in group.rejections)
+            seconds = time.monotonic() - outcome.started
+            counts = outcome.unknown_deletions, outcome.late
+            self.metrics.group(seconds, outcome.accepted, reasons, *counts)
+        self._late.add(outcome.late)
+        before, after = outcome.held_before, outcome.summary.objects
+        if before >= _FEW_OBJECTS and after < before / 2:
+            details = {"table": self.name, "before": before, "after": after}
+            log.warning("most objects have left the table", extra=details)
+
+    def show(self, summary: Summary, offsets: dict[int, int] | None, limit: int) -> None:
+        view = Event.of(self.name, self.version, summary, offsets)
+        self._view = msgspec.structs.replace(view, added=[], removed=[])
+        self.offsets = offsets or {}
+        if self.metrics:
+            self.metrics.summary(summary, self.version)
+            self.metrics.limit(limit)
+        for warning in summary.warnings:
+            subject = warning.rsplit(":", 1)[0]  # the figures after it change with each group
+            if subject not in self._warned:
+                self._warned.add(subject)
+                log.warning("%s", warning, extra={"table": self.name})
+
+    def failed(self, activity: "Activity") -> None:
+        if self.metrics:
+            self.metrics.error(activity)
+
+    def will_retry(self, error: Exception, activity: "Activity") -> None:
+        details = {"table": self.name, "stage": activity, "reason": str(error)}
+        log.warning("will try again", extra=details)
+
+    def close(self) -> None:
+        self._late.flush()
+
+    def remove(self) -> None:
+        """The table is no longer this process's."""
+        self.enter("standby")
+        if self.metrics:
+            self.metrics.remove()
+
+    def _show_state(self) -> None:
+        if self._registry:
+            with self._lock:
+                self._registry.state(self.name, self.status()[0])

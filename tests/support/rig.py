@@ -1,0 +1,158 @@
+"""The real table code against the broker in memory, on one thread and with a clock that jumps."""
+
+import json
+import random
+import time
+from concurrent.futures import Future
+from itertools import islice
+from types import SimpleNamespace as Fields
+
+from streamred.config.model import (
+    Config,
+    Destination,
+    Grouping,
+    Input,
+    SnapshotsConfig,
+    TableConfig,
+)
+from streamred.kafka.cluster import Cluster
+from streamred.service import control
+from streamred.service.durability import snapshots
+from streamred.service.memory import MemoryBudget
+from streamred.service.sinks.topic import TopicSink
+from streamred.service.sources.topic import TopicSource
+from streamred.service.tables.monitor import Monitor
+from streamred.service.tables.pipeline import Pipeline
+from streamred.service.tables.table import Table
+from streamred.service.telemetry.metrics import Metrics
+from streamred.service.watcher import TopicEnds
+from tests.support.judge import ATTRIBUTES, judge, stream
+from tests.support.memory_broker import Broker
+
+JOURNAL, OUTPUT, DEAD_LETTERS = "out.t.journal", "out", "out.rejected"
+
+
+class AtOnce:
+    """In place of the snapshot threads, whose timing no seed decides."""
+
+    def __init__(self, *_, **__):
+        pass
+
+    def submit(self, function, *arguments):
+        done = Future()
+        done.set_result(function(*arguments))
+        return done
+
+
+class Rig:
+    """One table, "t", which reads the topic "in". The fleet tells each instance that it owns it."""
+
+    def __init__(self, folder, monkeypatch, seed=1):
+        self.folder, self.broker, self.metrics = folder, Broker(random.Random(seed)), Metrics()
+        self.watcher = Fields(cluster=self.broker, is_reachable=True, topics={})
+        self.watcher.watch = self.watcher.unwatch = lambda *_: None
+        self.fleet = Fields(name="f", watcher=self.watcher, leases={"t": 0}, is_lone=True)
+        self.fleet.confirms, self.fleet.has_peer = lambda _: True, lambda _: False
+        self.left_to, self.elapsed = [], 0.0
+        self.fleet.leave_to = lambda instance, _: self.left_to.append(instance)
+        self._messages = stream(seed, bad=0)
+        monkeypatch.setattr(snapshots, "ThreadPoolExecutor", AtOnce)
+        monkeypatch.setattr(Cluster, "connect", lambda _: self.broker)
+        monkeypatch.setattr(time, "sleep", self._pass)
+        for name in "monotonic", "time":
+            monkeypatch.setattr(time, name, self._clock(getattr(time, name)()))
+
+    def _clock(self, start):
+        return lambda: start + self.elapsed
+
+    def _pass(self, seconds):
+        self.elapsed += seconds
+
+    def send(self, count, partition=None):
+        """Returns the objects' ids."""
+        messages = list(islice(self._messages, count))
+        for message in messages:
+            self.broker.produce(message, int(1000 * time.time()), partition)
+        return [json.loads(message)["id"] for message in messages]
+
+    def config(self, instance="i", every=1e9, **settings):
+        route = {"input": Input(topic="in"), "output": Destination("out")}
+        defaults = {"attributes": tuple(ATTRIBUTES), "id": "id", "group": Grouping(size=8, wait=0)}
+        stored = SnapshotsConfig(path=str(self.folder / instance), every=every)
+        tables = {"t": TableConfig(**route | defaults | settings)}
+        return Config(tables=tables, kafka={"bootstrap_servers": "-"}, snapshots=stored)
+
+    def make(self, instance="i", **settings):
+        """Each instance has a snapshot folder of its own."""
+        config, monitor = self.config(instance, **settings), Monitor("t", self.metrics)
+        store = snapshots.SnapshotStore(config.snapshots.path)
+        fleet = Fields(**vars(self.fleet), instance=instance, store=store)
+        source = TopicSource(config.tables["t"], self.watcher, monitor)
+        sink = TopicSink(config, fleet, monitor)
+        return Table(config.tables["t"], source, sink, monitor, MemoryBudget())
+
+    def start(self, **settings):
+        return self.run(self.make(**settings))
+
+    def look(self):
+        topic = self.broker.topic("in")
+        ends = self.broker.known_ends([topic])["in"]
+        self.watcher.topics = {"in": TopicEnds(topic, ends, time.time())}
+
+    def run(self, table, turns=40):
+        for _ in range(turns):
+            self.elapsed += 0.25
+            self.look()
+            for job in table.due():
+                job()
+        return table
+
+    def stop(self, table):
+        table.leave()
+        assert self.run(table, 1).finished
+
+    def skip(self, to=None, **settings):
+        """Returns what the operator was shown."""
+        shown = []
+        control.skip(self.config(**settings), "t", to or {}, shown.append)
+        return shown[0]
+
+    def apply(self, **settings):
+        shown = []
+        control.apply(self.config(**settings), "t", shown.append)
+        return shown[0] if shown else None
+
+    def held(self, table, instance="i"):
+        """The ids that a new owner of the table holds. `table` leaves."""
+        self.stop(table)
+        store = snapshots.SnapshotStore(self.folder / instance)
+        snapshot = next(store.table("t", f"{JOURNAL} {self.broker.topic(JOURNAL).id}").load())
+        return Pipeline.restore(snapshot.meta, snapshot.arrays).reducer.held().ids.tolist()
+
+    def snapshots(self, instance="i"):
+        return sorted((self.folder / instance).glob("*/*.snapshot"))
+
+    def lose_snapshots(self):
+        for snapshot in self.snapshots():
+            snapshot.unlink()
+
+    def read(self, topic):
+        return [json.loads(record.value) for record in self.broker.read(topic)]
+
+    def steps(self):
+        return [entry for entry in self.read(JOURNAL) if entry["entry"] == "step"]
+
+    def metric(self, name, **labels):
+        return self.metrics.registry.get_sample_value(f"streamred_{name}", {"table": "t", **labels})
+
+    def judge(self):
+        records = {(p, r.offset): r for p in range(3) for r in self.broker.read("in", p)}
+        return judge(records, *map(self.broker.read, [JOURNAL, OUTPUT, DEAD_LETTERS]))
+
+
+def shown(table):
+    return table.monitor.document()
+
+
+def logged(caplog, text):
+    return [record for record in caplog.records if text in record.getMessage()]
