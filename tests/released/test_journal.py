@@ -1,7 +1,12 @@
 """Journals written by any release must stay readable, so these entries never change."""
 
+import json
+import shutil
+from pathlib import Path
+
 import msgspec
 import numpy as np
+import pytest
 
 from streamred.formats.messages.decoder import decoder_for
 from streamred.kafka.batches import Records
@@ -9,7 +14,9 @@ from streamred.model.schema import Schema
 from streamred.model.settings import Settings, Window
 from streamred.service.durability.entries import Claim, Setup, Step
 from streamred.service.sources.grouping import TopicGroup
+from tests.support.rig import Rig, shown
 
+RELEASED = Path(__file__).with_name("journal-1")
 CLAIM = b"""{"entry": "claim", "format": 1, "fleet": "plant", "instance": "node-1",
 "state": "owns", "problem": null}"""
 STEP = b"""{"entry": "step", "format": 1, "kind": "settings", "sequence": 8, "id": "c3",
@@ -46,3 +53,25 @@ def test_the_order_and_checksum_of_format_1():
     assert group.partitions.tolist() == [0, 1, 1, 0, 0, 1]
     assert group.decoded.group.lo[:, 0].tolist() == [10, 10, 20, 99, 30, 40]
     assert group.checksum == 871574815
+
+
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_a_table_of_format_1_is_recovered_whole_and_goes_on(tmp_path, monkeypatch, has_snapshot):
+    """It has upserts and an age window. After its snapshot, α changed and the daemon was killed."""
+    rig, frozen = Rig(tmp_path, monkeypatch), json.loads((RELEASED / "topics.json").read_text())
+    for place, records in frozen["topics"].items():
+        topic, partition = place.split(":")
+        for timestamp, value in records:
+            key = None if topic == "in" else b"t"
+            rig.broker.produce(value.encode(), timestamp, int(partition), key, topic=topic)
+    if has_snapshot:
+        shutil.copytree(RELEASED, tmp_path / "i")
+    events, settings = rig.read("out"), {"upsert": True, "alpha": 0.2, "window": Window(age=45)}
+    table = rig.start(**settings)
+    assert (shown(table)["version"], rig.read("out")) == (len(events), events)
+    assert rig.held(table) == frozen["held"]
+
+    ids = rig.send(30)
+    rig.lose_snapshots()  # so that one replay crosses both formats
+    assert sorted(rig.held(rig.start(**settings))) == sorted(ids)
+    assert rig.read("out")[len(events)]["version"] == len(events) + 1
