@@ -1,6 +1,6 @@
 # `streamred run` reads this file. As it stands, it streams the packaged weather sample and prints
 # each change of the reduct. `streamred init FILE` writes a configuration for your own data, and
-# docs/configuration.md describes every setting.
+# docs/reference/configuration.md describes every setting.
 #
 # Relative paths start at this file. Any value may hold ${NAME} or ${NAME:-default}, which is
 # filled in from the environment.

@@ -1,4 +1,4 @@
-"""Repeats the four papers' experiments, and writes docs/experiments.md.
+"""Repeats the four papers' experiments, and writes docs/benchmarks/experiments.md.
 
     python -m benchmarks.papers FOLDER
 
@@ -29,7 +29,7 @@ from streamred.batch.covers.table import DecisionTable
 from streamred.batch.loading import load
 from streamred.engine.reducer import Reducer
 
-PAGE = Path(__file__).parents[1] / "docs" / "experiments.md"
+PAGE = Path(__file__).parents[1] / "docs/benchmarks/experiments.md"
 INTERVALS = "hydraulic_cooler hydraulic_pump hydraulic_valve occupancy_5min sda_water_flow"
 INTERVALS += " beijing_daily"
 WIDENED = "iris qsar_biodeg"

@@ -22,7 +22,7 @@ from testkit.scrape import get, scrape
 from testkit.servers import free_port, unique, wait_until
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/events.md").read_text()
+MANUAL = (ROOT / "docs/reference/events.md").read_text()
 SCHEMA = json.loads((ROOT / "docs/event.schema.json").read_text())
 ATTRIBUTES = ["temp", "dewp", "humid", "wind_dir", "wind_speed", "pressure", "visib"]
 DAYS = len(WEATHER.read_text().splitlines()) - 1

@@ -1,4 +1,4 @@
-"""The daemon's Prometheus metrics. Their names are public: docs/metrics.md lists each."""
+"""The daemon's Prometheus metrics. Their names are public: docs/reference/metrics.md lists each."""
 
 import time
 from collections.abc import Iterable, Mapping

@@ -71,5 +71,5 @@ def test_series_start_at_zero_and_leave_with_their_table(server):
 
 def test_the_manual_lists_exactly_the_metrics(server):
     served = re.findall(r"^# TYPE streamred_(\w+)", get(server.port, "/metrics")[1], re.MULTILINE)
-    manual = (Path(__file__).parents[3] / "docs" / "metrics.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/metrics.md").read_text()
     assert sorted(served) == sorted(re.findall(r"^\| `([a-z_]+)[`{]", manual, re.MULTILINE))
