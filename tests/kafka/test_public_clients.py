@@ -28,7 +28,7 @@ def by_kcat(broker, topic):
     for line in shown.splitlines():
         offset, time, key_size, size, key, value = line.split(b",")
         blobs = None if key_size == b"-1" else key, None if size == b"-1" else value
-        rows.append((int(offset), int(time), *blobs))
+        rows.append((int(offset), int(time) or -1, *blobs))  # 0 is its word for no timestamp
     return rows
 
 
