@@ -31,7 +31,7 @@ def group(size):
     return decoder.decode(messages, timestamps=[0] * len(messages)).group
 
 
-unpack([])  # its kernel takes the same types whatever the batches hold
+unpack([], [])  # its kernel takes the same types whatever the batches hold
 
 for alpha, tolerance in product((0.2, 0.8), (0.0, 0.05)):
     reducer = Reducer(NAMES, alpha=alpha, tolerance=tolerance, window=WINDOW, upsert=True)

@@ -10,7 +10,7 @@ from kafka import errors as kafka_errors
 
 from streamred.config.loader import scalar
 from streamred.kafka import logins
-from streamred.kafka.errors import KafkaError, UnreachableError
+from streamred.kafka.errors import KafkaError, LoginError, UnreachableError
 from streamred.kafka.internals import Connections, Network, SharedConnections
 from streamred.model.errors import ConfigError, suggestion
 
@@ -123,3 +123,14 @@ def _check_certificates(settings: Mapping[str, Any]) -> None:
                 ssl.create_default_context(cafile=settings[key])
             except OSError:
                 raise ConfigError(f"kafka.{key}: it holds no readable PEM certificate.") from None
+    if settings["ssl_certfile"]:
+        files = settings["ssl_certfile"], settings["ssl_keyfile"]
+        try:  # with no password at all, OpenSSL would ask for one on the terminal
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(
+                *files, settings["ssl_password"] or ""
+            )
+        except OSError:
+            raise LoginError(
+                "kafka.ssl_certfile: it cannot be used with this ssl_keyfile and ssl_password. "
+                "Check that both files are PEM, and belong together."
+            ) from None

@@ -262,7 +262,11 @@ def _topic(answer: Any) -> Topic | KafkaError:
 
 
 def _member(described: Mapping[str, Any]) -> Member:
-    subscribed = (described["member_metadata"] or {}).get("topics", ())
-    assigned = (described["member_assignment"] or {}).get("assigned_partitions", ())
+    def listed(part: str, name: str) -> Any:
+        """The client leaves as bytes what another kind of program has put in the group."""
+        return described[part][name] if isinstance(described[part], dict) else ()
+
+    subscribed = listed("member_metadata", "topics")
+    assigned = listed("member_assignment", "assigned_partitions")
     topics = frozenset(subscribed), frozenset(part["topic"] for part in assigned)
     return Member(described["member_id"], described["group_instance_id"], *topics)

@@ -10,10 +10,11 @@ from kafka import KafkaProducer, errors
 from streamred.kafka import clients
 from streamred.kafka.cluster import Cluster
 from streamred.kafka.codes import translated
-from streamred.kafka.errors import ExpiredError, RetriableError, TruncatedError
+from streamred.kafka.errors import ExpiredError, RetriableError, TruncatedError, UnreachableError
 from streamred.kafka.records import Position, fetch
 
 _BULK = {"batch_size": 256 << 10, "linger_ms": 50}  # a file is sent for throughput
+_UNCONFIRMED_BYTES = 2 << 20  # under a quota, a longer queue would outlast the delivery timeout
 _IDLE_SECONDS = 0.2
 
 
@@ -38,11 +39,18 @@ class Sender:
     def deliver(self, records: Iterable[tuple[bytes, bytes | None]]) -> None:
         """Send these values and keys, and return once the broker has confirmed every one."""
         with translated(f"topic {self._topic}"):
-            sends = [self._producer.send(self._topic, value, key) for value, key in records]
-            # One wait for each, so that a throttled broker only has to make progress. The client's
-            # `flush()` would wait for ever for a dead broker, and it hides refused records.
-            for confirmation in sends:
-                confirmation.get(timeout=self._producer.config["delivery_timeout_ms"] / 1000)
+            sends, size = [], 0
+            for value, key in records:
+                sends.append(self._producer.send(self._topic, value, key))
+                if (size := size + len(value)) > _UNCONFIRMED_BYTES:
+                    self._confirm(sends)
+                    sends, size = [], 0
+            self._confirm(sends)
+
+    def _confirm(self, sends: list[Any]) -> None:
+        """The client's `flush()` hides refused records, and waits for ever for a dead broker."""
+        for confirmation in sends:
+            confirmation.get(timeout=self._producer.config["delivery_timeout_ms"] / 1000)
 
 
 def follow(
@@ -68,11 +76,12 @@ def follow(
             positions[topic.id, error.partition] = Position(error.resume_at)
             last = last and cluster.ends(name)
             continue
-        except RetriableError:
+        except RetriableError as error:
             if until_end:
                 raise
-            with suppress(RetriableError):
-                cluster.reconnect()
+            if isinstance(error, UnreachableError):
+                with suppress(RetriableError):
+                    cluster.reconnect()
             arrived = {}
         for partition, fetched in arrived.items():
             positions[topic.id, partition] = fetched.after(behind[partition])

@@ -62,21 +62,31 @@ def test_text_is_not_sent_as_a_number(send):
     assert (records, "colour" in done.stderr) == ([], True)
 
 
-def test_it_gives_up_on_a_dead_broker_and_says_what_arrived(broker, tmp_path):
-    topic, line = broker.topic(), '{"x": 1, "decision": "ok"}\n'
-    kafka = {"bootstrap_servers": broker.address}
+@pytest.mark.slow
+def test_it_gives_up_on_a_dead_broker_and_says_what_arrived(own_broker, tmp_path):
+    topic, line = own_broker.topic(), '{"x": 1, "decision": "ok"}\n'
+    kafka = {"bootstrap_servers": own_broker.address}
     kafka |= {"request_timeout_ms": 3000, "delivery_timeout_ms": 4000}
     table = {"input": {"topic": topic}, "attributes": ["x"]}
     config = write_config(tmp_path, kafka=kafka, tables={"t": table})
     command = [*STREAMRED, "send", "-", "--config", config]
     with Popen(command, stdin=PIPE, stderr=PIPE, text=True) as sender:
         print(line, end="", file=sender.stdin, flush=True)
-        wait_until(lambda: broker.read(topic), "the first object", seconds=120)
-        broker.kill()
+        wait_until(lambda: own_broker.read(topic), "the first object", seconds=120)
+        own_broker.kill()
         try:
             _, shown = sender.communicate(line, timeout=60)
         finally:
             sender.kill()
-            broker.start()
     assert (sender.returncode, "Traceback" in shown) == (1, False)
     assert "Objects confirmed: 1" in shown
+
+
+def test_watch_reads_past_a_record_that_is_no_event(broker, tmp_path):
+    output = broker.topic()
+    broker.send(output, [b"\xff"], key=b"t")
+    table = {"input": {"topic": "unread"}, "attributes": ["x"], "output": {"topic": output}}
+    config = write_config(
+        tmp_path, kafka={"bootstrap_servers": broker.address}, tables={"t": table}
+    )
+    assert "offset 0 holds no event" in streamred("watch", "--config", config, "--until-end").stderr

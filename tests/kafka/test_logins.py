@@ -203,6 +203,22 @@ def test_other_wrong_logins(broker, change, advice):
         Cluster.connect(broker.secure_client | change)
 
 
+@pytest.mark.slow
+def test_a_client_certificate_that_is_missing_or_has_the_wrong_key(tmp_path):
+    authority = trustme.CA()
+    for name in "mine", "other":
+        issued = authority.issue_cert(f"{name}.invalid")
+        issued.private_key_and_cert_chain_pem.write_to_path(tmp_path / name)
+    settings = {"listener.name.secure.ssl.client.auth": "required", "ssl.truststore.type": "PEM"}
+    settings["ssl.truststore.certificates"] = authority.cert_pem.bytes().decode().replace("\n", " ")
+    with Broker(secure=True, settings=settings) as broker:
+        mine = broker.secure_client | {"ssl_certfile": str(tmp_path / "mine")}
+        Cluster.connect(mine).close()
+        for section in broker.secure_client, mine | {"ssl_keyfile": str(tmp_path / "other")}:
+            with pytest.raises(LoginError, match="ssl_certfile"):
+                Cluster.connect(section)
+
+
 def test_a_login_where_none_is_expected(broker):
     plain = {"bootstrap_servers": broker.address, "security_protocol": "SASL_PLAINTEXT"}
     with pytest.raises(LoginError, match="security_protocol"):

@@ -109,5 +109,5 @@ def test_old_formats(own_broker, connect):
             own_broker.send(topic, [b"v" * 99] * 5, **options)
         assert len(agreed(own_broker, cluster, topic)) == 15
         assert fetch(cluster, cluster.topic(topic), {0: Position(0)})[0].epochs == []
-        with pytest.raises(RefusedError, match=r"message\.format\.version"):
+        with pytest.raises(RefusedError, match=topic):  # such a topic holds no transactions
             Transactions(cluster, unique("id")).commit([Message(topic, 0, None, b"")])
