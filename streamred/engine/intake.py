@@ -1,6 +1,8 @@
 """Checks what a caller hands to the reducer, before any of it is stored."""
 
 from collections.abc import Iterable
+from math import isfinite, nan
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -82,6 +84,13 @@ def _seconds(times: ArrayLike) -> Floats:
             "times", [t.timestamp() if getattr(t, "tzinfo", None) else t for t in given.flat]
         )
     return _numbers("times", given)
+
+
+def as_real_time(now: float | None) -> float:
+    """NaN if it is not known."""
+    if now is not None and not (isinstance(now, Real) and isfinite(now)):
+        raise DataError(f"now: {now!r} is not a time. Give seconds since 1970, or leave it out.")
+    return nan if now is None else float(now)
 
 
 def check(group: Group, settings: Settings) -> None:

@@ -1,33 +1,27 @@
 """A table that keeps its own reduct."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
+import msgspec
 import numpy as np
+from numpy.dtypes import StringDType
 from numpy.typing import ArrayLike, NDArray
 
-from streamred.engine import intake
+from streamred.engine import intake, memory
 from streamred.engine.evaluation.evidence import Predictions
 from streamred.engine.regions import Regions
-from streamred.engine.repair import NO_PAIRS, Repair
-from streamred.engine.state import (
-    State,
-    convert,
-    freeze,
-    settings_from_json,
-    settings_to_json,
-    thaw,
-)
-from streamred.engine.storage.labels import Classes
-from streamred.engine.storage.memory import bytes_per_object
-from streamred.engine.storage.retention import Holdings
-from streamred.engine.storage.store import Store
+from streamred.engine.repair import NO_PAIRS, Repair, moved
+from streamred.engine.state import FORMAT, Meta, State, convert, packed, unpacked, usable_reduct
+from streamred.engine.storage.retention import Retention
+from streamred.engine.storage.store import Columns, Store, renumbering
 from streamred.model.arrays import NO_ROWS, Attributes, Bools, Ints
 from streamred.model.declarations import settings_of, with_keywords
 from streamred.model.group import Group
 from streamred.model.results import Change, Discarded, ObjectName, Status, Summary, Work
 from streamred.model.settings import Settings
+from streamred.model.stored import StoredSettings
 
 
 class Reducer:
@@ -45,17 +39,17 @@ class Reducer:
         settings = Settings.of(attributes, **given)
         self.work = Work()
         self._announced: list[str] | None = None
-        self._assemble(Store(settings), settings.keep, NO_PAIRS)
+        self._assemble(Store(settings), settings.keep, {"pairs": NO_PAIRS})
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
         return cls(**vars(settings))
 
-    def _assemble(self, store: Store, reduct: Iterable[str], pairs: Ints) -> None:
+    def _assemble(self, store: Store, reduct: Iterable[str], saved: Columns) -> None:
         self._store, self.settings = store, store.settings
-        self._regions = Regions(store, self._columns(reduct), self.work)
-        self._repair = Repair(store, self._regions, pairs)
-        self._holdings = Holdings(store)
+        self._regions = Regions(store, self._columns(reduct), self.work, saved)
+        self._repair = Repair(store, self._regions, np.array(saved["pairs"]))
+        self._retention = Retention(store)
         self._predictions = Predictions()
 
     # What it holds
@@ -70,11 +64,12 @@ class Reducer:
 
     @property
     def unknown_deletions(self) -> int:
-        return self._holdings.unknown_deletions
+        return self._retention.unknown_deletions
 
     @property
     def late_records(self) -> int:
-        return self._holdings.late_records
+        """How many records were already outside the age window when they arrived."""
+        return self._retention.late_records
 
     @property
     def classes(self) -> list[str]:
@@ -86,9 +81,8 @@ class Reducer:
     def held(self) -> Group:
         """A copy of the objects held, oldest first."""
         store, rows = self._store, self._store.living()
-        ids, times = (
-            store.columns[c][rows] if c in store.columns else None for c in ("ids", "times")
-        )
+        ids = store.columns["ids"][rows].astype(StringDType()) if "ids" in store.columns else None
+        times = store.columns["times"][rows] if "times" in store.columns else None
         classes = np.array(store.classes.names, object)[store.labels[rows]]
         return Group(store.values[rows, :, 0], store.values[rows, :, 1], classes, ids, times)
 
@@ -99,7 +93,7 @@ class Reducer:
         status: Status = "ok" if positive else "no_positive_region"
         return Summary(
             reduct=self.reduct,
-            status=status if len(self.classes) > 1 else "one_class",
+            status=status if store.class_count > 1 else "one_class",
             seen=store.seen,
             objects=store.held,
             positive=positive,
@@ -115,11 +109,11 @@ class Reducer:
 
     def memory_bytes(self) -> int:
         """The memory that the table holds now."""
-        return self._store.size * bytes_per_object(len(self.settings.attributes))
+        return memory.in_use(self._store, self._regions, self._retention)
 
     def peak_bytes(self) -> int:
         """The most memory that the table will need while it holds as many objects as now."""
-        return 3 * len(self) * bytes_per_object(len(self.settings.attributes))
+        return memory.peak(self._store, self._regions, self._retention)
 
     def excess_classes(self, group: Group) -> Bools | None:
         """The rows that would take the table past MAX_CLASSES, or None if there are none."""
@@ -133,13 +127,16 @@ class Reducer:
 
     def would_discard(self, settings: Settings) -> Discarded:
         """What `reconfigure` would lose. It raises as that does, and changes nothing."""
-        state = self.state()
-        arrays = state.arrays()
-        present = (~np.isnan(arrays["values"][:, :, 0])).sum(axis=0).tolist()
-        convert(state.meta, arrays, settings)
-        counts = zip(self.settings.attributes, present, strict=True)
-        values = {name: n for name, n in counts if n and name not in settings.attributes}
-        return Discarded(len(self) - len(self.restore(state.meta, arrays)), values)
+        meta, arrays = self._freeze(values=False)
+        meta, converted = convert(meta, arrays(), settings)
+        trial = Store(settings, converted, meta.classes, meta.seen)
+        Retention(trial).load(meta, converted)
+        values = {
+            name: count
+            for column, name in enumerate(self.settings.attributes)
+            if name not in settings.attributes and (count := self._store.count_values(column))
+        }
+        return Discarded(len(self) - trial.held, values)
 
     # Changing it
 
@@ -154,6 +151,8 @@ class Reducer:
     ) -> Change | None:
         """Add a group: `lo` and `hi` are (objects, attributes), with NaN for a missing value.
 
+        `now` is the real time, in seconds since 1970. It tells an age window which times are false.
+
         Returns a change for the first group, and later whenever the reduct changes.
         Bad input raises DataError and changes nothing.
         """
@@ -163,14 +162,14 @@ class Reducer:
         """As `add`, for a group that may also delete."""
         store, regions, was_empty = self._store, self._regions, not len(self)
         start = store.size
-        new_rows = self._take_in(group)
+        new_rows = self._take_in(group, now)
         if not len(group):
             return None
         objects, usable = (store.values, store.labels), regions.attributes
         if not was_empty:
             held_rows = partial(store.living, start)
             self._predictions.observe(*objects, held_rows, new_rows, regions.reduct, usable)
-        self._settle()
+        self._restore_reduct()
         if was_empty:
             self._predictions.review(*objects, store.living(), regions.reduct, usable)
         self._compact()
@@ -184,49 +183,45 @@ class Reducer:
 
     def settle(self) -> Change | None:
         """Make an adopted reduct a true one, where it may not fit the objects that are held."""
-        self._settle()
+        self._restore_reduct()
         return self._announce()
 
     def trim(self) -> Change | None:
         """Drop all that the full tolerance allows. A stream stops at half, so as not to flap."""
-        self._settle()
-        self._repair.shrink(self._allowed(self.settings.tolerance), ())
+        self._restore_reduct()
+        self._repair.shrink(self._allowed(self.settings.tolerance))
         return self._announce()
 
     def reconfigure(self, settings: Settings, *, replay: bool = False) -> Change | None:
         """Go on under other settings. Held objects have no value for a new attribute."""
-        state = self.state()
-        arrays = state.arrays()
-        convert(state.meta, arrays, settings)
-        self._load(state.meta, arrays)
-        if replay or self._announced is None:
-            return None
-        self._settle()
-        return self._announce()
+        meta, arrays = self._freeze(values=True)
+        self._load(*convert(meta, arrays(), settings))
+        return None if replay or self._announced is None else self.settle()
 
-    def _take_in(self, group: Group) -> Ints:
+    def _take_in(self, group: Group, now: float | None) -> Ints:
+        """Returns the new rows."""
+        intake.check(group, self.settings)
         start = self._store.size
-        self._regions.release(self._holdings.take_in(group))
+        dead = self._retention.take_in(group, intake.as_real_time(now))
         new_rows = np.arange(start, self._store.size, dtype=np.int32)
-        self._regions.pending += [new_rows] if len(new_rows) else []
+        self._regions.update(new_rows, dead)
         return new_rows
 
     def _compact(self) -> None:
-        if (renumbered := self._holdings.compact()) is not None:
+        if (renumbered := self._retention.compact()) is not None:
             self._regions.renumber(renumbered)
             self._repair.renumber(renumbered)
 
-    def _settle(self) -> None:
+    def _restore_reduct(self) -> None:
         regions, size, tolerance = self._regions, self._store.size, self.settings.tolerance
-        established = regions.reduct
-        if len(established) == len(self.settings.keep):
+        if len(regions.reduct) == len(self.settings.keep):
             # Under so poor a B every object would be lost, so improve it on the first few.
             for stop in regions.warm_up_sizes():
                 regions.catch_up(stop)
                 self._repair.grow(int(tolerance * stop))
         regions.catch_up(size)
         self._repair.grow(self._allowed(tolerance))
-        self._repair.shrink(self._allowed(tolerance / 2), established)
+        self._repair.shrink(self._allowed(tolerance / 2))
 
     def _allowed(self, loss: float) -> int:
         return int(loss * self._regions.positive)
@@ -252,24 +247,39 @@ class Reducer:
 
     def _held_classes(self) -> list[str]:
         """By code; empty where no object has the class any more."""
-        store = self._store
-        return [name if store.counts[code] else "" for code, name in enumerate(store.classes.names)]
+        names = self._store.classes.names
+        counts = self._store.counts[: len(names)].tolist()
+        return [name if count else "" for name, count in zip(names, counts, strict=True)]
 
     # Saving and recovering it
 
     def state(self) -> State:
         """Quick to take, and unaffected by later groups. It holds nothing of deleted objects."""
-        meta, arrays = self._holdings.save()
-        meta |= {
-            "settings": settings_to_json(self.settings),
-            "seen": self.seen,
-            "classes": self._held_classes(),
-            "reduct": self.reduct,
-            "announced": self._announced,
-            "predictions": self._predictions.state(),
-        }
-        pending = np.concatenate([NO_ROWS, *self._regions.pending])
-        return State(meta, freeze(self._store, pending, self._repair.pairs(), arrays))
+        meta, arrays = self._freeze(values=True)
+        return State(msgspec.to_builtins(meta), lambda: packed(arrays()))
+
+    def _freeze(self, *, values: bool) -> tuple[Meta, Callable[[], Columns]]:
+        store, (fields, departures) = self._store, self._retention.save()
+        meta = Meta(
+            format=FORMAT,
+            settings=StoredSettings.of(self.settings).json(),
+            seen=self.seen,
+            classes=self._held_classes(),
+            reduct=self.reduct,
+            announced=self._announced,
+            predictions=self._predictions.state(),
+            **fields,
+        )
+        columns, alive = store.freeze(values=values), store.alive[: store.size].copy()
+        regions, pairs = self._regions.save(), self._repair.pairs()
+
+        def arrays() -> Columns:
+            renumbered, pending = renumbering(alive), regions["pending"]
+            rows = {name: renumbered[regions[name][alive]] for name in ("blockers", "confusers")}
+            rows["pending"] = renumbered[pending[alive[pending]]]
+            return columns() | departures | rows | {"pairs": moved(pairs, renumbered)}
+
+        return meta, arrays
 
     @classmethod
     def restore(cls, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
@@ -277,41 +287,36 @@ class Reducer:
 
         It holds the same objects as the original, but may later choose another of their reducts.
         """
-        reducer = cls.from_settings(settings_from_json(meta["settings"]))
-        reducer._load(meta, arrays)
+        parsed = Meta.parse(meta)
+        reducer = cls.from_settings(parsed.live_settings())
+        reducer._load(parsed, unpacked(arrays))
         return reducer
 
-    def _load(self, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
-        store = Store(
-            settings_from_json(meta["settings"]),
-            thaw(arrays),
-            Classes(meta["classes"]),
-            meta["seen"],
-        )
-        self._assemble(store, meta["reduct"], np.array(arrays["pairs"]))
-        self._regions.pending = [np.unique(arrays["pending"])]
-        self._regions.release(self._holdings.load(meta, arrays))
-        self._announced = meta["announced"]
-        if meta["predictions"]:
-            self._predictions = Predictions.restore(meta["predictions"])
+    def _load(self, meta: Meta, arrays: Columns) -> None:
+        store = Store(meta.live_settings(), arrays, meta.classes, meta.seen)
+        self._assemble(store, meta.reduct, arrays)
+        self._regions.update(NO_ROWS, self._retention.load(meta, arrays))
+        self._announced = meta.announced
+        if meta.predictions:
+            self._predictions = Predictions.restore(meta.predictions)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the state, not the spare rows, the index or what was deleted."""
         state = self.state()
-        return type(self).restore, (state.meta, {k: v.copy() for k, v in state.arrays().items()})
+        return type(self).restore, (state.meta, state.arrays())
 
     def replay(self, group: Group, now: float | None = None) -> None:
         """Take in a group whose outcome is already known, and leave the reduct to `adopt`."""
-        self._take_in(group)
+        self._take_in(group, now)
         self._compact()
 
     def adopt(
         self, reduct: Iterable[str], witnesses: Mapping[str, Sequence[ObjectName]] | None = None
     ) -> None:
         """Take a reduct that was proven, and announced, for the objects now held."""
-        settings, self._announced = self.settings, list(reduct)
-        usable = {*self._announced, *settings.keep} & {*settings.attributes} - {*settings.exclude}
-        if (columns := self._columns(usable)) != self._regions.reduct:
+        self._announced = list(reduct)
+        columns = self._columns(usable_reduct(self._announced, self.settings))
+        if columns != self._regions.reduct:
             self._regions.replace(columns)
         if witnesses:
-            self._repair.hints = list(witnesses.values())
+            self._repair.hint(witnesses.values())

@@ -1,7 +1,13 @@
-"""The positive regions of all attributes, C, and of the reduct, B, kept by paper 1's theorems.
+"""The positive regions of all attributes, C, and of the reduct, B, kept up to date.
 
-An object is outside POS_C exactly when it has a *blocker*, and outside POS_B exactly when it has a
-*confuser* (see `Store`). One with a confuser but no blocker is *lost*: B fails it.
+Two objects of different classes are *rivals*. Each object records one rival of either kind:
+
+  its *blocker* is similar to it on all of C, so it is outside POS_C, in the boundary;
+  its *confuser* is similar to it on B, so it is outside POS_B.
+
+These are its *partners*. An object with a confuser but no blocker is *lost*: B fails it. Theorems
+are those of Bao Di and others, "Incremental attribute reduction algorithm of positive region in
+interval-valued decision tables".
 """
 
 import numpy as np
@@ -9,28 +15,102 @@ import numpy as np
 from streamred.engine.index.confirm import BOTH_WAYS, ONE_WAY
 from streamred.engine.index.matching import Index, PoorFilterError, ask
 from streamred.engine.relation import apart
-from streamred.engine.storage.store import NOBODY, Store
-from streamred.model.arrays import NO_ROWS, Attributes, Ints
+from streamred.engine.storage.store import NOBODY, Columns, Store
+from streamred.model.arrays import NO_ROWS, Attributes, Bools, Ints
 from streamred.model.results import Work
 
-LARGE_GROUP = 512
+LARGE_GROUP = 512  # from here on, a self-join beats a query for each object
+WARM_UP_SHIFTS = 12, 9, 6, 3  # each prefix is 8 times the last, so all cost a seventh of the whole
+SHORTEST_WARM_UP = 64  # fewer objects say little about the attributes
 
 
 class Regions:
-    def __init__(self, store: Store, reduct: Attributes, work: Work) -> None:
+    def __init__(self, store: Store, reduct: Attributes, work: Work, saved: Columns) -> None:
+        """Without partners in `saved`, every object will look for its own."""
         settings = store.settings
         self.attributes = tuple(
             a for a, name in enumerate(settings.attributes) if name not in settings.exclude
         )
         self.reduct = reduct
-        self.pending: list[Ints] = []  # rows that have yet to look for partners
-        self.disturbed = True  # whether an object's region may have changed, for others to reset
+        self.revision = 0  # rises whenever an object's region may have changed
         self._store, self._work = store, work
+        self._most_index_bytes = 0
+        if "blockers" in saved:
+            self._partners = np.array([saved["blockers"], saved["confusers"]], np.int32)
+            self._pending = [np.unique(saved["pending"])]  # rows yet to look for partners
+        else:
+            self._partners = np.full((2, store.size), NOBODY, np.int32)
+            self._pending = [store.living()]
         self._reindex()
 
     @property
     def positive(self) -> int:
         return self._store.held - self._boundary
+
+    def in_reduct_region(self, rows: Ints) -> Bools:
+        return self._confusers[rows] < 0
+
+    def save(self) -> Columns:
+        """Copies, for every row of the store."""
+        blockers, confusers = self._partners[:, : self._store.size].copy()
+        pending = np.concatenate([NO_ROWS, *self._pending])
+        return {"blockers": blockers, "confusers": confusers, "pending": pending}
+
+    @property
+    def nbytes(self) -> int:
+        return self._partners.nbytes + self._index.nbytes + self._wide_index.nbytes
+
+    def most_row_bytes(self) -> int:
+        """What a row has cost at most so far, in partners and in the two indexes."""
+        wide = self._wide_index.row_bytes() if self._wide_index.nbytes else 0
+        self._most_index_bytes = max(self._most_index_bytes, self._index.row_bytes() + wide)
+        return self._most_index_bytes + 4 * self._partners.itemsize
+
+    def update(self, new: Ints, dead: Ints) -> None:
+        """Take note of rows that the store has appended and killed. `catch_up` settles them."""
+        if (size := self._store.size) > len(self._blockers):
+            spare = np.full((2, 2 * size - len(self._blockers)), NOBODY, np.int32)
+            self._blockers, self._confusers = self._partners = np.hstack([self._partners, spare])
+        if len(dead):
+            self._release(dead)
+        if len(new):
+            self._pending.append(new)
+
+    def _release(self, dead: Ints) -> None:
+        """Objects whose partner has just died must look for another."""
+        store, blockers, confusers = self._store, self._blockers, self._confusers
+        self.revision += 1
+        # A settled object without a partner is nobody's partner either.
+        if not (any(map(len, self._pending)) or (confusers[dead] >= 0).any()):
+            return
+        self._boundary -= int((blockers[dead] >= 0).sum())
+        rows = np.flatnonzero(confusers[: store.size] >= 0).astype(np.int32)
+        orphans = rows[store.alive[rows] & ~store.alive[confusers[rows]]]
+        if unblocked := int((blockers[orphans] >= 0).sum()):
+            self._boundary -= unblocked
+            self._index.forget_boundary()
+            self._wide_index.forget_boundary()
+        blockers[orphans] = confusers[orphans] = NOBODY
+        self._pending += [orphans] if len(orphans) else []
+        self._note_lost([])
+
+    def renumber(self, renumbered: Ints) -> None:
+        """Follow a compaction of the store."""
+        self.most_row_bytes()  # a new index starts with one band
+        self._partners = renumbered[self._partners.take(np.flatnonzero(renumbered >= 0), axis=1)]
+        pending = renumbered[np.concatenate([NO_ROWS, *self._pending])]
+        self._pending = [pending[pending >= 0]] if len(pending) else []
+        self._reindex()
+
+    def _reindex(self) -> None:
+        """Derive everything anew from the partners, when every row is alive."""
+        store = self._store
+        self._blockers, self._confusers = self._partners
+        self._index, self._wide_index = (Index(lambda: store.table, self._work) for _ in range(2))
+        self._indexed = 0
+        blocked = self._blockers >= 0
+        self._boundary = int(blocked.sum())
+        self.lost: Ints = np.flatnonzero((self._confusers >= 0) & ~blocked).astype(np.int32)
 
     def warm_up_sizes(self) -> list[int]:
         """Growing prefixes of a large group that `catch_up` may take one by one.
@@ -38,141 +118,105 @@ class Regions:
         Every living row beyond a prefix must be pending, or the two would never meet.
         """
         store = self._store
-        if sum(map(len, self.pending)) < LARGE_GROUP:
+        if sum(map(len, self._pending)) < LARGE_GROUP:
             return []
         settled = store.alive[: store.size].copy()
-        settled[np.concatenate(self.pending)] = False
+        settled[np.concatenate(self._pending)] = False
         start = max(self._indexed, int(np.flatnonzero(settled).max(initial=-1)) + 1)
-        lengths = ((store.size - start) >> shift for shift in (12, 9, 6, 3))
-        return [start + length for length in lengths if length >= 64]
-
-    def renumber(self, renumbered: Ints) -> None:
-        pending = renumbered[np.concatenate([NO_ROWS, *self.pending])]
-        self.pending = [pending[pending >= 0]] if len(pending) else []
-        self._reindex()
-
-    def _reindex(self) -> None:
-        """Derive everything anew from the store's columns."""
-        store = self._store
-        self._index, self._wide_index = Index(self._work), Index(self._work)
-        self._indexed = 0
-        alive, blocked = store.alive[: store.size], store.blockers[: store.size] >= 0
-        self._boundary = int((alive & blocked).sum())
-        confused = store.confusers[: store.size] >= 0
-        self.lost = np.flatnonzero(alive & confused & ~blocked).astype(np.int32)
-
-    def release(self, dead: Ints) -> None:
-        """Objects whose partner has just died must look for another."""
-        if not len(dead):
-            return
-        store, self.disturbed = self._store, True
-        # A settled object without a partner is nobody's partner either.
-        if not (any(map(len, self.pending)) or (store.confusers[dead] >= 0).any()):
-            return
-        self._boundary -= int((store.blockers[dead] >= 0).sum())
-        rows = np.flatnonzero(store.confusers[: store.size] >= 0).astype(np.int32)
-        orphans = rows[store.alive[rows] & ~store.alive[store.confusers[rows]]]
-        if unblocked := int((store.blockers[orphans] >= 0).sum()):
-            self._boundary -= unblocked
-            self._index.shelf.forget_settled()
-            self._wide_index.shelf.forget_settled()
-        store.blockers[orphans] = store.confusers[orphans] = NOBODY
-        self.pending += [orphans] if len(orphans) else []
-        self._note_lost([])
+        lengths = ((store.size - start) >> shift for shift in WARM_UP_SHIFTS)
+        return [start + length for length in lengths if length >= SHORTEST_WARM_UP]
 
     def catch_up(self, size: int) -> None:
         """Settle the pending rows below `size` against the other rows below it."""
-        store, self._indexed = self._store, size
-        if not any(map(len, self.pending)):
-            self.pending = []
+        parts, self._pending, self._indexed = self._pending, [], size
+        if not any(map(len, parts)):
             return
-        parts, self.pending = self.pending, []
         rows = parts[0] if len(parts) == 1 else np.unique(np.concatenate(parts))
-        if size < store.size:
-            self.pending, rows = [rows[rows >= size]], rows[rows < size]
+        if size < self._store.size:
+            self._pending, rows = [rows[rows >= size]], rows[rows < size]
 
         # Theorems 1 and 3 on B. Where that finds nothing, Theorem 2 says that all is well.
         confused: list[Ints] = []
         queries = None if len(rows) == size > LARGE_GROUP else rows  # None: join all with all
-        self._ready().match(queries, ask(BOTH_WAYS, self.reduct, store.confusers), confused)
+        self._ready().match(queries, ask(BOTH_WAYS, self.reduct, self._confusers), confused)
         if not (confused or self._boundary or len(self.lost)):
             return
         # What is similar on C is similar on B, so only these rows can be in a new pair on C.
-        if len(suspects := rows[store.confusers[rows] >= 0]):
+        if len(suspects := rows[self._confusers[rows] >= 0]):
             self._find_blockers(suspects)
             self._note_lost(confused)
 
     def _find_blockers(self, suspects: Ints) -> None:
-        store = self._store
         blocked: list[Ints] = []
-        question = ask(BOTH_WAYS, self.attributes, store.blockers)
+        question = ask(BOTH_WAYS, self.attributes, self._blockers)
         try:
             self._ready().match(suspects, question, blocked, insist=False)
         except PoorFilterError:  # B is small, as it is where nearly everything is boundary
-            wide = self._wide_index
-            wide.shelf.update(store.table, self._indexed, store.blockers, self.attributes)
-            wide.match(suspects, question, blocked)
+            self._wide_index.update(self._indexed, self._blockers, self.attributes)
+            self._wide_index.match(suspects, question, blocked)
         for rows in blocked:
-            store.confusers[rows] = store.blockers[rows]  # holds for whatever B may become
+            self._confusers[rows] = self._blockers[rows]  # holds for whatever B may become
             self._boundary += len(rows)
-            self.disturbed = True
 
     def lost_pairs(self, most: int) -> Ints:
         """Lost rows beside their confusers, evenly spread if there are more than `most`."""
         rows = self.lost[:: len(self.lost) // most + 1]
-        return np.column_stack([rows, self._store.confusers[rows]])
+        return np.column_stack([rows, self._confusers[rows]])
 
     def extend(self, added: Attributes) -> None:
         """Add attributes to B, which frees the lost objects that have no other confuser."""
-        store, pairs = self._store, self.lost_pairs(len(self.lost) + 1)
+        pairs = self.lost_pairs(len(self.lost) + 1)
         self.reduct = tuple(sorted({*self.reduct, *added}))
-        freed = self.lost[apart(store.table, pairs, np.array(added, np.int64)).any(axis=1)]
-        store.confusers[freed] = NOBODY
-        self._ready().match(freed, ask(ONE_WAY, self.reduct, store.confusers), [])
+        freed = self.lost[apart(self._store.table, pairs, np.array(added, np.int64)).any(axis=1)]
+        self._confusers[freed] = NOBODY
+        self._ready().match(freed, ask(ONE_WAY, self.reduct, self._confusers), [])
         self._note_lost([])
 
-    def losses_without(self, attribute: int, known: Ints, enough: int) -> Ints:
-        """Pairs that begin with distinct objects of POS_B and are similar on the rest of B.
+    def search_losses_without(self, attribute: int, known: Ints, enough: int) -> Ints:
+        """Search for the objects of POS_B that would be lost without the attribute.
 
-        `known` are such pairs. The result has `enough` at least, or else all that there are.
+        Returns each beside a rival that is similar on the rest of B: `enough` at least, or else all
+        that there are. `known` are such pairs. The regions stay as they are.
         """
-        store, confusers = self._store, self._store.confusers
+        store, confusers = self._store, self._confusers
         rest = [a for a in self.reduct if a != attribute]
-        confusers[known[:, 0]] = known[:, 1]
         closed = [known[:, 0]]
-        # A self-join meets each pair once, but cannot pass over the objects that are closed.
-        if 4 * (self.positive - len(self.lost)) < store.held:
-            newest_first = store.living()[::-1]
-            rows = newest_first[confusers[newest_first] < 0]
-            self._ready().match(rows, ask(ONE_WAY, rest, confusers, enough), closed)
-        else:
-            self._ready().match(None, ask(BOTH_WAYS, rest, confusers, enough), closed)
-        rows = np.concatenate(closed)
-        pairs = np.column_stack([rows, confusers[rows]])
-        confusers[rows] = NOBODY
+        try:
+            # The search passes over objects that have a confuser, and gives one to those it finds.
+            confusers[known[:, 0]] = known[:, 1]
+            # A self-join meets each pair once, but queries are cheaper if few objects need one.
+            if 4 * (self.positive - len(self.lost)) < store.held:
+                newest_first = store.living()[::-1]
+                rows = newest_first[confusers[newest_first] < 0]
+                self._ready().match(rows, ask(ONE_WAY, rest, confusers, enough), closed)
+            else:
+                self._ready().match(None, ask(BOTH_WAYS, rest, confusers, enough), closed)
+            rows = np.concatenate(closed)
+            pairs = np.column_stack([rows, confusers[rows]])
+        finally:
+            confusers[np.concatenate(closed)] = NOBODY
         self._work.witness_searches += 1
-        self._work.whole_joins += len(rows) < enough
+        self._work.whole_joins += len(pairs) < enough
         return pairs
 
     def drop(self, attribute: int, losses: Ints) -> None:
-        """`losses` are all that `losses_without` finds."""
+        """`losses` are all that `search_losses_without` finds."""
         self.reduct = tuple(a for a in self.reduct if a != attribute)
-        self._store.confusers[losses[:, 0]] = losses[:, 1]
+        self._confusers[losses[:, 0]] = losses[:, 1]
         self._note_lost([losses[:, 0]])
 
     def replace(self, reduct: Attributes) -> None:
         """Take any other B. Every object will look for its confuser again."""
-        store, self.reduct = self._store, reduct
-        store.confusers[self.lost] = NOBODY
-        self.lost, self.pending, self.disturbed = NO_ROWS, [store.living()], True
+        self._confusers[self.lost] = NOBODY
+        self.reduct, self._pending = reduct, [self._store.living()]
+        self._note_lost([])
 
     def _ready(self) -> Index:
-        store = self._store
-        self._index.shelf.update(store.table, self._indexed, store.blockers, self.reduct)
+        self._index.update(self._indexed, self._blockers, self.reduct)
         return self._index
 
     def _note_lost(self, closed: list[Ints]) -> None:
-        store, rows = self._store, np.concatenate([self.lost, *closed])
-        failed = (store.confusers[rows] >= 0) & (store.blockers[rows] < 0)
-        self.lost = rows[store.alive[rows] & failed]
-        self.disturbed = True
+        rows = np.concatenate([self.lost, *closed])
+        failed = (self._confusers[rows] >= 0) & (self._blockers[rows] < 0)
+        self.lost = rows[self._store.alive[rows] & failed]
+        self.revision += 1

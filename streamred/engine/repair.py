@@ -1,6 +1,6 @@
 """Makes B a reduct again: it grows until it loses no more than allowed, then sheds what it can."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from streamred.model.arrays import Attributes, Floats, Ints
 from streamred.model.results import ObjectName
 
 NO_PAIRS = np.empty((0, 2), np.int32)
-SPARE_PAIRS = 2048
+# Pairs are kept in case they prove an attribute's need later, which saves a search.
+SPARES_PER_CHOICE = 64
+MOST_SPARES = 2048
 
 
 class Repair:
@@ -24,17 +26,21 @@ class Repair:
         self._costs = np.array([settings.cost.get(name, 1.0) for name in settings.attributes])
         self._merits, self._merits_stale_at = self._costs, (0, 0)
         self._kept = {settings.attributes.index(name) for name in settings.keep}
-        self.hints: list[Sequence[ObjectName]] = []  # pairs by name, looked up only if needed
-        self._proofs: dict[int, Ints] = {}
+        self._hints: list[Sequence[ObjectName]] = []
+        self._proofs: dict[int, Ints] = {}  # objects that only this attribute keeps, with rivals
         self._spares = spares  # rival pairs that may prove something for another B
-        self._proven_for: tuple[Attributes, int] | None = None
+        self._proven_for: tuple[Attributes, int, int] | None = None
         self._sorted_for: Attributes | None = None
 
     def pairs(self) -> Ints:
         """Every pair that is kept."""
         return np.concatenate([*self._proofs.values(), self._spares])
 
-    def offer(self, pairs: Ints) -> None:
+    def hint(self, pairs: Iterable[Sequence[ObjectName]]) -> None:
+        """Pairs by name that may be witnesses. They are looked up and checked only if needed."""
+        self._hints = list(pairs)
+
+    def _add_spares(self, pairs: Ints) -> None:
         self._spares, self._sorted_for = np.concatenate([pairs, self._spares]), None
 
     def renumber(self, renumbered: Ints) -> None:
@@ -45,7 +51,7 @@ class Repair:
         regions = self._regions
         while len(regions.lost) > allowed:
             pairs = regions.lost_pairs(PAIRS_PER_CHOICE)
-            self.offer(pairs[:64])
+            self._add_spares(pairs[:SPARES_PER_CHOICE])
             regions.extend(self._choose(pairs, allowed * len(pairs) // len(regions.lost)))
 
     def _choose(self, pairs: Ints, allowed: int) -> Attributes:
@@ -56,63 +62,63 @@ class Repair:
         return tuple(attributes[chosen].tolist())
 
     def _current_merits(self) -> Floats:
-        """Relevance for cost, estimated again once as many objects have come as it drew from."""
+        """Estimated again once as many new objects have come as were held, or a second class."""
         store, (seen, classes) = self._store, self._merits_stale_at
-        if store.seen >= seen or (classes < 2 <= np.count_nonzero(store.counts)):
+        if store.seen >= seen or (classes < 2 <= store.class_count):
             self._merits = merits(store.table, store.size, self._costs)
-            self._merits_stale_at = store.seen + store.held, int(np.count_nonzero(store.counts))
+            self._merits_stale_at = store.seen + store.held, store.class_count
         return self._merits
 
-    def shrink(self, allowed: int, established: Attributes) -> None:
+    def shrink(self, allowed: int) -> None:
         """Drop attributes, the worst first, while at most `allowed` objects are lost.
 
-        One that is not `established` also goes if it does nothing, whatever the loss.
+        One whose absence loses no further object always goes.
         """
         regions = self._regions
-        if not regions.disturbed and self._proven_for == (regions.reduct, allowed):
+        if self._proven_for == (regions.reduct, regions.revision, allowed):
             return
 
-        def room(attribute: int) -> int:
-            spare = allowed - len(regions.lost)
-            return spare if attribute in established else max(spare, 0)
+        def affordable() -> int:
+            return max(allowed - len(regions.lost), 0)
 
         droppable = [a for a in regions.reduct if a not in self._kept]
-        if any(len(self._proof(a)) <= room(a) for a in droppable):
+        if any(len(self._proof(a)) <= affordable() for a in droppable):
             for attribute in dropping_order(droppable, self._current_merits()):
-                spare = room(attribute)
+                most = affordable()
                 # A quarter to spare, so that the proof outlasts some growth of the table.
-                if spare >= 0 and len(self._prove(attribute, spare + 1, spare // 4)) <= spare:
-                    regions.drop(attribute, self._proofs[attribute])
-        regions.disturbed, self._proven_for = False, (regions.reduct, allowed)
+                if len(losses := self._prove(attribute, most + 1, most // 4)) <= most:
+                    regions.drop(attribute, losses)
+        self._proven_for = regions.reduct, regions.revision, allowed
 
     def witnesses(self) -> dict[int, tuple[int, int]]:
-        """A pair of rows for each attribute that has one, but for those kept by order."""
+        """A pair of rows for each attribute that has one, apart from those in `keep`."""
         proofs = {a: self._prove(a, 1) for a in self._regions.reduct if a not in self._kept}
         return {a: (int(min(p[0])), int(max(p[0]))) for a, p in proofs.items() if len(p)}
 
     def _prove(self, attribute: int, needed: int, extra: int = 0) -> Ints:
         """At least `needed` objects that would be lost without the attribute, or else all."""
-        if self.hints and len(self._proof(attribute)) < needed:
+        if self._hints and len(self._proof(attribute)) < needed:
             self._take_hints()
         proof = self._proof(attribute)
         if len(proof) < needed:
-            proof = self._regions.losses_without(attribute, proof, needed + extra)
+            proof = self._regions.search_losses_without(attribute, proof, needed + extra)
             self._proofs[attribute] = proof
         return proof
 
     def _take_hints(self) -> None:
-        store, hints, self.hints = self._store, self.hints, []
+        store, hints, self._hints = self._store, self._hints, []
         rows = {store.name(row): row for row in store.named({n for pair in hints for n in pair})}
         pairs = [[rows[name] for name in pair] for pair in hints if set(pair) <= set(rows)]
         rivals = [[x, y] for x, y in pairs if store.labels[x] != store.labels[y]]
-        self.offer(np.array(rivals, np.int32).reshape(-1, 2))
+        self._add_spares(np.array(rivals, np.int32).reshape(-1, 2))
 
     def _proof(self, attribute: int) -> Ints:
         """What still stands of the attribute's pairs."""
         if self._sorted_for != self._regions.reduct:
             self._sort_pairs()
-        store, pairs = self._store, self._proofs[attribute]
-        standing = store.alive[pairs].all(axis=1) & (store.confusers[pairs[:, 0]] < 0)
+        pairs = self._proofs[attribute]
+        alive = self._store.alive[pairs].all(axis=1)
+        standing = alive & self._regions.in_reduct_region(pairs[:, 0])
         if not standing.all():
             pairs = self._proofs[attribute] = pairs[standing]
         return pairs
@@ -123,7 +129,7 @@ class Repair:
         pairs = pairs[store.alive[pairs].all(axis=1)]
         separated = apart(store.table, pairs, np.array(reduct, np.int64))
         alone = separated.sum(axis=1) == 1
-        self._proofs, self._spares = {}, pairs[~alone][:SPARE_PAIRS]
+        self._proofs, self._spares = {}, pairs[~alone][:MOST_SPARES]
         for column, attribute in enumerate(reduct):
             own = pairs[alone & separated[:, column]]
             own = np.concatenate([own, own[:, ::-1]])

@@ -1,22 +1,27 @@
-"""A reducer's state as JSON and plain arrays, which is what a snapshot holds."""
+"""A reducer's state as JSON and plain arrays, which is what a snapshot or a pickle holds."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Self
 
+import msgspec
 import numpy as np
-from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
-from streamred.engine.repair import moved
-from streamred.engine.storage.store import GROUP_COLUMNS, NOBODY, Columns, Store, renumbering
-from streamred.model.arrays import Bytes, Ints
+from streamred.engine.storage.store import WINDOW_COLUMNS, Columns
+from streamred.model.arrays import Bytes
 from streamred.model.errors import ConfigError
-from streamred.model.settings import Settings, Window
+from streamred.model.settings import Settings
+from streamred.model.stored import StoredSettings, check_format
 
-_CHANGING = ("alive", "blockers", "confusers", "stamps")
-_IDS_PER_LINE = 16384  # json holds the GIL while it writes one
+# Format 1, of release 0.1.0, has no number. Format 2 has a clock that the real time bounds, and
+# remembers the ids that a window evicted.
+FORMAT = 2
+_SUBJECT = "The table's state"
+_IDS_PER_LINE = 2048  # json holds the GIL while it writes one
 
 
 class IncompatibleSettingsError(ConfigError):
@@ -29,52 +34,41 @@ class State:
     arrays: Callable[[], Columns]  # the slow part, safe on any thread at any later time
 
 
-def settings_to_json(settings: Settings) -> dict[str, Any]:
-    return asdict(settings) | {"radius": dict(settings.radius), "cost": dict(settings.cost)}
+class StoredClock(msgspec.Struct, frozen=True):
+    now: float | None  # the stream's time
+    doubts: list[tuple[int, float]]
 
 
-def settings_from_json(stored: Mapping[str, Any]) -> Settings:
-    names = {key: tuple(stored[key]) for key in ("attributes", "keep", "exclude")}
-    window = stored["window"] and Window(**stored["window"])
-    return Settings(**{**stored, **names, "window": window})
+class Meta(msgspec.Struct, frozen=True, kw_only=True):
+    """All but the arrays. A field is never renamed, and a new one has a default for old state."""
+
+    format: int = 1
+    settings: dict[str, Any]  # a StoredSettings
+    seen: int
+    classes: list[str]  # by code; empty where no object has the class any more
+    reduct: list[Any]
+    announced: list[Any] | None
+    predictions: dict[str, Any] | None
+    unknown_deletions: int
+    late_records: int = 0
+    clock: StoredClock | None = None
+    real_time: float | None = None
+
+    @classmethod
+    def parse(cls, stored: Mapping[str, Any]) -> Self:
+        check_format(_SUBJECT, stored.get("format", 1), FORMAT)
+        return msgspec.convert(stored, cls)
+
+    def live_settings(self) -> Settings:
+        return StoredSettings.parse(self.settings, _SUBJECT).live()
 
 
-def freeze(store: Store, pending: Ints, pairs: Ints, others: Columns) -> Callable[[], Columns]:
-    """Pin the living rows as they are now, at the cost of copying the small columns."""
-    columns = {name: column[: store.size] for name, column in store.columns.items()}
-    columns |= {name: columns[name].copy() for name in _CHANGING if name in columns}
-
-    def arrays() -> Columns:
-        alive = columns["alive"]
-        rows, renumbered = slice(None) if alive.all() else alive, renumbering(alive)
-        saved = {name: column[rows] for name, column in columns.items() if name != "alive"}
-        saved |= {name: renumbered[saved[name]] for name in ("blockers", "confusers")}
-        if "ids" in saved:
-            saved["ids"] = _pack(saved["ids"])
-        return (
-            saved
-            | others
-            | {"pending": renumbered[pending[alive[pending]]], "pairs": moved(pairs, renumbered)}
-        )
-
-    return arrays
-
-
-def thaw(arrays: Mapping[str, NDArray[Any]]) -> Columns:
-    """The store's columns. It takes the arrays over, where they can be written."""
-    names = ("values", "labels", "numbers", "blockers", "confusers", "stamps", *GROUP_COLUMNS)
-    columns = {n: np.require(arrays[n], None, ["C", "A", "W"]) for n in names if n in arrays}
-    if "ids" in columns:
-        columns["ids"] = _unpack(columns["ids"])
-    return columns | {"alive": np.ones(len(columns["labels"]), np.bool_)}
-
-
-def convert(meta: dict[str, Any], arrays: Columns, new: Settings) -> None:
-    """Rewrite a state for other settings, keeping all that still holds."""
-    old, size = settings_from_json(meta["settings"]), len(arrays["labels"])
-    _check_servable(arrays, new)
-    if new.attributes != old.attributes:
-        values = np.full((size, len(new.attributes), 2), np.nan)
+def convert(meta: Meta, arrays: Columns, new: Settings) -> tuple[Meta, Columns]:
+    """The state under other settings, with all that still holds. Its values may be left out."""
+    old, arrays = meta.live_settings(), dict(arrays)
+    _check_compatible(arrays, new)
+    if new.attributes != old.attributes and arrays["values"].shape[1]:
+        values = np.full((len(arrays["values"]), len(new.attributes), 2), np.nan)
         for column, name in enumerate(new.attributes):
             if name in old.attributes:
                 values[:, column] = arrays["values"][:, old.attributes.index(name)]
@@ -85,31 +79,50 @@ def convert(meta: dict[str, Any], arrays: Columns, new: Settings) -> None:
         used = set(settings.attributes) & set(old.attributes) - set(settings.exclude)
         return settings.alpha, settings.relation, {a: settings.radius.get(a, 0) for a in used}
 
-    reduct = {*meta["reduct"], *new.keep} & set(new.attributes) - set(new.exclude)
-    if similarity(new) != similarity(old) or reduct != set(meta["reduct"]):
-        arrays["blockers"], arrays["confusers"] = np.full((2, size), NOBODY, np.int32)
-        arrays["pending"] = np.arange(size, dtype=np.int32)
+    reduct = usable_reduct(meta.reduct, new)
+    if similarity(new) != similarity(old) or set(reduct) != set(meta.reduct):
+        del arrays["blockers"], arrays["confusers"]  # so every object looks for them again
     if (new.window and new.window.age) != (old.window and old.window.age):
-        meta["clock"] = None
-    meta |= {"settings": settings_to_json(new), "reduct": sorted(reduct), "predictions": None}
+        meta = msgspec.structs.replace(meta, clock=None)
+        arrays = {name: array for name, array in arrays.items() if name not in WINDOW_COLUMNS}
+    settings = StoredSettings.of(new).json()
+    return msgspec.structs.replace(meta, settings=settings, reduct=reduct, predictions=None), arrays
 
 
-def _check_servable(arrays: Columns, new: Settings) -> None:
+def usable_reduct(reduct: list[str], settings: Settings) -> list[str]:
+    """With the attributes that the settings keep, and without those that they lack or exclude."""
+    wanted = {*reduct, *settings.keep} - {*settings.exclude}
+    return [name for name in settings.attributes if name in wanted]
+
+
+def _check_compatible(arrays: Columns, new: Settings) -> None:
     if not len(arrays["labels"]):
         return
     remedy = "Leave the setting as it was."
-    if new.upsert and ("ids" not in arrays or (_unpack(arrays["ids"]) == "").any()):
+    if new.upsert and ("ids" not in arrays or (arrays["ids"] == "").any()):
         raise IncompatibleSettingsError(f"upsert: some objects held have no id. {remedy}")
-    if new.window and new.window.age and np.isnan(arrays.get("times", np.nan)).any():
+    if new.window and new.window.age and not np.isfinite(arrays.get("times", np.nan)).all():
         raise IncompatibleSettingsError(f"window.age: some objects held have no time. {remedy}")
 
 
+def packed(arrays: Columns) -> Columns:
+    """With the ids as lines of JSON, so that every array is one of numbers."""
+    return arrays | {"ids": _pack(arrays["ids"])} if "ids" in arrays else arrays
+
+
+def unpacked(arrays: Mapping[str, NDArray[Any]]) -> Columns:
+    return {name: _unpack(array) if name == "ids" else array for name, array in arrays.items()}
+
+
 def _pack(ids: NDArray[Any]) -> Bytes:
-    starts = range(0, len(ids), _IDS_PER_LINE)
-    lines = (json.dumps(ids[s : s + _IDS_PER_LINE].tolist(), separators=(",", ":")) for s in starts)
-    return np.frombuffer("\n".join(lines).encode(), np.uint8)
+    text = bytearray()
+    for start in range(0, len(ids), _IDS_PER_LINE):
+        some = ids[start : start + _IDS_PER_LINE].tolist()
+        line = json.dumps(some, ensure_ascii=False, separators=(",", ":")) + "\n"
+        text += line.encode(errors="surrogatepass")
+    return np.frombuffer(text, np.uint8)
 
 
-def _unpack(packed: Bytes) -> NDArray[Any]:
-    lines = packed.tobytes().splitlines()
-    return np.array([name for line in lines for name in json.loads(line)], StringDType())
+def _unpack(text: Bytes) -> NDArray[Any]:
+    lines = (json.loads(line[0]) for line in re.finditer(rb".+", text.data))
+    return np.fromiter(chain.from_iterable(lines), object)

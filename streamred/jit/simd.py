@@ -19,7 +19,7 @@ from streamred.jit.kernels import Function
 WORDS = 8
 BITS = 64 * WORDS  # in a set
 LANES = 16  # keys in a line
-LEVELS = 16  # lines in a ladder
+LEVELS = 16  # bins for each lane, and so lines of bin edges
 
 Words = NDArray[np.uint64]
 Keys = NDArray[np.int32]
@@ -37,7 +37,7 @@ class _Vector(types.Type):
 
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
 _SET, _LINE = _Vector(ir.VectorType(_I64, WORDS)), _Vector(ir.VectorType(_I32, LANES))
-_LADDER = _Vector(ir.ArrayType(_LINE.llvm, LEVELS))
+_EDGES = _Vector(ir.ArrayType(_LINE.llvm, LEVELS))
 
 
 def _lowered(result: Any, emit: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -199,28 +199,30 @@ def mirrored(line: Keys) -> Keys:
     return ~line.reshape(-1, 2)[:, ::-1].ravel()
 
 
-@_lowered(_LADDER, _loader(_LADDER.llvm))
-def load_ladder(keys: Keys, at: int) -> Keys:
+@_lowered(_EDGES, _loader(_EDGES.llvm))
+def load_edges(keys: Keys, at: int) -> Keys:
     return keys.ravel()[at : at + LEVELS * LANES].reshape(LEVELS, LANES)
 
 
-def _climb(b: Any, ladder: Any, line: Any) -> Any:
+def _digitize(b: Any, edges: Any, line: Any) -> Any:
     """A binary search in all lanes at once."""
-    rungs = [b.extract_value(ladder, n) for n in range(LEVELS - 1)]
+    candidates = [b.extract_value(edges, n) for n in range(LEVELS - 1)]
     offsets = _LINE.llvm([lane * LEVELS * WORDS for lane in range(LANES)])
-    while rungs:
-        half = len(rungs) // 2
-        passed = b.icmp_signed("<=", rungs[half], line)
+    while candidates:
+        half = len(candidates) // 2
+        passed = b.icmp_signed("<=", candidates[half], line)
         offsets = b.select(passed, b.add(offsets, _line((half + 1) * WORDS)), offsets)
-        rungs = [b.select(passed, rungs[half + 1 + n], rungs[n]) for n in range(half)]
+        candidates = [
+            b.select(passed, candidates[half + 1 + n], candidates[n]) for n in range(half)
+        ]
     return offsets
 
 
-@_lowered(_LINE, _climb)
-def climb(ladder: Keys, line: Keys) -> Keys:
-    """Count each lane's rungs, which ascend, up to its key; the last rung is never passed.
+@_lowered(_LINE, _digitize)
+def digitize(edges: Keys, line: Keys) -> Keys:
+    """Each lane's bin: the number of its edges, which ascend, up to its key. The last is open.
 
     Returns where [lane, count] starts in an array of (LANES, LEVELS, WORDS).
     """
-    counts = (ladder[:-1] <= line).sum(axis=0)
+    counts = (edges[:-1] <= line).sum(axis=0)
     return np.asarray((np.arange(LANES) * LEVELS + counts) * WORDS, np.int32)

@@ -1,7 +1,10 @@
 """Random tables, and a check of a reducer against the definitions."""
 
+import json
+
 import numpy as np
 
+from streamred import Reducer
 from tests.support import naive
 
 
@@ -17,6 +20,19 @@ def random_table(seed, objects, attributes, bound=5, classes=3, missing=0.08):
     twins = random.random(objects) < 0.2
     bounds[twins] = bounds[random.integers(objects, size=twins.sum())]
     return bounds[..., 0], bounds[..., 1], random.integers(classes, size=objects)
+
+
+def add_at(reducer, times, ids=None, label="x", now=None):
+    points = np.zeros((len(times), 1))
+    labels = [label] * len(times) if isinstance(label, str) else label
+    return reducer.add(points, points, labels, ids, times, now)
+
+
+def reopened(reducer):
+    state = reducer.state()
+    arrays = {name: array.copy() for name, array in state.arrays().items()}
+    assert all(array.dtype.kind in "iuf" for array in arrays.values())
+    return Reducer.restore(json.loads(json.dumps(state.meta, allow_nan=False)), arrays)
 
 
 def as_objects(lo, hi, classes):
@@ -47,7 +63,7 @@ def check(reducer, held):
     assert round((1 - summary.kept) * len(whole)) == lost(reduct)
     for name in set(summary.reduct) - set(settings.keep):
         assert lost([a for a in reduct if a != column(name)]) > settings.tolerance / 2 * len(whole)
-        assert settings.tolerance or name in summary.witnesses
+        assert name in summary.witnesses
     for name, pair in summary.witnesses.items():
         x, y = (held[one] for one in pair)
         assert x[1] != y[1]

@@ -1,6 +1,7 @@
 """Windows, upserts, deletions, new settings and recovery, against a plain dict of objects."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +11,19 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from streamred import Reducer, Window, reduce
-from streamred.model.errors import ConfigError, DataError
+from streamred.engine.state import IncompatibleSettingsError
+from streamred.model.errors import DataError, NewerReleaseError
 from streamred.model.group import Group
-from tests.engine.tables import as_objects, check, names, random_table, similar_pairs
+from streamred.model.results import Discarded
+from tests.engine.tables import (
+    add_at,
+    as_objects,
+    check,
+    names,
+    random_table,
+    reopened,
+    similar_pairs,
+)
 from tests.support import naive
 
 WINDOWS = st.sampled_from(
@@ -26,13 +37,6 @@ WINDOWS = st.sampled_from(
     ]
 )
 SEEDS = st.integers(0, 10**6)
-
-
-def reopened(reducer):
-    state = reducer.state()
-    arrays = {name: array.copy() for name, array in state.arrays().items()}
-    assert all(array.dtype.kind in "iuf" for array in arrays.values())
-    return Reducer.restore(json.loads(json.dumps(state.meta, allow_nan=False)), arrays)
 
 
 class ChangingTable(RuleBasedStateMachine):
@@ -97,8 +101,11 @@ class ChangingTable(RuleBasedStateMachine):
 
     @rule(objects=st.integers(1, 15))
     def change_window(self, objects):
-        self.reducer.reconfigure(replace(self.reducer.settings, window=Window(objects)))
+        new, before = replace(self.reducer.settings, window=Window(objects)), len(self.held)
+        discarded = self.reducer.would_discard(new)
+        self.reducer.reconfigure(new)
         self.expire()
+        assert discarded == Discarded(before - len(self.held), {})
 
     @rule(seed=SEEDS, new=st.booleans(), dropped=st.booleans(), kept=st.booleans())
     def change_attributes(self, seed, new, dropped, kept):
@@ -126,67 +133,11 @@ TestChangingTable.settings = settings(
 )
 
 
-def add_at(reducer, times, ids=None, label="x"):
-    points = np.zeros((len(times), 1))
-    return reducer.add(points, points, [label] * len(times), ids, times)
-
-
-@pytest.mark.parametrize("place", [0, 3, 30, 59])
-def test_a_wild_time_neither_empties_the_window_nor_stays_in_it(place):
-    reducer, times = Reducer(["a"], window={"age": 20}), np.arange(200.0)
-    times[place] = 4e9
-    for time in times[:60]:
-        add_at(reducer, [time])
-    assert len(reducer) in (20, 21)
-    add_at(reducer, times[60:])
-    assert reducer.held().times.tolist() == list(range(180, 200))
-
-
-def test_the_window_follows_a_real_gap_and_recovers_from_a_false_one():
-    reducer = Reducer(["a"], window={"age": 20})
-    add_at(reducer, np.arange(50.0))
-    add_at(reducer, 1e6 + np.arange(10.0))
-    assert reducer.held().times.min() == 1e6
-    add_at(reducer, np.arange(50.0, 1200))
-    assert reducer.held().times.tolist() == list(range(1180, 1200))
-
-
 def test_a_rare_class_outlasts_the_common_one():
     reducer = Reducer(["a"], window={"objects": 5, "per_class": True})
     add_at(reducer, [0], label="fault")
     add_at(reducer, range(500))
     assert reducer.held().classes.tolist() == ["fault"] + ["x"] * 5
-
-
-def test_the_later_time_wins_even_over_a_deletion_and_a_restart():
-    reducer = Reducer(["a"], upsert=True)
-    add_at(reducer, [5], ["m"], "new")
-    add_at(reducer, [4], ["m"], "old")
-    assert reducer.classes == ["new"]
-    blank = np.zeros((1, 1))
-    reducer.apply(
-        Group(blank, blank, np.array([""]), np.array(["m"]), np.array([7.0]), np.array([True]))
-    )
-    reducer = reopened(reducer)
-    add_at(reducer, [6], ["m"])
-    assert len(reducer) == 0
-    add_at(reducer, [8], ["m"])
-    assert len(reducer) == 1
-
-
-def test_within_a_partition_the_later_record_wins_whatever_its_time():
-    reducer, blank = Reducer(["a"], upsert=True), np.zeros((1, 1))
-    for label, time, partition, held in [
-        ("wild", 4e9, 0, ["wild"]),
-        ("corrected", 5, 0, ["corrected"]),
-        ("older", 4, 1, ["corrected"]),
-        ("", 4e9, 0, []),
-        ("back", 6, 0, ["back"]),
-    ]:
-        columns = map(np.array, ([label], ["m"], [float(time)], [not label], [partition]))
-        reducer = reopened(reducer)
-        reducer.apply(Group(blank, blank, *columns))
-        assert reducer.classes == held
 
 
 def test_deleted_data_is_not_in_a_later_state_but_is_in_an_earlier_one():
@@ -214,8 +165,9 @@ def test_what_the_objects_cannot_serve_is_refused():
     reducer = Reducer(["a"])
     reducer.add([[0]], [[0]], ["x"])
     for change in {"upsert": True}, {"window": Window(age=5)}:
-        with pytest.raises(ConfigError, match="some objects held have no"):
-            reducer.reconfigure(replace(reducer.settings, **change))
+        for method in reducer.would_discard, reducer.reconfigure:
+            with pytest.raises(IncompatibleSettingsError, match="some objects held have no"):
+                method(replace(reducer.settings, **change))
     with pytest.raises(DataError, match="no id"):
         add_at(Reducer(["a"], upsert=True), [1])
 
@@ -260,17 +212,6 @@ def test_replay_notices_the_death_of_a_partner_that_had_lost_its_own():
     assert reducer.summary().positive == 3
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_the_clock_does_not_depend_on_snapshots(seed):
-    random = np.random.default_rng(seed)
-    live, restored = (Reducer(["a"], window={"age": 100}, upsert=True) for _ in range(2))
-    for time in np.cumsum(random.choice([1, 1, 1, 900, -900], size=60)):
-        name, restored = [f"m{random.integers(6)}"], reopened(restored)
-        for reducer in live, restored:
-            add_at(reducer, [time], name)
-        assert live.held().times.tolist() == restored.held().times.tolist()
-
-
 def test_the_smallest_reduct_of_a_window_agrees_with_exhaustive_search():
     reducer = Reducer(names(6), alpha=0.3, window=20)
     for seed in range(6):
@@ -282,3 +223,66 @@ def test_the_smallest_reduct_of_a_window_agrees_with_exhaustive_search():
             np.stack([held.lo, held.hi], axis=2), held.classes, algorithm="smallest", alpha=0.3
         )
         assert len(found.reduct) == min(map(len, reducts))
+
+
+@pytest.mark.parametrize(
+    ("change", "objects", "values"),
+    [
+        ({"alpha": 0.1, "window": None}, 0, {}),
+        ({"window": Window(age=10)}, 29, {}),
+        ({"window": Window(4, per_class=True)}, 31, {}),
+        ({"upsert": True}, 9, {}),
+        ({"attributes": ("a", "new")}, 0, {"b": 20}),
+    ],
+)
+def test_what_new_settings_would_discard_is_known_beforehand(change, objects, values):
+    reducer, rows = Reducer(["a", "b", "empty"], window={"age": 1000}), np.arange(40)
+    points = np.column_stack([rows, np.where(rows % 2, np.nan, rows), rows * np.nan])
+    reducer.add(points, points, rows % 2, [*(rows[:-1] % 30), "last"], rows)
+    reducer.remove("last")
+    new, before = replace(reducer.settings, **change), pickle.dumps(reducer)
+    discarded = reducer.would_discard(new)
+    assert (discarded, bool(discarded)) == (Discarded(objects, values), bool(objects or values))
+    assert pickle.dumps(reducer) == before
+    reducer.reconfigure(new)
+    assert len(reducer) == 39 - objects
+
+
+@pytest.mark.parametrize("adopted", [[], ["a0"], ["a1", "gone"], names(6)])
+@pytest.mark.parametrize("seed", range(5))
+def test_settle_makes_a_reduct_of_whatever_was_adopted(seed, adopted):
+    table = random_table(seed, 30, 6, bound=7)
+    reducer = Reducer(names(6), alpha=0.3, keep=["a5"], exclude=["a1"])
+    reducer.add(*(column[:10] for column in table))
+    reducer.replay(Group(*table)[10:])
+    reducer.adopt(adopted, {"a0": (1, 2), "gone": (3, 99)})
+    change = reducer.settle()
+    check(reducer, dict(enumerate(as_objects(*table), start=1)))
+    assert {*adopted, *change.added} - {*change.removed} == {*reducer.reduct}
+    assert reducer.settle() is None
+
+
+def test_state_from_a_later_release_is_refused_by_name():
+    state = Reducer(["a"]).state()
+    for later in {"format": 99}, {"settings": {**state.meta["settings"], "novelty": 1}}:
+        with pytest.raises(NewerReleaseError, match="Upgrade streamred"):
+            Reducer.restore(state.meta | later, state.arrays())
+
+
+def test_only_the_rows_with_a_class_too_many_are_singled_out():
+    def group(classes, deleted=None):
+        points = np.arange(len(classes), dtype=float)[:, None]
+        ids = np.array([f"of {name}" for name in classes], object)
+        return Group(points, points, np.array(classes, object), ids, deleted=deleted)
+
+    reducer, first = Reducer(["a"]), group([f"c{n}" for n in range(10_002)])
+    assert np.flatnonzero(reducer.excess_classes(first)).tolist() == [10_000, 10_001]
+    reducer.apply(first[:10_000])
+    assert reducer.excess_classes(first[:10_000]) is None
+    reducer.remove(["of c0", "of c1"])  # their codes linger here, but not after a restore
+    second = group(["void", "1.0", "c5", "c1", "c0", "1", "new"], np.arange(7) == 0)
+    for table in reducer, reopened(reducer):
+        excess = table.excess_classes(second)
+        assert np.flatnonzero(excess).tolist() == [4, 6]
+        table.apply(second[~excess])
+        assert len(table.classes) == 10_000

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from streamred.engine.evaluation import nearest as voters
+from streamred.engine.evaluation import nearest
 from streamred.engine.evaluation.evidence import Predictions, held_out, score
 from streamred.engine.reducer import Reducer
 from testkit.planted import names, plant
@@ -88,7 +88,7 @@ def test_an_id_in_the_reduct_is_named(kind):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("scale", [1e-300, 1.0, 1e300])
-def test_categories_gaps_and_extreme_magnitudes(scale):
+def test_categories_missing_values_and_extreme_magnitudes(scale):
     random = np.random.default_rng(0)
     kinds = random.integers(30, size=(2000, 3))
     values = random.random(30)[kinds] * scale
@@ -116,12 +116,12 @@ def test_state_survives_json():
 
 @pytest.mark.parametrize(("objects", "group", "share"), [(200_000, 10_000, 0.05), (5000, 1, 0.3)])
 def test_only_a_small_share_of_a_stream_is_predicted(monkeypatch, objects, group, share):
-    asked, vote = [], voters.KnnSample.vote
+    asked, vote = [], nearest.KnnSample.vote
 
     def counted(self, values, labels, rows, reduct):
         asked.append(len(rows))
         return vote(self, values, labels, rows, reduct)
 
-    monkeypatch.setattr(voters.KnnSample, "vote", counted)
+    monkeypatch.setattr(nearest.KnnSample, "vote", counted)
     observed(objects, group)
     assert 100 < sum(asked) < share * objects

@@ -10,8 +10,8 @@ ALLOWED = (
     *("streamred.engine", "streamred.model", "streamred.jit", "llvmlite", "numba", "numpy"),
     *("bisect", "collections", "concurrent.futures", "contextlib", "copy", "dataclasses", "enum"),
     *("functools", "heapq", "itertools", "math", "operator", "threading", "typing"),
-    *("hashlib", "inspect.signature", "json", "numbers", "re"),
-    *("os.cpu_count", "os.sched_getaffinity", "os.getpid"),
+    *("hashlib", "inspect.signature", "json", "mmap", "msgspec", "numbers", "re", "weakref"),
+    *("os.cpu_count", "os.sched_getaffinity", "os.getpid", "sys.getsizeof"),
 )
 
 

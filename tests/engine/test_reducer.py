@@ -1,3 +1,4 @@
+import inspect
 import pickle
 from fractions import Fraction
 
@@ -6,8 +7,10 @@ import pandas as pd
 import pytest
 
 from streamred import Reducer
+from streamred.engine.index.matching import Index
 from streamred.model.errors import ConfigError, DataError
-from tests.engine.tables import as_objects, check, names, random_table
+from streamred.model.group import Group
+from tests.engine.tables import as_objects, check, names, random_table, reopened
 from tests.support import naive
 
 
@@ -47,13 +50,50 @@ def test_tolerance_keep_exclude_and_cost(seed):
         change = reducer.add(lo[stop - 4 : stop], hi[stop - 4 : stop], classes[stop - 4 : stop])
         check(reducer, numbered(objects[:stop]))
         if change and change.removed and not change.added:
-            assert 1 - change.kept <= tolerance / 2 + 1e-12
+            before = [int(name[1:]) for name in change.reduct + change.removed]
+            kept_before = len(naive.positive(objects[:stop], before, 0.3))
+            were_idle = kept_before == round(change.kept * change.positive)
+            assert were_idle or 1 - change.kept <= tolerance / 2 + 1e-12
     reducer.trim()
     check(reducer, numbered(objects))
     whole = naive.positive(objects, [0, 1, 3, 4, 5], 0.3)
     for name in set(reducer.reduct) - {"a1"}:
         rest = [int(other[1:]) for other in reducer.reduct if other != name]
         assert len(whole - naive.positive(objects, rest, 0.3)) > tolerance * len(whole)
+
+
+def test_under_a_tolerance_an_attribute_that_has_become_idle_goes():
+    """Only `a` tells the first two apart, and only `c` the last two, whose loss is tolerated."""
+    points = np.zeros((9, 3))
+    points[1, 0], points[8, 2], points[:, 1] = 1, 1, [0, 0, 1, 2, 3, 4, 5, 9, 9]
+    reducer = Reducer(["a", "b", "c"], tolerance=0.3)
+    reducer.add(points[:3], points[:3], [0, 1, 1])
+    reducer.add(points[3:], points[3:], [1, 1, 1, 1, 0, 1])
+    assert (reducer.reduct, reducer.summary().kept) == (["a", "b"], pytest.approx(7 / 9))
+    assert reducer.remove(2).removed == ["a"]
+
+
+def test_a_failed_search_leaves_the_regions_as_they_were(monkeypatch):
+    table, reducer = random_table(3, 40, 5), Reducer(names(5), alpha=0.3)
+    reducer.replay(Group(*table))
+    reducer.adopt(Reducer(names(5), alpha=0.3).add(*table).reduct)
+    match = Index.match
+
+    def interrupted(self, rows, question, closed, **options):
+        match(self, rows, question, closed, **options)
+        if len(question.attributes) < len(reducer.reduct):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Index, "match", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        reducer.summary()
+    monkeypatch.undo()
+    check(reopened(reducer), numbered(as_objects(*table)))
+
+
+def test_the_signature_shows_the_settings():
+    parameters = inspect.signature(Reducer).parameters
+    assert (parameters["alpha"].default, parameters["window"].default) == (0.8, None)
 
 
 @pytest.mark.parametrize("relation", ["jaccard", "dominance"])
@@ -140,7 +180,7 @@ def test_bad_input_is_refused_whole(lo, hi, classes, message):
         ({"window": "7d"}, "in seconds"),
         ({"window": {"object": 3}}, "Did you mean .objects."),
         ({"radius": 0.5}, "names no attribute"),
-        ({"alpha": "0.8"}, "is not a number"),
+        ({"alpha": "0.8"}, "Give a number"),
     ],
 )
 def test_bad_settings_name_the_remedy(settings, message):
@@ -148,7 +188,7 @@ def test_bad_settings_name_the_remedy(settings, message):
         Reducer(["pressure", "flow"], **settings)
 
 
-def test_frames_are_read_by_name_with_their_own_gaps_ids_and_times():
+def test_frames_are_read_by_name_with_their_own_missing_values_ids_and_times():
     frame = pd.DataFrame({"flow": [1, None], "heat": [1, 2]}, dtype="Int64")
     times = pd.to_datetime([0, 60], unit="s", utc=True)
     reducer = Reducer(["heat", "flow"], window={"objects": 1e5})

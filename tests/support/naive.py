@@ -5,6 +5,7 @@ Attributes are column numbers.
 """
 
 from itertools import combinations
+from math import inf
 
 TIE = 1e-9
 
@@ -53,3 +54,61 @@ def all_reducts(table, alpha, relation="jaccard"):
     columns = every_attribute(table)
     subsets = (s for size in range(len(columns) + 1) for s in combinations(columns, size))
     return [subset for subset in subsets if is_reduct(table, subset, alpha, relation)]
+
+
+class AgeWindow:
+    """Which records an age window holds. A record is a dict with a `time` and a `label`."""
+
+    def __init__(self, age, per_class=False):
+        self.age, self.per_class = age, per_class
+        self.clock, self.now = -inf, None
+        self.held, self.run = [], []  # the run has the records since the last one in step
+
+    def add(self, records, now=None):
+        self.now = now
+        for given in records:
+            future = now is not None and given["time"] > now + 60
+            believed = None if future else min(given["time"], inf if now is None else now)
+            record = {**given, "believed": believed, "stamp": inf, "read_at": now}
+            self.held.append(record)
+            self._judge(record, now)
+        self.held = [record for record in self.held if not self._expired(record)]
+
+    def _judge(self, record, now):
+        self.run.append(record)
+        clock, time = self.clock, record["believed"]
+        if time is None or time <= clock - self.age:
+            return
+        if time <= clock + self.age / 2:
+            self.clock = max(clock, time)
+            for waiting in self.run:
+                waiting["stamp"] = self.clock
+            self.run = []
+            return
+        doubts = [r["believed"] for r in self.run if r["believed"] is not None]
+        doubts = [doubt for doubt in doubts if doubt > clock]
+        current = now is not None and min(doubts) > now - self.age
+        if len(doubts) >= 5 and (current or max(doubts) - min(doubts) >= self.age / 4):
+            run, opening = self.run, clock == -inf and len(doubts) > 5
+            self.clock, self.run = min(doubts), []
+            for earlier in run:
+                self._judge(earlier, now)
+            for earlier in run[:-1] if opening else ():
+                if now is None or earlier["time"] <= now + 60:
+                    earlier["stamp"] = earlier["time"]
+
+    def _expired(self, record):
+        age, now, time = self.age, self.now, record["time"]
+        clock = by_time = by_stamp = self.clock
+        by_real_time = now
+        if self.per_class:
+            peers = [r for r in self.held if r["label"] == record["label"]]
+            arrivals = [(r["time"] <= clock, min(r["time"], r["stamp"], clock)) for r in peers]
+            by_time = max((arrival for reached, arrival in arrivals if reached), default=-inf)
+            by_stamp = max(arrival for _, arrival in arrivals)
+            by_real_time = now and max(r["read_at"] for r in peers)
+        if time <= clock or (now is not None and now - age < time <= now + 60):
+            return time <= by_time - age
+        if now is not None and time > now and record["read_at"] <= by_real_time - age:
+            return True
+        return record["stamp"] <= by_stamp - age

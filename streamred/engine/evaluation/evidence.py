@@ -17,28 +17,42 @@ from streamred.model.arrays import Floats, Ints
 from streamred.model.results import Evidence
 
 RECENT = 1000  # predictions that a stream's evidence covers
-STREAM_VOTERS = 384
+STREAM_SAMPLE = 384  # objects that a stream predicts from; each prediction reads them all
 ROUND = 24  # the fewest objects that are worth predicting at once
-FOLDS = 3
+FOLDS = 3  # for a table too small to spare its test objects all at once
 FULL_CLASS = 10  # a class with fewer predictions counts for less, or its luck would drown the rest
 USEFUL = 0.25  # the share of the way from chance to perfect that a warning must rule out
 
-# Work is counted, never timed, so that equal input gives equal evidence. A unit is about 1 ns.
+# Predictions have a budget, so that they take a small share of the engine's time. Work is counted,
+# never timed, so that equal input gives equal evidence. A unit is about 1 ns, as measured.
 WORK_PER_COPY = 3000
 WORK_PER_ROUND = 50_000
 WORK_PER_SAMPLE = 300_000
 CREDIT_PER_GROUP = 700
-YOUNG = 6000  # up to so many objects a stream gets extra credit, a few ms, for an early answer
+CREDIT_PER_OBJECT = 12
+CREDIT_PER_VALUE = 0.4
+# A new stream should have an answer early. Its first n objects, up to YOUNG, earn as much extra
+# credit as YOUNG_BONUS · √n objects would, which comes to a few milliseconds.
+YOUNG = 6000
+YOUNG_BONUS = 4000
+SAMPLE_LIFE = 100  # a sample serves for so many new objects, and half as many as were held
 
 
 @dataclass(frozen=True)
 class Effort:
+    """How much a review of a whole table does."""
+
     predictions: int
-    voters: int
+    sample_size: int
+
+    @property
+    def voters(self) -> int:
+        return self.sample_size
 
 
-FIRST_GROUP = Effort(predictions=300, voters=STREAM_VOTERS)
-WHOLE_TABLE = Effort(predictions=RECENT, voters=1536)
+# A first group must not delay the first event. A table in a file can take a few more milliseconds.
+FIRST_GROUP = Effort(predictions=300, sample_size=STREAM_SAMPLE)
+WHOLE_TABLE = Effort(predictions=RECENT, sample_size=1536)
 
 
 @dataclass(frozen=True)
@@ -51,7 +65,7 @@ class Verdict:
 class _Round:
     """Objects of small groups wait to be predicted together, by what was known before them all."""
 
-    voters: KnnSample
+    sample: KnnSample
     reduct: Columns
     values: list[Floats] = field(default_factory=list)
     labels: list[int] = field(default_factory=list)
@@ -66,7 +80,7 @@ class Predictions:
         self._reduct: Columns = ()
         self._arrived = 0
         self._credit = 0.0
-        self._voters: KnnSample | None = None
+        self._sample: KnnSample | None = None
         self._round: _Round | None = None
         self._stale_at = 0
         self._random = np.random.default_rng(0)
@@ -89,27 +103,27 @@ class Predictions:
         self._reduct = reduct
         worth: float = count
         if self._arrived < YOUNG:
-            worth += 4000 * (sqrt(min(self._arrived + count, YOUNG)) - sqrt(self._arrived))
+            worth += YOUNG_BONUS * (sqrt(min(self._arrived + count, YOUNG)) - sqrt(self._arrived))
         self._arrived += count
-        self._credit += CREDIT_PER_GROUP + worth * (12 + 0.4 * width)
+        self._credit += CREDIT_PER_GROUP + worth * (CREDIT_PER_OBJECT + CREDIT_PER_VALUE * width)
         if not count:
             return
         if self._round is None:
             if self._credit < WORK_PER_ROUND or not len(reduct):
                 return
-            if self._voters is None or self._arrived >= self._stale_at:
+            if self._sample is None or self._arrived >= self._stale_at:
                 held = held_rows()
-                self._stale_at = self._arrived + len(held) // 2 + 100
-                self._voters = KnnSample(
-                    values, labels, held, attributes, STREAM_VOTERS, self._random
+                self._stale_at = self._arrived + len(held) // 2 + SAMPLE_LIFE
+                self._sample = KnnSample(
+                    values, labels, held, attributes, STREAM_SAMPLE, self._random
                 )
-                self._id_like = self._voters.id_like
-                self._credit -= WORK_PER_SAMPLE + self._voters.work
-            self._round = _Round(self._voters, reduct)
+                self._id_like = self._sample.id_like
+                self._credit -= WORK_PER_SAMPLE + self._sample.work
+            self._round = _Round(self._sample, reduct)
         self._ask(self._round, values, labels, new_rows)
 
     def _ask(self, current: _Round, values: Floats, labels: Ints, new_rows: Ints) -> None:
-        each = current.voters.work_per_vote(len(current.reduct))
+        each = current.sample.work_per_vote(len(current.reduct))
         wanted = min(max(2 * ROUND, int(self._credit / each)), RECENT // 4)
         rows = balanced_sample(labels, new_rows, wanted, self._random)
         current.values.append(values[rows])
@@ -117,7 +131,7 @@ class Predictions:
         self._credit -= WORK_PER_COPY + each * len(rows)
         if len(current.labels) >= ROUND:
             asked = np.concatenate(current.values), np.array(current.labels)
-            self._record(current.voters.vote(*asked, np.arange(len(asked[1])), current.reduct))
+            self._record(current.sample.vote(*asked, np.arange(len(asked[1])), current.reduct))
             self._credit -= WORK_PER_ROUND
             self._round = None
 
@@ -131,7 +145,7 @@ class Predictions:
         *,
         effort: Effort = FIRST_GROUP,
     ) -> None:
-        """Predict parts of `rows` from the rest: for a first group, which has no forerunners."""
+        """Predict parts of `rows` from the rest: a first group has no earlier objects."""
         self._reduct = reduct
         self._arrived, self._round = self._arrived + len(rows), None
         if not len(reduct):
@@ -145,9 +159,9 @@ class Predictions:
         for fold in range(min(folds, len(asked))):
             part = asked[fold::folds]
             others = rows[~np.isin(rows, part)]
-            sample = KnnSample(values, labels, others, attributes, effort.voters, self._random)
+            sample = KnnSample(values, labels, others, attributes, effort.sample_size, self._random)
             self._record(sample.vote(values, labels, part, reduct))
-            self._voters, self._id_like = sample, sample.id_like
+            self._sample, self._id_like = sample, sample.id_like
         self._stale_at = self._arrived + len(rows) // 2
 
     def evidence(self) -> Evidence | None:
@@ -193,8 +207,8 @@ class Predictions:
         return restored
 
     def _confirmed(self, reduct: Columns) -> bool:
-        """A second opinion. Under drift, new objects can be hard to predict and yet no noise."""
-        return self._voters is None or score(self._voters.vote_on_each_other(reduct))[1]
+        """Whether the sample also fails on itself. Under drift, only new objects are hard."""
+        return self._sample is None or score(self._sample.vote_on_each_other(reduct))[1]
 
     def _record(self, outcomes: Ints) -> None:
         self._outcomes = np.concatenate([self._outcomes, outcomes])[-RECENT:]

@@ -12,9 +12,11 @@ Columns = Sequence[int] | Ints
 Values = Floats | tuple[Floats, Floats]  # (rows, attributes, 2), or lo and hi apart
 Singles = NDArray[np.float32]
 
-NEAREST = 5
+NEAREST = 5  # the k of k-NN
 LOOKED_AT = 20  # for each row of a sample, so many rows' classes are read, however many there are
-ENOUGH_FOR_ID = 12
+ENOUGH_FOR_ID = 12  # fewer values may all differ by chance
+NEARLY_ALL = 0.98  # an id may have a few repeats
+MISSING_DISTANCE = 0.3  # about that of two values drawn at random, once they are scaled
 
 
 class KnnSample:
@@ -32,6 +34,7 @@ class KnnSample:
         sample = balanced_sample(labels, rows, size, random)
         bounds = _bounds(values, sample)
         self._attributes = np.array(attributes, np.int64)
+        # In about nanoseconds: to sort the bounds, to draw the sample, and to list the rows.
         self.work = 25 * bounds.size + 20 * min(len(rows), LOOKED_AT * size) + len(rows)
         with np.errstate(all="ignore"):  # extreme values may overflow; the kernel caps distances
             self._centre, self._scale, distinct = _spreads(bounds)
@@ -47,6 +50,7 @@ class KnnSample:
         self._own_votes: dict[bytes, Ints] = {}
 
     def work_per_vote(self, reduct_size: int) -> float:
+        """In about nanoseconds: a fixed part, and for each member its rank and its distances."""
         return 400 + len(self._labels) * (3 + 0.3 * (len(self._attributes) + reduct_size))
 
     def vote(self, values: Values, labels: Ints, rows: Ints, reduct: Columns) -> Ints:
@@ -62,7 +66,7 @@ class KnnSample:
         return outcomes[outcomes[:, 1] >= 0]
 
     def vote_on_each_other(self, reduct: Columns) -> Ints:
-        """As `vote`, for each voter by the others. Both guesses are the reduct's."""
+        """As `vote`, for each member by the others. Both guesses are the reduct's."""
         columns = np.array(reduct, np.int64)
         if (key := columns.tobytes()) not in self._own_votes:
             outcomes = np.repeat(self._labels[:, None], 3, axis=1)
@@ -118,8 +122,8 @@ def _id_like(lo: Floats, hi: Floats, points: NDArray[np.bool_], distinct: Ints) 
     """Attributes whose points all differ, or that climb from one object to the next."""
     present = np.count_nonzero(lo == lo, axis=0)
     climbs = np.count_nonzero(lo[1:] >= hi[:-1], axis=0)
-    all_differ = points & (distinct >= 0.98 * present)
-    counter = (climbs >= 0.98 * (len(lo) - 1)) & (distinct >= present / 2)
+    all_differ = points & (distinct >= NEARLY_ALL * present)
+    counter = (climbs >= NEARLY_ALL * (len(lo) - 1)) & (distinct >= present / 2)
     return np.flatnonzero((present >= ENOUGH_FOR_ID) & (all_differ | counter)).tolist()
 
 
@@ -133,36 +137,36 @@ def _guess(
     attributes: Ints,
     outcomes: Ints,
     place: int,
-    asked_are_voters: bool,
+    leave_one_out: bool,
 ) -> None:
-    """Write each asked row's guess to `outcomes[:, place]`; -1 where its class has no voter."""
-    zero, far, unknown = np.float32(0), np.float32(1), np.float32(0.3)
+    """Write each asked row's guess to `outcomes[:, place]`; -1 where its class has no member."""
+    zero, far, unknown = np.float32(0), np.float32(1), np.float32(MISSING_DISTANCE)
     distances = np.empty(len(labels), np.float32)
     nearest = np.empty(NEAREST + 1, np.int64)
     for row in range(len(asked)):
         outcomes[row, place] = -1
         if outcomes[row, 0] >= len(class_sizes) or class_sizes[outcomes[row, 0]] == 0:
             continue
-        for voter in range(len(labels)):
-            distances[voter] = zero
+        for member in range(len(labels)):
+            distances[member] = zero
         for step in range(2 * len(attributes)):
             column = 2 * attributes[step // 2] + step % 2
             value, penalty = asked[row, column], unequal[column]
-            for voter in range(len(labels)):
-                gap = abs(bounds[column, voter] - value)
-                gap = far if gap > far else gap
-                gap = gap + penalty if gap > zero else gap
-                distances[voter] += gap if gap == gap else unknown
-        if asked_are_voters:
+            for member in range(len(labels)):
+                difference = abs(bounds[column, member] - value)
+                difference = far if difference > far else difference
+                difference = difference + penalty if difference > zero else difference
+                distances[member] += difference if difference == difference else unknown
+        if leave_one_out:
             distances[row] = np.inf
         found, worst = 0, np.float32(np.inf)
-        for voter in range(len(labels)):
-            if distances[voter] < worst:
+        for member in range(len(labels)):
+            if distances[member] < worst:
                 slot = found
-                while slot > 0 and distances[nearest[slot - 1]] > distances[voter]:
+                while slot > 0 and distances[nearest[slot - 1]] > distances[member]:
                     nearest[slot] = nearest[slot - 1]
                     slot -= 1
-                nearest[slot] = voter
+                nearest[slot] = member
                 if found < NEAREST:
                     found += 1
                 if found == NEAREST:

@@ -21,8 +21,8 @@ class Neighbours:
         lo: Floats,
         hi: Floats,
         labels: Ints,
-        relation: RelationName = "jaccard",
-        alpha: float = 0.8,
+        relation: RelationName,
+        alpha: float,
     ) -> None:
         size, width = lo.shape
         values = np.empty((size, width, 2))
@@ -35,7 +35,7 @@ class Neighbours:
         self.work = Work()
         self._rows = np.arange(size, dtype=np.int32)
         self._nobody = np.full(size, NOBODY, np.int32)
-        self._index = Index(self.work)
+        self._index = self._new_index(self.table)
 
     def blockers(
         self, attributes: Sequence[int], rows: Ints | None = None, *, earliest: bool = False
@@ -45,7 +45,7 @@ class Neighbours:
         With `earliest`, it is the first such row.
         """
         asked = self._rows if rows is None else np.asarray(rows, np.int32)
-        index, partners = self._ready(attributes), self._nobody.copy()
+        index, partners = self._ready(self._index, attributes), self._nobody.copy()
         if earliest:
             lowest = np.full((len(partners), 1), len(partners))
             index.match(asked, ask(EARLIEST, attributes, partners, tally=lowest), [])
@@ -64,7 +64,7 @@ class Neighbours:
         counts = np.zeros((len(self._rows), table.labels.max(initial=0) + 1), np.int64)
         if not len(attributes):
             return counts + np.bincount(table.labels, minlength=counts.shape[1])
-        index = self._ready(attributes, table, self._index if labels is None else Index(self.work))
+        index = self._ready(self._index if labels is None else self._new_index(table), attributes)
         index.match(self._rows, ask(COUNT, attributes, self._nobody, tally=counts), [])
         return counts
 
@@ -73,14 +73,9 @@ class Neighbours:
         pairs = np.column_stack([first_rows, second_rows])
         return apart(self.table, pairs, np.arange(len(self.table.radius)))
 
-    def _ready(
-        self,
-        attributes: Sequence[int],
-        table: TableArrays | None = None,
-        index: Index | None = None,
-    ) -> Index:
-        index = index or self._index
-        index.shelf.update(
-            table or self.table, len(self._rows), self._nobody, tuple(sorted(map(int, attributes)))
-        )
+    def _new_index(self, table: TableArrays) -> Index:
+        return Index(lambda: table, self.work)
+
+    def _ready(self, index: Index, attributes: Sequence[int]) -> Index:
+        index.update(len(self._rows), self._nobody, tuple(sorted(map(int, attributes))))
         return index

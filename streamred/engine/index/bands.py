@@ -6,18 +6,21 @@ Eight ranges make a *band*, in which each object has one cache line of keys.
 import numpy as np
 
 from streamred.engine.index.keys import UNUSED, choose_origins, fill_keys, ranges_of
+from streamred.engine.pages import reserve
 from streamred.engine.relation import TableArrays
 from streamred.jit.simd import LANES, Keys
 from streamred.jit.threads import spread
-from streamred.model.arrays import Floats, Ints, aligned
+from streamred.model.arrays import Floats, Ints
 
 BAND = LANES // 2
+# Ranges are chosen at most rebuilds, and only their rough order matters, so the sample is small.
 SAMPLED_ROWS = 64
 SAMPLED_PAIRS = 1024
-INCUMBENCY = 0.7  # a range keeps its place unless another lets this much less through
+ROWS_PER_PIECE = 2048  # their values stay in the cache from one band to the next
+HYSTERESIS = 0.7  # a range keeps its place unless another lets this much less through
 
 Layout = tuple[tuple[int, float], ...]  # the range at each place, and its origin
-Recipe = tuple[Ints, Floats, Ints]  # a band's ranges, their origins and their places in it
+BandPlan = tuple[Ints, Floats, Ints]  # a band's ranges, their origins and their places in it
 _NO_FLOORS = np.empty((0, BAND), np.int32)
 
 
@@ -27,7 +30,11 @@ class Bands:
         self.keys: Keys = np.empty((0, 0, LANES), np.int32)  # (bands, rows, LANES)
         self.floors: Keys = _NO_FLOORS  # of the first band
         self._size = 0
-        self._recipes: list[Recipe] = []
+        self._plans: list[BandPlan] = []
+
+    @property
+    def nbytes(self) -> int:
+        return self.keys[:, : self._size].nbytes + self.floors[: self._size].nbytes
 
     def choose(
         self, table: TableArrays, attributes: tuple[int, ...], bands: int, size: int
@@ -37,7 +44,7 @@ class Bands:
         layout: list[tuple[int, float]] = []
         while shares and len(layout) < BAND * bands:
             old = self.layout[len(layout) : len(layout) + BAND] or ((UNUSED, 0.0),) * BAND
-            favoured = {r: INCUMBENCY for r, _ in old}
+            favoured = {r: HYSTERESIS for r, _ in old}
             best = sorted(shares, key=lambda r: shares[r] * favoured.get(r, 1))[:BAND]
             new = iter([(r, origins[r]) for r in best if r not in favoured])
             layout += [place if place[0] in best else next(new, (UNUSED, 0.0)) for place in old]
@@ -45,61 +52,58 @@ class Bands:
 
         changed = [p for p, place in enumerate(layout) if self.layout[p : p + 1] != (place,)]
         self.layout = tuple(layout)
-        self._recipes = self._recipes_for(list(range(len(layout))))
+        self._plans = self._plans_for(list(range(len(layout))))
         self._reserve(self.keys.shape[1])
-        self._fill(table, 0, self._size, self._recipes_for(changed))
+        self._fill(table, 0, self._size, self._plans_for(changed))
 
     def extend(self, table: TableArrays, size: int) -> None:
         if size > self._size:
             if size > self.keys.shape[1]:
                 self._reserve(len(table.alive))
-            self._fill(table, self._size, size, self._recipes)
+            self._fill(table, self._size, size, self._plans)
             self._size = size
 
-    def _recipes_for(self, places: list[int]) -> list[Recipe]:
+    def _plans_for(self, places: list[int]) -> list[BandPlan]:
         """For each band, how to fill those of the places that are its own."""
-        recipes: list[Recipe] = []
+        plans: list[BandPlan] = []
         for band in range(len(self.layout) // BAND):
             own = [p for p in places if p // BAND == band]
             ranges = np.array([self.layout[p][0] for p in own], np.int64)
             origins = np.array([self.layout[p][1] for p in own], np.float64)
-            recipes.append((ranges, origins, np.array(own, np.int64) % BAND))
-        return recipes
+            plans.append((ranges, origins, np.array(own, np.int64) % BAND))
+        return plans
 
     def _reserve(self, capacity: int) -> None:
         keys, floors, size = self.keys, self.floors, self._size
         if capacity != len(floors):
-            self.floors = aligned((capacity, BAND), np.int32)
+            self.floors = reserve((capacity, BAND), np.int32)
             self.floors[:size] = floors[:size]
-        if (shape := (len(self._recipes), capacity, LANES)) != keys.shape:
-            self.keys = aligned(shape, np.int32)
+        if (shape := (len(self._plans), capacity, LANES)) != keys.shape:
+            self.keys = reserve(shape, np.int32)
             self.keys[: len(keys), :size] = keys[: shape[0], :size]
 
-    def _fill(self, table: TableArrays, start: int, stop: int, recipes: list[Recipe]) -> None:
+    def _fill(self, table: TableArrays, start: int, stop: int, plans: list[BandPlan]) -> None:
         def fill(first: int, last: int) -> None:
             rows = np.arange(first, last, dtype=np.int32)
-            for band, recipe in enumerate(recipes):
+            for band, plan in enumerate(plans):
                 floors = _NO_FLOORS if band else self.floors[first:last]
-                fill_keys(table, rows, *recipe, self.keys[band, first:last], floors)
+                fill_keys(table, rows, *plan, self.keys[band, first:last], floors)
 
-        if stop - start <= 4096:
+        if stop - start <= 2 * ROWS_PER_PIECE:
             fill(start, stop)
-        else:  # in pieces that stay in the cache from one band to the next
-            spread(lambda first: fill(first, min(first + 2048, stop)), range(start, stop, 2048))
+        else:
+            firsts = range(start, stop, ROWS_PER_PIECE)
+            spread(lambda first: fill(first, min(first + ROWS_PER_PIECE, stop)), firsts)
 
 
 def _sample_ranges(
     table: TableArrays, ranges: list[int], size: int
 ) -> tuple[dict[int, float], dict[int, float]]:
     """For each range, how many sampled rival pairs it lets through, and its origin."""
-    rows, numbers = (
-        np.arange(0, size, size // SAMPLED_ROWS + 1, dtype=np.int32),
-        np.array(ranges, np.int64),
-    )
-    origins, keys = (
-        choose_origins(table, rows, numbers),
-        np.empty((len(rows), 2 * len(ranges)), np.int32),
-    )
+    rows = np.arange(0, size, size // SAMPLED_ROWS + 1, dtype=np.int32)
+    numbers = np.array(ranges, np.int64)
+    origins = choose_origins(table, rows, numbers)
+    keys = np.empty((len(rows), 2 * len(ranges)), np.int32)
     fill_keys(table, rows, numbers, origins, np.arange(len(ranges)), keys, _NO_FLOORS)
     x, y = np.nonzero(table.labels[rows, None] < table.labels[rows])
     if len(x) < SAMPLED_ROWS:

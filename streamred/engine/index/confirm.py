@@ -19,15 +19,19 @@ from streamred.model.arrays import Bools, Ints
 
 Queries = NDArray[np.uint32]  # places in `Queue.rows`
 
-# Goals: a partner for each open query; also for each open object that a query is similar to;
-# each query's lowest partner, in `tally[row, 0]`; its similar objects, in `tally[row, label]`.
-ONE_WAY, BOTH_WAYS, EARLIEST, COUNT = range(4)
+# The goals of a search.
+ONE_WAY = 0  # a partner for each open query
+BOTH_WAYS = 1  # that, and one for each open object that a query is similar to
+EARLIEST = 2  # each query's lowest partner, in `tally[row, 0]`
+COUNT = 3  # the number of each query's similar objects, in `tally[row, label]`
 
 ALL, ONE, EMPTY = np.uint64(2**64 - 1), np.uint64(1), np.uint64(0)
 LIVING, UNPAIRED = -2, -1  # the last two masks: what is known so far of the leaf in hand
 
 
 class Question(NamedTuple):
+    """What a search is to find, and where it writes the answers."""
+
     goal: int
     attributes: Ints  # tested in this order
     partners: Ints  # for each row of the table; negative while it is open
@@ -37,6 +41,8 @@ class Question(NamedTuple):
 
 
 class Queue(NamedTuple):
+    """Candidates that wait for the exact test. An entry is one query at one leaf."""
+
     rows: Ints  # for each query
     closed: Bools
     queries: Queries  # for each entry: its query, where its leaf starts, and its candidates there
@@ -46,6 +52,8 @@ class Queue(NamedTuple):
 
 
 class Findings(NamedTuple):
+    """A search's running counts."""
+
     pairs: int
     tests: int
     failures: int

@@ -4,16 +4,17 @@ A search is cut into probes, which run in waves. Partners change only between wa
 does not depend on how threads interleave, nor on how many there are.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
 from streamred.engine.index.confirm import BOTH_WAYS, COUNT, EARLIEST, Question
-from streamred.engine.index.merge_policy import Shelf
+from streamred.engine.index.merge_policy import Segments
 from streamred.engine.index.search import FOREIGN, Outcome, Probe, search
 from streamred.engine.index.segment import Segment
 from streamred.engine.index.tree import BOUNDARY, CLOSED
+from streamred.engine.relation import TableArrays
 from streamred.jit.kernels import kernel
 from streamred.jit.simd import BITS
 from streamred.jit.threads import spread
@@ -25,9 +26,9 @@ Task = tuple[Segment, Probe]
 UNLIMITED = 2**40
 NO_TALLY = np.empty((0, 0), np.int64)
 
-FEW_QUERIES = 64
-QUERIES_PER_PROBE = 16384
-LONGEST_WAVE = 16
+FEW_QUERIES = 64  # too few to be worth a rebuild or a thread
+QUERIES_PER_PROBE = 16384  # their keys stay in the cache
+LONGEST_WAVE = 16  # probes; enough for the cores, and partners found in one wave prune the next
 
 
 class PoorFilterError(Exception):
@@ -58,8 +59,25 @@ def _pair_up(partners: Ints, pairs: Ints, closed: Ints) -> int:
 
 
 class Index:
-    def __init__(self, work: Work) -> None:
-        self.shelf, self._work = Shelf(work), work
+    """It only filters: every pair that it reports has passed the exact test."""
+
+    def __init__(self, table: Callable[[], TableArrays], work: Work) -> None:
+        self._segments, self._work = Segments(table, work), work
+
+    @property
+    def nbytes(self) -> int:
+        return self._segments.nbytes
+
+    def row_bytes(self) -> int:
+        return self._segments.row_bytes()
+
+    def update(self, size: int, blockers: Ints, attributes: Attributes) -> None:
+        """Take in the table's rows up to `size`, and filter on `attributes` from now on."""
+        self._segments.update(size, blockers, attributes)
+
+    def forget_boundary(self) -> None:
+        """To be called when an object has left the boundary."""
+        self._segments.forget_boundary()
 
     def match(
         self, rows: Ints | None, question: Question, closed: list[Ints], *, insist: bool = True
@@ -67,12 +85,12 @@ class Index:
         """Put the question for `rows`, or for every object, and list the rows that it closes.
 
         It ends early once `closed` has `question.enough` rows. Without `insist`, it raises
-        PoorFilterError if the shelf's attributes are too few to filter well.
+        PoorFilterError if the indexed attributes are too few to filter well.
         """
-        shelf, wanted = self.shelf, tuple(question.attributes.tolist())
-        if wanted == shelf.attributes or set(wanted) <= set(shelf.attributes):
+        segments, wanted = self._segments, tuple(question.attributes.tolist())
+        if wanted == segments.attributes or set(wanted) <= set(segments.attributes):
             insist = True
-        question = Question(question.goal, shelf.test_order(wanted), *question[2:])
+        question = Question(question.goal, segments.test_order(wanted), *question[2:])
         while True:
             if rows is None:
                 tasks = self._every_pair(wanted)
@@ -81,10 +99,10 @@ class Index:
             poor = self._run(tasks, question, closed)
             if poor is None:
                 return
-            if not shelf.refresh(poor):
+            if not segments.refresh(poor):
                 if not insist:
                     raise PoorFilterError
-                shelf.widen()
+                segments.widen()
             if question.goal == COUNT:
                 question.tally[:] = 0
 
@@ -97,23 +115,25 @@ class Index:
         last: int,
         position: int = FOREIGN,
     ) -> Task:
-        bands, (blind, at_its_best) = self.shelf.bands, self.shelf.plan(segment, wanted)
-        patient = at_its_best or (segment is self.shelf.tail and len(rows) <= FEW_QUERIES)
-        patience = UNLIMITED if patient else 1000 + last - first + 8 * len(rows)
-        probe = Probe(rows, bands.keys, bands.floors, blind, first, last, position, patience)
+        bands, (ignored, at_its_best) = self._segments.bands, self._segments.plan(segment, wanted)
+        persist = at_its_best or (segment is self._segments.tail and len(rows) <= FEW_QUERIES)
+        # It gives up once its failed tests have cost about as much as a rebuild.
+        most_failures = UNLIMITED if persist else 1000 + last - first + 8 * len(rows)
+        probe = Probe(rows, bands.keys, bands.floors, ignored, first, last, position, most_failures)
         return segment, probe
 
     def _queries(self, rows: Ints, wanted: Attributes, goal: int) -> Iterator[Task]:
         """The newest segments first, since a partner from there lives longest in a window."""
-        tail, segments, own = self.shelf.tail, self.shelf.segments[::-1], None
-        if goal == BOTH_WAYS and segments and segments[0].has_exactly(rows):
-            own, rows = segments[0], segments[0].leaves.rows  # each pair within it once will do
+        tail, built, own = self._segments.tail, self._segments.built[::-1], None
+        if goal == BOTH_WAYS and built and built[0].has_exactly(rows):
+            own, rows = built[0], built[0].leaves.rows  # each pair within it once will do
         for start in range(0, len(rows), QUERIES_PER_PROBE):
             some = rows[start : start + QUERIES_PER_PROBE]
             if tail.size:
                 yield self._task(tail, wanted, some, 0, tail.size)
-            for segment in segments:
+            for segment in built:
                 size, position = segment.size, start if segment is own else FOREIGN
+                # A large probe is cut into up to four, so that the cores can share it.
                 parts = 1 if len(some) < 1024 else 1 + min(size // 65536, 3)
                 for part in range(parts):
                     first, last = size * part // parts, size * (part + 1) // parts
@@ -121,12 +141,12 @@ class Index:
 
     def _every_pair(self, wanted: Attributes) -> Iterator[Task]:
         """Each pair once. Neighbouring leaves come first, since most similar pairs are there."""
-        shelf = self.shelf
-        if shelf.tail.size > FEW_QUERIES:
-            shelf.merge(len(shelf.segments))
-        yield from self._queries(shelf.tail.leaves.rows[: shelf.tail.size], wanted, BOTH_WAYS)
+        segments = self._segments
+        if segments.tail.size > FEW_QUERIES:
+            segments.merge(len(segments.built))
+        yield from self._queries(segments.tail.leaves.rows[: segments.tail.size], wanted, BOTH_WAYS)
         far: list[tuple[Segment, Ints, int]] = []
-        for number, segment in reversed(list(enumerate(shelf.segments))):
+        for number, segment in reversed(list(enumerate(segments.built))):
             step = min(max(segment.size // 64, 4096), QUERIES_PER_PROBE)
             for start in segment.most_mixed_first(step):
                 stop = min(start + step, segment.size)
@@ -134,7 +154,7 @@ class Index:
                 yield self._task(segment, wanted, rows, max(start - BITS + 1, 0), stop, start)
                 if stop < segment.size:
                     far.append((segment, rows, stop))
-                far += [(older, rows, 0) for older in shelf.segments[:number]]
+                far += [(older, rows, 0) for older in segments.built[:number]]
         for segment, rows, first in far:
             yield self._task(segment, wanted, rows, first, segment.size)
 
@@ -143,7 +163,7 @@ class Index:
 
         A search that may end early starts with short waves, so that it overshoots little.
         """
-        table, work = self.shelf.table, self._work
+        table, work = self._segments.table, self._work
         missing = question.enough - sum(map(len, closed))
         longest = 1 if question.goal in (COUNT, EARLIEST) else LONGEST_WAVE  # they share the tally
         length = min(2, longest) if question.enough < UNLIMITED else longest
@@ -154,7 +174,7 @@ class Index:
         while missing > 0 and (wave := list(islice(tasks, length))):
             large = len(wave[0][1].rows) + len(wave[-1][1].rows) > 8 * FEW_QUERIES
             if large and question.goal == BOTH_WAYS:
-                self.shelf.note_closed(question.partners)
+                self._segments.note_closed(question.partners)
                 question = question._replace(settled=BOUNDARY | CLOSED)
             results = spread(run, wave) if large else list(map(run, wave))
             poor = None
@@ -162,12 +182,12 @@ class Index:
                 pairs, visits, tests, failures = outcome
                 work.leaf_visits += visits
                 work.pairs_compared += tests
-                self.shelf.charge(segment, len(probe.rows), visits, failures)
+                self._segments.count_waste(segment, len(probe.rows), visits, failures)
                 if len(pairs):
                     rows = np.empty(2 * len(pairs), np.int32)
                     closed.append(rows[: _pair_up(question.partners, pairs, rows)])
                     missing -= len(closed[-1])
-                if failures > probe.patience:
+                if failures > probe.most_failures:
                     poor = segment
             if poor and missing > 0:
                 return poor

@@ -1,9 +1,11 @@
 """The segments that make up an index, and when to rebuild them.
 
 A segment is only a filter, on the ranges that were best when it was built, so a stale one costs
-time but never a wrong answer. Searches charge *rent* for the work that a rebuild would have saved,
-and it happens once the rent exceeds its price. That one rule suits groups of any size and any α.
+time but never a wrong answer. Searches add up the *waste*: work that a rebuild would have saved.
+The rebuild happens once that exceeds its cost. This one rule suits any size of group and any α.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,89 +18,106 @@ from streamred.jit.simd import LANES, Keys
 from streamred.model.arrays import NO_ROWS, Attributes, Ints
 from streamred.model.results import Work
 
-MOST_BANDS = 8
+MOST_BANDS = 8  # 64 ranges; what gets through so many is nearly always similar
+MOST_PLANS = 64  # that a segment caches
 
-# Prices, in visits of one query to one leaf.
+# Measured costs, in visits of one query to one leaf.
 BUILD_PER_OBJECT = 3
 BUILD_PER_BAND = 2
 BUILD_PER_SEGMENT = 10_000
 PROBE = 400
 FAILED_TEST = 3
 BAND_PER_VISIT = 0.6
+VISITS_LEFT = 0.6  # the share of a tree's visits that remain for each more range it can split on
+
+# For each row. Leaves are about three quarters full, and each band of one takes 17 kB.
+BYTES_PER_ROW = 48
+BYTES_PER_BAND = 112
 
 
-class Shelf:
-    table: TableArrays
-
-    def __init__(self, work: Work) -> None:
+class Segments:
+    def __init__(self, table: Callable[[], TableArrays], work: Work) -> None:
+        self._table = table  # not the arrays themselves, which would outlive a move of the store
         self.attributes: Attributes = ()
         self.bands = Bands()
-        self.segments: list[Segment] = []  # oldest first
+        self.built: list[Segment] = []  # oldest first
         self.tail = Tail(0)
         self._work = work
         self._band_count = 1
-        self._band_rent = 0.0  # for the failed tests that one more band would have saved
+        self._band_waste = 0.0  # for the failed tests that one more band would have saved
         self._chosen_for: tuple[Attributes, int] | None = None
         self._test_order: tuple[object, Ints] = None, NO_ROWS
 
-    def update(self, table: TableArrays, size: int, blockers: Ints, attributes: Attributes) -> None:
+    @property
+    def table(self) -> TableArrays:
+        return self._table()
+
+    @property
+    def nbytes(self) -> int:
+        return self.bands.nbytes + sum(segment.nbytes for segment in self.built)
+
+    def row_bytes(self) -> int:
+        """Of each row, once it is in a segment."""
+        return BYTES_PER_ROW + BYTES_PER_BAND * self._band_count
+
+    def update(self, size: int, blockers: Ints, attributes: Attributes) -> None:
         """Take in the rows up to `size`. New segments will filter on `attributes`."""
-        self.table, self._blockers, self.attributes = table, blockers, attributes
+        table, self._blockers, self.attributes = self.table, blockers, attributes
         self.tail.extend(table, size)
         first = self._first_overdue()
-        if first < len(self.segments) or size - self.tail.start > Tail.CAPACITY:
+        if first < len(self.built) or size - self.tail.start > Tail.CAPACITY:
             self.merge(first)
         self.bands.extend(table, size)
 
     def merge(self, first: int) -> None:
         """Replace the tail, and the segments from `first` on, by one new segment."""
-        start, stop = [*self.segments, self.tail][first].start, self.tail.stop
-        del self.segments[first:]
+        start, stop = [*self.built, self.tail][first].start, self.tail.stop
+        del self.built[first:]
         if self._chosen_for != (self.attributes, self._band_count) or not first:
             self._chosen_for = self.attributes, self._band_count
             self.bands.choose(self.table, *self._chosen_for, stop)
-            for segment in self.segments:
+            for segment in self.built:
                 segment.plans.clear()
         self.bands.extend(self.table, stop)
         segment = build(self.table, start, stop, self.bands)
         if segment.size:
-            self.segments.append(segment)
+            self.built.append(segment)
         self._work.objects_indexed += segment.size
         self.tail = Tail(stop)
 
     def refresh(self, poor: Segment) -> bool:
         """Rebuild a segment that filtered badly, if it is out of date."""
         if poor is self.tail or self._is_stale(poor):
-            self.merge([*self.segments, self.tail].index(poor))
+            self.merge([*self.built, self.tail].index(poor))
             return True
         return False
 
     def widen(self) -> None:
+        """Rebuild with one more band."""
         self._band_count = min(self._band_count + 1, MOST_BANDS)
         self.merge(0)
 
-    def forget_settled(self) -> None:
-        """To be called when an object has left the boundary."""
-        for segment in self.segments:
+    def forget_boundary(self) -> None:
+        for segment in self.built:
             segment.leaves.nodes[:, tree.SETTLED] = 0
 
     def note_closed(self, partners: Ints) -> None:
         """Mark the nodes that have no open object, for searches that ask about these partners."""
-        for segment in self.segments:
+        for segment in self.built:
             leaves = segment.leaves
             tree.note_closed(leaves.nodes, leaves.rows, self.table.alive, self._blockers, partners)
 
     def plan(self, segment: Segment, wanted: Attributes) -> tuple[Keys, bool]:
-        """A probe's `blind` lanes for a search on `wanted`, and if no filter could do better."""
+        """A probe's `ignored` lanes for a search on `wanted`, and if no filter could do better."""
         if wanted not in segment.plans:
-            if len(segment.plans) > 64:
+            if len(segment.plans) > MOST_PLANS:
                 segment.plans.clear()
             places = zip(segment.layout, self.bands.layout, strict=False)
             usable = [then == now and then[0] >> 1 in wanted for then, now in places]
-            blind = np.repeat(np.where(usable, OPEN, SHUT).astype(np.int32), 2).reshape(-1, LANES)
+            ignored = np.repeat(np.where(usable, OPEN, SHUT).astype(np.int32), 2).reshape(-1, LANES)
             complete = sum(usable) == len(ranges_of(self.table, wanted))
             widest = self._band_count == MOST_BANDS and not self._is_stale(segment)
-            segment.plans[wanted] = blind, complete or widest
+            segment.plans[wanted] = ignored, complete or widest
         return segment.plans[wanted]
 
     def test_order(self, wanted: Attributes) -> Ints:
@@ -108,14 +127,15 @@ class Shelf:
             self._test_order = key, np.array(sorted(wanted, key=places.count), np.int64)
         return self._test_order[1]
 
-    def charge(self, probed: Segment, queries: int, visits: int, failures: int) -> None:
+    def count_waste(self, probed: Segment, queries: int, visits: int, failures: int) -> None:
+        """After a probe. Merging its segment into any older one would have saved all of it."""
         waste = FAILED_TEST * failures
         if probed is self.tail:
             return
-        for segment in self.segments[: self.segments.index(probed)]:
-            segment.rent += PROBE + queries + visits + waste
+        for segment in self.built[: self.built.index(probed)]:
+            segment.waste += PROBE + queries + visits + waste
         if not self._is_stale(probed):
-            self._band_rent = max(self._band_rent + waste - BAND_PER_VISIT * visits, 0)
+            self._band_waste = max(self._band_waste + waste - BAND_PER_VISIT * visits, 0)
             return
         places = zip(probed.layout[:BAND], self.bands.layout, strict=False)
         lost = sum(
@@ -123,22 +143,22 @@ class Shelf:
             for then, now in places
             if then[0] != UNUSED
         )
-        probed.rent += waste + visits * (1 - 0.6**lost)  # its tree splits on those ranges in vain
+        probed.waste += waste + visits * (1 - VISITS_LEFT**lost)  # it splits on those in vain
 
     def _is_stale(self, segment: Segment) -> bool:
         chosen = self._chosen_for == (self.attributes, self._band_count)
         return not chosen or segment.layout != self.bands.layout
 
     def _first_overdue(self) -> int:
-        """The first segment whose rebuild has been paid for, or else the number of segments."""
-        stop, price = self.tail.stop, BUILD_PER_OBJECT + BUILD_PER_BAND * self._band_count
-        if self._band_rent > BUILD_PER_SEGMENT + price * stop:
-            self._band_rent = 0
+        """The first segment that is worth rebuilding, or else the number of segments."""
+        stop, cost = self.tail.stop, BUILD_PER_OBJECT + BUILD_PER_BAND * self._band_count
+        if self._band_waste > BUILD_PER_SEGMENT + cost * stop:
+            self._band_waste = 0
             ranges = len(ranges_of(self.table, self.attributes))
             if self._band_count * BAND < min(ranges, MOST_BANDS * BAND):
                 self._band_count += 1
                 return 0
-        for number, segment in enumerate(self.segments):
-            if segment.rent > BUILD_PER_SEGMENT + price * (stop - segment.start):
+        for number, segment in enumerate(self.built):
+            if segment.waste > BUILD_PER_SEGMENT + cost * (stop - segment.start):
                 return number
-        return len(self.segments)
+        return len(self.built)

@@ -27,7 +27,7 @@ from streamred.jit.kernels import inlined, kernel
 from streamred.jit.simd import BITS, LANES, WORDS, Keys
 from streamred.model.arrays import Ints
 
-FOREIGN = -(2**40)
+FOREIGN = -(2**40)  # as a position: so far before every leaf that no pair is skipped as seen
 BATCH = 64  # queries that go through a leaf's bands together
 
 
@@ -37,11 +37,11 @@ class Probe(NamedTuple):
     rows: Ints
     keys: Keys  # of every row: (bands, rows, LANES)
     floors: Keys
-    blind: Keys  # (bands, LANES): SHUT in the lanes that must not filter, and else OPEN
+    ignored: Keys  # (bands, LANES): SHUT in the lanes that must not filter, and else OPEN
     first: int  # the leaves that start at these positions
     last: int
     position: int  # of the first query, if they are a run of this segment's own rows, or FOREIGN
-    patience: int  # give up after this many exact tests have failed
+    most_failures: int  # give up after this many exact tests have failed
 
 
 Outcome = tuple[Ints, int, int, int]
@@ -61,15 +61,15 @@ def _aligned_lines(count: int) -> Keys:
 
 @inlined
 def _gather(probe: Probe, reaches: Keys, floors: Keys) -> None:
-    """Put the queries' keys side by side."""
+    """Copy the queries' reaches and floors into arrays of their own, for the cache's sake."""
     rows = probe.rows
     for band in range(len(reaches)):
-        keys, blind = probe.keys[band], simd.load_line(probe.blind, band * LANES)
+        keys, ignored = probe.keys[band], simd.load_line(probe.ignored, band * LANES)
         for query in range(len(rows)):
             row, soon = rows[query], rows[min(query + 32, len(rows) - 1)]
             simd.prefetch(keys, soon * LANES)
             reach = simd.mirrored(simd.load_line(keys, row * LANES))
-            simd.store(reaches[band], query * LANES, simd.greatest(reach, blind))
+            simd.store(reaches[band], query * LANES, simd.greatest(reach, ignored))
             if not band:
                 simd.prefetch(probe.floors, soon * BAND)
                 for number in range(BAND):
@@ -77,14 +77,14 @@ def _gather(probe: Probe, reaches: Keys, floors: Keys) -> None:
 
 
 @inlined
-def _admit(
+def _keep_in_reach(
     node: Ints, probe: Probe, reaches: Keys, floors: Keys, queries: Queries, out: Queries
 ) -> int:
     """Copy the queries that can reach the node, and count them."""
     size, count, side = len(queries), 0, node[tree.SIDE]
     while size and probe.position + np.int64(queries[size - 1]) >= node[tree.LAST]:
         size -= 1  # the node's objects will find that query, when it is their turn
-    if side == tree.NONE or not len(probe.blind) or probe.blind[0, side] == SHUT:
+    if side == tree.NONE or not len(probe.ignored) or probe.ignored[0, side] == SHUT:
         for place in range(size):
             out[place] = queries[place]
         return size
@@ -97,7 +97,7 @@ def _admit(
 
 
 @inlined
-def _dismiss(
+def _drop_answered(
     node: Ints, table: TableArrays, question: Question, queue: Queue, queries: Queries
 ) -> int:
     """Drop the queries that have nothing to gain from the node's objects, and count the rest."""
@@ -137,10 +137,10 @@ def _filter(
         if not count:
             break
         sets = leaves.sets[leaf, band]
-        ladder = simd.load_ladder(leaves.ladders[leaf, band], 0)
+        edges = simd.load_edges(leaves.edges[leaf, band], 0)
         for place in range(count):
             line = simd.load_line(reaches[band], batch[place] * LANES)
-            simd.store(offsets, place * LANES, simd.climb(ladder, line))
+            simd.store(offsets, place * LANES, simd.digitize(edges, line))
         kept = 0
         for place in range(count):
             mask = simd.load_set(masks, place * WORDS)
@@ -160,7 +160,7 @@ def _filter(
 def _search(table_: Any, leaves_: Any, question_: Any, probe_: Any) -> Outcome:
     table, leaves = TableArrays(*table_), Leaves(*leaves_)
     question, probe = Question(*question_), Probe(*probe_)
-    size, bands = len(probe.rows), len(probe.blind)
+    size, bands = len(probe.rows), len(probe.ignored)
     reaches = _aligned_lines(bands * size).reshape((bands, size, LANES))
     floors, offsets = np.empty((size, BAND), np.int32), np.empty((BATCH, LANES), np.int32)
     _gather(probe, reaches, floors)
@@ -175,14 +175,14 @@ def _search(table_: Any, leaves_: Any, question_: Any, probe_: Any) -> Outcome:
         lengths[0] += table.alive[probe.rows[query]]
 
     enough = 2 * question.enough - 1  # a row can be closed once as a query, once as an object
-    room = size + BITS + min(enough + 2 * BATCH * BITS, probe.last - probe.first)
+    most_pairs = size + BITS + min(enough + 2 * BATCH * BITS, probe.last - probe.first)
     queue = Queue(
         probe.rows,
         np.zeros(size, np.bool_),
         np.empty(2 * BATCH, np.uint32),
         np.empty(2 * BATCH, np.int32),
         np.empty((2 * BATCH + 2, WORDS), np.uint64),
-        np.empty((room, 2), np.int32),
+        np.empty((most_pairs, 2), np.int32),
     )
     findings, visits, waiting, number = Findings(0, 0, 0, -1), 0, 0, 0
     while number < len(leaves.nodes):
@@ -190,8 +190,9 @@ def _search(table_: Any, leaves_: Any, question_: Any, probe_: Any) -> Outcome:
         depth, count = node[tree.DEPTH], 0
         queries = lists[depth + 1]
         if node[tree.LAST] > probe.first and node[tree.FIRST] < probe.last:
-            count = _admit(node, probe, reaches, floors, lists[depth, : lengths[depth]], queries)
-            count = _dismiss(node, table, question, queue, queries[:count])
+            arrived = lists[depth, : lengths[depth]]
+            count = _keep_in_reach(node, probe, reaches, floors, arrived, queries)
+            count = _drop_answered(node, table, question, queue, queries[:count])
         lengths[depth + 1] = count
         number = number + 1 if count else node[tree.NEXT]
         if node[tree.LEAF] == tree.NONE or node[tree.FIRST] < probe.first:
@@ -202,7 +203,7 @@ def _search(table_: Any, leaves_: Any, question_: Any, probe_: Any) -> Outcome:
             waiting = _filter(leaves, node, probe.position, reaches, batch, offsets, queue, waiting)
             if waiting >= BATCH:
                 findings, waiting = confirm(table, leaves, question, queue, waiting, findings), 0
-                if findings.pairs >= enough or findings.failures > probe.patience:
+                if findings.pairs >= enough or findings.failures > probe.most_failures:
                     number = len(leaves.nodes)
                     break
     findings = confirm(table, leaves, question, queue, waiting, findings)

@@ -1,9 +1,9 @@
 """An index of one run of rows: a tree whose leaves are bitmaps.
 
-For each band, a leaf has a *ladder*: in every lane, LEVELS quantiles of its own objects' keys. For
-each rung it has the set of its objects whose key is below that rung. A query climbs to the first
-rung beyond its reach, and one AND with that rung's set tests all BITS objects. As ladders are
-local, skew, drift and scale do not matter.
+For each band, a leaf has bin edges: in every lane, LEVELS quantiles of its own objects' keys. For
+each edge it has the set of its objects whose key is below it. A query finds the first edge beyond
+its reach, and one AND with that edge's set tests all BITS objects. As the edges are the leaf's
+own, skew, drift and scale do not matter.
 """
 
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ class Leaves(NamedTuple):
     nodes: Ints
     rows: Ints
     labels: Ints
-    ladders: Keys  # (leaves, bands, LEVELS, LANES)
+    edges: Keys  # (leaves, bands, LEVELS, LANES)
     sets: Words  # (leaves, bands, LANES, LEVELS, WORDS)
     depth: int
 
@@ -40,8 +40,12 @@ class Segment:
     size: int
     leaves: Leaves
     layout: Layout
-    rent: float = 0  # work that building it anew, with all later rows, would have saved
+    waste: float = 0  # work that building it anew, with all later rows, would have saved
     plans: dict[tuple[int, ...], tuple[Keys, bool]] = field(default_factory=dict)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.leaves[:-1])
 
     def most_mixed_first(self, step: int) -> list[int]:
         """The starts of its runs of `step` objects. Similar rivals lie where classes mix."""
@@ -58,7 +62,7 @@ class Segment:
 
 @inlined
 def _fill_band(
-    keys: Keys, rows: Ints, ladder: Keys, sets: Words, columns: Keys, sample: Keys
+    keys: Keys, rows: Ints, edges: Keys, sets: Words, columns: Keys, sample: Keys
 ) -> None:
     lowest = simd.load_line(keys, rows[0] * LANES)
     for place in range(len(rows)):
@@ -69,15 +73,15 @@ def _fill_band(
             columns[lane * COLUMN + place] = keys[row, lane]
     tree.sample_lines(keys, rows, sample)
     tree.sort_lines(sample)
-    simd.store(ladder, 0, lowest)
+    simd.store(edges, 0, lowest)
     for level in range(1, LEVELS):
         rank = min(level * len(sample) // (LEVELS - 1), len(sample) - 1)
-        simd.store(ladder, level * LANES, simd.load_line(sample, rank * LANES))
+        simd.store(edges, level * LANES, simd.load_line(sample, rank * LANES))
     for lane in range(LANES):
         for level in range(LEVELS - 1):
-            rung = ladder[level, lane]
+            edge = edges[level, lane]
             for word in range(WORDS):
-                sets[lane, level, word] = simd.which_below(columns, lane * COLUMN + 64 * word, rung)
+                sets[lane, level, word] = simd.which_below(columns, lane * COLUMN + 64 * word, edge)
         for word in range(WORDS):
             sets[lane, LEVELS - 1, word] = ~np.uint64(0)
 
@@ -94,7 +98,7 @@ def _fill_leaves(leaves: Leaves, nodes: Ints, keys: Keys, columns: Keys, sample:
             _fill_band(
                 keys[band],
                 rows,
-                leaves.ladders[leaf, band],
+                leaves.edges[leaf, band],
                 leaves.sets[leaf, band],
                 columns,
                 sample,
@@ -102,16 +106,16 @@ def _fill_leaves(leaves: Leaves, nodes: Ints, keys: Keys, columns: Keys, sample:
 
 
 def _empty_leaves(nodes: Ints, rows: Ints, labels: Ints, count: int, bands: int) -> Leaves:
-    ladders = aligned((count, bands, LEVELS, LANES), np.int32)
+    edges = aligned((count, bands, LEVELS, LANES), np.int32)
     sets = aligned((count, bands, LANES, LEVELS, WORDS), np.uint64)
-    return Leaves(nodes, rows, labels, ladders, sets, int(nodes[:, tree.DEPTH].max(initial=0)))
+    return Leaves(nodes, rows, labels, edges, sets, int(nodes[:, tree.DEPTH].max(initial=0)))
 
 
 def build(table: TableArrays, start: int, stop: int, bands: Bands) -> Segment:
     """Index the living rows of a run."""
     rows = np.arange(start, stop, dtype=np.int32)[table.alive[start:stop]]
     keys = bands.keys[0] if len(bands.keys) else np.empty((0, LANES), np.int32)
-    nodes = tree.grow(keys, bands.floors, rows)
+    nodes = tree.build(keys, bands.floors, rows)
     labels = np.zeros(len(rows) + 64, np.int32)  # a search reads them 64 at a time
     labels[: len(rows)] = table.labels[rows]
     count = tree.summarise(nodes, labels)

@@ -23,7 +23,7 @@ NONE = -1  # as SIDE, no bound; as LEAF, an inner node; as LABEL, several labels
 # in the search that last looked.
 BOUNDARY, CLOSED = 1, 2
 
-SAMPLE = 64
+SAMPLE = 64  # rows from which a cut is chosen; a power of two, for `sort_lines`
 FULL_LEAF = BITS * 7 // 8  # cuts come from a sample, so leave them some room
 
 
@@ -131,19 +131,19 @@ def _push(
 
 
 @kernel
-def _plant(
+def _split(
     keys: Keys, floors: Keys, order: Ints, most: int, nodes: Ints, spare: Ints, sample: Keys
 ) -> int:
     """Split `order` into leaves of at most `most` rows. Returns the number of nodes."""
     waiting = nodes[::-1]  # a stack that grows down from the end, and never meets the nodes
-    count, planted = _push(waiting, 0, 0, len(order), 0, NONE, OPEN, SHUT), 0
+    count, done = _push(waiting, 0, 0, len(order), 0, NONE, OPEN, SHUT), 0
     while count:
         count -= 1
         for field in range(CEILING + 1):
-            nodes[planted, field] = waiting[count, field]
-        first, last = nodes[planted, FIRST], nodes[planted, LAST]
-        depth = nodes[planted, DEPTH] + 1
-        planted += 1
+            nodes[done, field] = waiting[count, field]
+        first, last = nodes[done, FIRST], nodes[done, LAST]
+        depth = nodes[done, DEPTH] + 1
+        done += 1
         if last - first <= most:
             continue
         side, cut = _choose_cut(keys, floors, order[first:last], sample) if len(keys) else (NONE, 0)
@@ -162,32 +162,32 @@ def _plant(
         start, ceiling = first + missing, SHUT if bound == OPEN else cut - 1
         count = _push(waiting, count, start, first + left, depth, side + 1, bound, ceiling)
         count = _push(waiting, count, first, start, depth, NONE, OPEN, SHUT)
-    return planted
+    return done
 
 
-def grow(keys: Keys, floors: Keys, rows: Ints) -> Ints:
+def build(keys: Keys, floors: Keys, rows: Ints) -> Ints:
     """Permute `rows` into leaves, and return the nodes, filled up to CEILING.
 
-    A large tree gets its trunk first, and then its branches on all cores.
+    A large tree gets its top levels first, and then its subtrees on all cores.
     """
 
-    def plant(order: Ints, most: int) -> Ints:
+    def split(order: Ints, most: int) -> Ints:
         nodes = np.empty((2 * len(order) + 4, FIELDS), np.int32)  # untouched pages cost nothing
         scratch = np.empty_like(order), aligned((3, SAMPLE, LANES), np.int32)
-        return nodes[: _plant(keys, floors, order, most, nodes, *scratch)].copy()
+        return nodes[: _split(keys, floors, order, most, nodes, *scratch)].copy()
 
-    def branch(node: Ints) -> Ints:
-        if node[LAST] - node[FIRST] > trunk_leaf:
+    def subtree(node: Ints) -> Ints:
+        if node[LAST] - node[FIRST] > largest_subtree:
             return node[None]
-        nodes = plant(rows[node[FIRST] : node[LAST]], BITS)
+        nodes = split(rows[node[FIRST] : node[LAST]], BITS)
         nodes[:, : DEPTH + 1] += node[[FIRST, FIRST, DEPTH]]
         nodes[0] = node
         return nodes
 
     if len(rows) < 64 * BITS:
-        return plant(rows, BITS)
-    trunk_leaf = min(len(rows) * 3 // 5, 512 * BITS)
-    return np.concatenate(spread(branch, list(plant(rows, trunk_leaf))))
+        return split(rows, BITS)
+    largest_subtree = min(len(rows) * 3 // 5, 512 * BITS)
+    return np.concatenate(spread(subtree, list(split(rows, largest_subtree))))
 
 
 @kernel

@@ -22,7 +22,7 @@ class Classes:
     def encode(self, classes: NDArray[Any], counts: Ints) -> Ints:
         """`counts` has the number of objects held for each code."""
         places: Ints | slice = slice(None)
-        if classes.dtype.kind in "biuf" and len(classes) > 64:
+        if classes.dtype.kind in "biuf" and len(classes) > 64:  # spell each number only once
             distinct = np.sort(classes)
             distinct = distinct[np.append(True, distinct[1:] != distinct[:-1])]
             classes, places = distinct, np.searchsorted(distinct, classes)
@@ -44,23 +44,20 @@ class Classes:
 
     def excess(self, classes: NDArray[Any], counts: Ints) -> Bools | None:
         """The rows whose class finds no room. New classes get it in order of first appearance."""
-        room = MAX_CLASSES - np.count_nonzero(counts[: len(self.names)])
-        if len(classes) <= room or len(distinct := dict.fromkeys(classes.tolist())) <= room // 2:
+        places = MAX_CLASSES - np.count_nonzero(counts[: len(self.names)])
+        # True and 1 are one item of a set but two classes, hence the factor.
+        if len(classes) <= places or 2 * len(set(classes.tolist())) <= places:
             return None
-        # True equals 1, so each item may stand for two classes.
-        texts = dict.fromkeys(
-            map(class_text, distinct if _all_text(distinct) else classes.tolist())
-        )
-        codes = self._codes
-        new = [text for text in texts if text and not (text in codes and counts[codes[text]])]
-        if not (refused := set(new[room:])):
-            return None
-        return np.array([class_text(item) in refused for item in classes.tolist()], np.bool_)
+        texts, codes = list(map(class_text, classes.tolist())), self._codes
+        new = [t for t in dict.fromkeys(texts) if t and not (t in codes and counts[codes[t]])]
+        refused = set(new[places:])
+        return np.array([text in refused for text in texts], np.bool_) if refused else None
 
     def _learn(self, new: list[str], in_use: set[str], counts: Ints) -> None:
         free = list(range(len(self.names), min(len(self.names) + len(new), MAX_CLASSES)))
         if len(free) < len(new):
-            free += [c for c, name in enumerate(self.names) if not counts[c] and name not in in_use]
+            unused = np.flatnonzero(counts[: len(self.names)] == 0).tolist()
+            free += [code for code in unused if self.names[code] not in in_use]
         if len(free) < len(new):
             raise DataError(
                 f"There are more than {MAX_CLASSES:,} classes, such as {new[-1][:80]!r}. "
@@ -71,7 +68,3 @@ class Classes:
                 self.names.append("")
             self._codes.pop(self.names[code], None)
             self.names[code], self._codes[text] = text, code
-
-
-def _all_text(items: Iterable[object]) -> bool:
-    return all(isinstance(item, str) for item in items)

@@ -1,90 +1,111 @@
-"""Which objects a table holds, after each group's upserts, deletions and window."""
+"""Which objects a table holds, after each group's upserts, deletions and windows."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from math import isnan, nan
 from typing import Any
 
 import numpy as np
 
-from streamred.engine import intake
+from streamred.engine.state import Meta, StoredClock
+from streamred.engine.storage.clock import UNSET
 from streamred.engine.storage.store import Columns, Store
 from streamred.engine.storage.upserts import Upserts
-from streamred.engine.storage.window import Clock, Expiry
+from streamred.engine.storage.window import AgeWindow, CountWindow
 from streamred.model.arrays import NO_ROWS, Ints
 from streamred.model.group import Group
 
 
-class Holdings:
-    def __init__(self, store: Store) -> None:
-        settings = store.settings
-        self.store = store
-        self.unknown_deletions = self.late_records = 0
-        self._upserts = Upserts(store) if settings.upsert else None
-        self._expiry = Expiry(settings.window, store) if settings.window else None
+def most_rows(held: int) -> int:
+    """Beyond so many, a third of the rows are dead, and it pays to compact them."""
+    return held + held // 2 + 64
 
-    def take_in(self, group: Group) -> Ints:
+
+class Retention:
+    def __init__(self, store: Store) -> None:
+        settings, window = store.settings, store.settings.window
+        self._store = store
+        self.unknown_deletions = self.late_records = 0
+        self._now = nan  # the last real time that was known
+        self._upserts = Upserts(store, {}) if settings.upsert else None
+        self._per_class = bool(window and window.per_class)
+        self._ages = self._counts = None
+        if window and window.age:
+            self._ages = AgeWindow(store, window.age, per_class=window.per_class)
+        if window and window.objects:
+            self._counts = CountWindow(store, window.objects, per_class=window.per_class)
+
+    @property
+    def nbytes(self) -> int:
+        return self._upserts.nbytes if self._upserts else 0
+
+    def take_in(self, group: Group, now: float) -> Ints:
         """Append the group's objects to the store. Returns the rows that have died of it."""
-        store, start = self.store, self.store.size
-        intake.check(group, store.settings)
-        deleted = group.deleted
+        store, start, deleted = self._store, self._store.size, group.deleted
         objects = group[~deleted] if deleted is not None and deleted.any() else group
         if len(objects):
             store.append(objects)
-        if self._expiry:
-            self.late_records += self._expiry.late(start)
-        gone = NO_ROWS
+        if not isnan(now):
+            self._now = now
+        gone = late = NO_ROWS
+        if self._ages:
+            late = start + np.flatnonzero(self._ages.admit(start, now))
+            self.late_records += len(late)
         if self._upserts and len(group):
-            gone, unknown = self._upserts.apply(group, start)
+            gone, unknown = self._upserts.apply(group, start, set(late.tolist()), now)
             self.unknown_deletions += unknown
         elif objects is not group and group.ids is not None:
             names = set(group.ids[deleted].tolist())
             gone = store.named(names)
             found = {str(store.name(row)) for row in gone}
             self.unknown_deletions += len(set(map(str, names)) - found)
-        return self._let_go(gone, start)
+        return self._let_go(gone)
 
-    def _let_go(self, gone: Ints, start: int) -> Ints:
-        """Kill these rows, then those outside the window once the rows from `start` count."""
-        store, expiry = self.store, self._expiry
+    def _let_go(self, gone: Ints) -> Ints:
+        """Kill these rows, and then those outside the windows. Returns them all."""
+        store = self._store
         store.kill(gone)
-        if not expiry:
+        if not store.settings.window:
             return gone
-        store.kill(too_old := expiry.too_old(start))
-        store.kill(too_many := expiry.too_many())
+        store.kill(too_old := self._ages.expired(self._now) if self._ages else NO_ROWS)
+        store.kill(too_many := self._counts.take_excess() if self._counts else NO_ROWS)
         if self._upserts:
-            self._upserts.forget(np.concatenate([too_old, too_many]))
+            # An older version of what is too old is late anyway, unless its class is another.
+            self._upserts.evict(too_old, remember=self._per_class)
+            self._upserts.evict(too_many, remember=True)
         return np.concatenate([gone, too_old, too_many])
 
     def compact(self) -> Ints | None:
-        """Once a third of the rows are dead, drop them and return the renumbering."""
-        store = self.store
-        if store.size - store.held <= store.held // 2 + 64:
+        """Drop the dead rows if it is time, and return the renumbering."""
+        if self._store.size <= most_rows(self._store.held):
             return None
-        renumbered = store.compact()
-        if self._expiry:
-            self._expiry.first = 0
+        renumbered = self._store.compact()
+        if self._counts:
+            self._counts.renumber()
         if self._upserts:
             self._upserts.reindex()
         return renumbered
 
     def save(self) -> tuple[dict[str, Any], Columns]:
-        """What it knows beside the store."""
-        deletions = self._upserts.deletions if self._upserts else {}
-        clock = asdict(self._expiry.clock) if self._expiry else None
-        return {"clock": clock, "unknown_deletions": self.unknown_deletions}, {
-            "deleted_digests": np.fromiter(deletions, np.int64),
-            "deleted_versions": np.array([*deletions.values()], np.float64),
+        """What it knows beside the store: some fields of `Meta`, and arrays."""
+        fields: dict[str, Any] = {
+            "unknown_deletions": self.unknown_deletions,
+            "late_records": self.late_records,
+            "real_time": None if isnan(self._now) else self._now,
         }
+        if self._ages:
+            time, doubts = self._ages.clock.time, self._ages.clock.doubts
+            fields["clock"] = StoredClock(None if time == UNSET else time, doubts)
+        return fields, self._upserts.departures.save() if self._upserts else {}
 
-    def load(self, meta: Mapping[str, Any], arrays: Mapping[str, Any]) -> Ints:
+    def load(self, meta: Meta, arrays: Columns) -> Ints:
         """Returns the rows that have died, as some do if the settings are new."""
-        self.unknown_deletions, gone = meta["unknown_deletions"], NO_ROWS
+        self.unknown_deletions, self.late_records = meta.unknown_deletions, meta.late_records
+        self._now, gone = nan if meta.real_time is None else meta.real_time, NO_ROWS
         if self._upserts:
-            versions = map(tuple, arrays["deleted_versions"].tolist())
-            self._upserts.deletions.update(
-                zip(arrays["deleted_digests"].tolist(), versions, strict=True)
-            )
+            self._upserts = Upserts(self._store, arrays)
             gone = self._upserts.reindex()
-        if self._expiry and meta["clock"]:
-            self._expiry.clock = Clock(**meta["clock"])
-        return self._let_go(gone, self.store.size if meta["clock"] else 0)
+        if self._ages and meta.clock:
+            resume = self._ages.resume_from_format_1 if meta.format == 1 else self._ages.resume
+            resume(UNSET if meta.clock.now is None else meta.clock.now, meta.clock.doubts)
+        elif self._ages:
+            self._ages.admit(0, self._now)
+        return self._let_go(gone)

@@ -1,121 +1,87 @@
 """The objects, a row each, in order of acceptance.
 
 Rows are only ever appended or marked dead, and `compact` makes new arrays. So a snapshot can read
-the old ones from another thread without a copy.
+the old ones from another thread.
 """
 
+from collections.abc import Callable, Iterable
+from sys import getsizeof
 from typing import Any
 
 import numpy as np
-from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
+from streamred.engine.pages import reserve
 from streamred.engine.relation import TableArrays
 from streamred.engine.storage.labels import Classes
-from streamred.jit.kernels import kernel
-from streamred.jit.threads import slices, spread
+from streamred.engine.storage.values import Values
 from streamred.model.arrays import Bools, Floats, Ints
 from streamred.model.errors import DataError
 from streamred.model.group import Group
 from streamred.model.results import ObjectName
 from streamred.model.settings import MAX_CLASSES, Settings
 
-NOBODY = -1
+NOBODY = -1  # in place of a row
 Columns = dict[str, NDArray[Any]]
 
-# The optional columns that come from a group, and what a row has if its group lacks one.
-GROUP_COLUMNS = {"ids": "", "times": np.nan, "partitions": np.nan}
-RESERVE_BYTES = 4 << 30  # of address space; a page costs nothing until it is written
-
-
-@kernel
-def _copy_values(lo: Floats, hi: Floats, values: Floats) -> bool:
-    """Returns whether it stopped at a bad value."""
-    for row in range(lo.shape[0]):
-        bad = False
-        for attribute in range(lo.shape[1]):
-            low, high = lo[row, attribute], hi[row, attribute]
-            missing = np.isnan(low) | np.isnan(high)
-            bad |= (low > high) | np.isinf(low) | np.isinf(high)
-            values[row, attribute, 0] = np.nan if missing else low
-            values[row, attribute, 1] = np.nan if missing else high
-        if bad:
-            return True
-    return False
-
-
-@kernel
-def _enrol(
-    alive: Bools,
-    labels: Ints,
-    numbers: Ints,
-    blockers: Ints,
-    confusers: Ints,
-    counts: Ints,
-    start: int,
-    stop: int,
-    seen: int,
-) -> None:
-    for row in range(start, stop):
-        alive[row], numbers[row] = True, seen + 1 + row - start
-        blockers[row] = confusers[row] = NOBODY
-        counts[labels[row]] += 1
+GROUP_COLUMNS = "ids", "times", "partitions"  # optional; they come from a group
+WINDOW_COLUMNS = "stamps", "read_at"  # optional; the age window fills them
+ROWS_PER_SCAN = 256  # for a scan of the values, which would otherwise copy the table
+ALLOCATOR_BYTES = 16  # beside each id
 
 
 class Store:
-    values: Floats
     labels: Ints
     alive: Bools
     numbers: Ints  # in order of acceptance, from 1
-    blockers: Ints  # a rival that is similar on every attribute, or NOBODY
-    confusers: Ints  # a rival that is similar on the reduct, or NOBODY
 
     def __init__(
         self,
         settings: Settings,
-        columns: Columns | None = None,
-        classes: Classes | None = None,
+        saved: Columns | None = None,
+        classes: Iterable[str] = (),
         seen: int = 0,
     ) -> None:
-        self.settings, self.classes, self.seen = settings, classes or Classes(), seen
-        self._use(
-            columns
-            or {
-                "values": np.empty((0, len(settings.attributes), 2)),
-                "alive": np.empty(0, np.bool_),
-                "numbers": np.empty(0, np.int64),
-                **{name: np.empty(0, np.int32) for name in ("labels", "blockers", "confusers")},
-            }
-        )
-        self.size = self.held = len(self.labels)
+        """`saved` are the columns that `freeze` gave. It takes them over where it can."""
+        self.settings, self.classes, self.seen = settings, Classes(classes), seen
+        saved = saved or {
+            "values": np.empty((0, len(settings.attributes), 2)),
+            "labels": np.empty(0, np.int32),
+            "numbers": np.empty(0, np.int64),
+        }
+        names = "values", "labels", "numbers", *GROUP_COLUMNS, *WINDOW_COLUMNS
+        columns = {n: np.require(saved[n], None, ["C", "A", "W"]) for n in names if n in saved}
+        self._values = Values(columns.pop("values"))
+        self.size = self.held = len(columns["labels"])
+        self._use(_unshared(columns) | {"alive": np.ones(self.size, np.bool_)})
         self.counts = np.bincount(self.labels, minlength=MAX_CLASSES)  # of held objects, by label
-        self.valueless = list(range(len(settings.attributes)))  # attributes missing from every row
+        self.valueless = list(range(self.values.shape[1]))  # attributes missing from every row
         self._note_values(0)
+        self._measured_rows = self._id_bytes = 0
+
+    @property
+    def values(self) -> Floats:
+        return self._values.array
+
+    @property
+    def class_count(self) -> int:
+        return int(np.count_nonzero(self.counts[: len(self.classes.names)]))
 
     def _use(self, columns: Columns) -> None:
-        """Beside the columns named above, there are optional ones once needed."""
         self.columns, settings = columns, self.settings
-        self.values, self.labels, self.alive = (
-            columns["values"],
-            columns["labels"],
-            columns["alive"],
-        )
-        self.numbers, self.blockers = columns["numbers"], columns["blockers"]
-        self.confusers = columns["confusers"]
+        self.labels, self.alive = columns["labels"], columns["alive"]
+        self.numbers = columns["numbers"]
         radius = np.array([settings.radius.get(name, 0) for name in settings.attributes], float)
         dominance = settings.relation == "dominance"
         self.table = TableArrays(
-            self.values, self.labels, self.alive, radius, float(settings.alpha), dominance
+            self.values, self.labels, self.alive, radius, settings.alpha, dominance
         )
 
     def column(self, name: str) -> NDArray[Any]:
-        """One of the optional columns. Older rows have no id, and else NaN."""
+        """One of the optional columns. Rows from before it was needed have no value in it."""
         if name not in self.columns:
-            self.columns[name] = np.empty(
-                len(self.alive), StringDType() if name == "ids" else float
-            )
-            if name != "ids":
-                self.columns[name][: self.size] = np.nan
+            self.columns[name] = _empty(len(self.alive), object if name == "ids" else np.float64)
+            self.columns[name][: self.size] = _absent(name)
         return self.columns[name]
 
     def append(self, group: Group) -> None:
@@ -123,44 +89,42 @@ class Store:
         start, stop = self.size, self.size + len(group)
         if stop > len(self.alive):
             self._move(slice(start), stop)
-        self._write_values(group.lo, group.hi, self.values[start:stop])
-        self.labels[start:stop] = self.classes.encode(group.classes, self.counts)
-        for name, absent in GROUP_COLUMNS.items():
-            if (given := getattr(group, name)) is not None or name in self.columns:
-                self.column(name)[start:stop] = absent if given is None else given
-        _enrol(
-            self.alive,
-            self.labels,
-            self.numbers,
-            self.blockers,
-            self.confusers,
-            self.counts,
-            start,
-            stop,
-            self.seen,
-        )
-        self.size, self.held, self.seen = stop, self.held + stop - start, self.seen + stop - start
-        if self.valueless:
-            self._note_values(start)
+        self._write_values(group.lo, group.hi)
+        self.labels[start:stop] = labels = self.classes.encode(group.classes, self.counts)
+        if group.ids is not None:  # as Python's strings, which the upserts' dict can share
+            self.column("ids")[start:stop] = np.fromiter(map(str, group.ids.tolist()), object)
+        for name in GROUP_COLUMNS:
+            if (given := getattr(group, name)) is None and name in self.columns:
+                self.columns[name][start:stop] = _absent(name)
+            elif given is not None and name != "ids":
+                self.column(name)[start:stop] = given
+        self.alive[start:stop] = True
+        self.numbers[start:stop] = np.arange(self.seen + 1, self.seen + 1 + len(group))
+        np.add.at(self.counts, labels, 1)
+        self.size, self.held, self.seen = stop, self.held + len(group), self.seen + len(group)
+        self._note_values(start)
 
-    def _note_values(self, start: int) -> None:
-        for stop in min(start + 16, self.size), self.size:  # the first few rows nearly always do
-            if self.valueless:
-                missing = np.isnan(self.values[start:stop, self.valueless, 0]).all(axis=0)
-                self.valueless = np.compress(missing, self.valueless).tolist()
-
-    def _write_values(self, lo: Floats, hi: Floats, values: Floats) -> None:
-        if lo.size < 200_000:
-            faulty = _copy_values(lo, hi, values)
-        else:
-            parts = slices(len(lo), 256)
-            faulty = any(spread(lambda p: _copy_values(lo[p], hi[p], values[p]), parts))
-        if faulty:
+    def _write_values(self, lo: Floats, hi: Floats) -> None:
+        valid = self._values.write(self.size, lo, hi)
+        if self.values is not self.table.values:
+            self._use(self.columns)
+        if not valid:
             row, column = np.argwhere((lo > hi) | np.isinf(lo) | np.isinf(hi))[0]
             raise DataError(
                 f"Row {row}: {self.settings.attributes[column]!r} is [{lo[row, column]}, "
                 f"{hi[row, column]}]. Give finite bounds, the lower first, or NaN if it is missing."
             )
+
+    def _note_values(self, start: int) -> None:
+        while self.valueless and start < self.size:
+            rows = slice(start, start := min(start + ROWS_PER_SCAN, self.size))
+            missing = np.isnan(self.values[rows, self.valueless, 0]).all(axis=0)
+            self.valueless = np.compress(missing, self.valueless).tolist()
+
+    def count_values(self, attribute: int) -> int:
+        """How many of the held objects have a value for the attribute."""
+        present = ~np.isnan(self.values[: self.size, attribute, 0])
+        return int(np.count_nonzero(present & self.alive[: self.size]))
 
     def kill(self, rows: Ints) -> None:
         """`rows` are alive and distinct."""
@@ -174,30 +138,47 @@ class Store:
 
     def compact(self) -> Ints:
         """Drop the dead rows. Returns each old row's new number, as `renumbering` does."""
-        renumbered = renumbering(self.alive[: self.size])
-        self._move(self.living(), self.held)
-        self.size = self.held
-        for partners in self.blockers, self.confusers:
-            partners[: self.size] = renumbered[partners[: self.size]]
+        renumbered, rows = renumbering(self.alive[: self.size]), self.living()
+        self._values.move(rows, self.held)
+        self._move(rows, self.held)
+        self.size, self._measured_rows, self._id_bytes = self.held, 0, 0
         return renumbered
 
     def _move(self, rows: slice | Ints, needed: int) -> None:
-        reserve = RESERVE_BYTES // (16 * len(self.settings.attributes))
-        capacity = max(2 * needed, min(16 * needed, reserve), 64)
         moved = {}
         for name, column in self.columns.items():
-            moved[name] = np.empty((capacity, *column.shape[1:]), column.dtype)
-            if isinstance(rows, slice):
-                moved[name][rows] = column[rows]
-            elif name == "values":  # without the temporary copy
-                np.take(column, rows, axis=0, out=moved[name][: len(rows)], mode="clip")
-            else:
-                moved[name][: len(rows)] = column[rows]
+            moved[name], kept = _empty(max(2 * needed, 64), column.dtype.type), column[rows]
+            moved[name][: len(kept)] = kept
         self._use(moved)
 
+    def freeze(self, *, values: bool) -> Callable[[], Columns]:
+        """A function that returns the living rows as they are now, on any thread."""
+        columns = _unshared({name: column[: self.size] for name, column in self.columns.items()})
+        alive = columns.pop("alive")
+        no_values = np.empty((self.held, 0, 2)).copy
+        living_values = self._values.freeze(alive) if values else no_values
+
+        def living() -> Columns:
+            rows = slice(None) if alive.all() else alive
+            return {"values": living_values()} | {n: column[rows] for n, column in columns.items()}
+
+        return living
+
+    def row_bytes(self) -> int:
+        """Of a row's columns, apart from its values and the text of its id."""
+        return sum(column.itemsize for column in self.columns.values())
+
+    def id_bytes(self) -> int:
+        """Of the text of all rows' ids. Each is measured once."""
+        if "ids" in self.columns:
+            new = self.columns["ids"][self._measured_rows : self.size].tolist()
+            self._id_bytes += sum(map(getsizeof, new)) + ALLOCATOR_BYTES * len(new)
+        self._measured_rows = self.size
+        return self._id_bytes
+
     def name(self, row: int) -> ObjectName:
-        given = self.columns["ids"][row] if "ids" in self.columns else ""
-        return str(given) or int(self.numbers[row])
+        given: str = self.columns["ids"][row] if "ids" in self.columns else ""
+        return given or int(self.numbers[row])
 
     def named(self, names: set[ObjectName]) -> Ints:
         """The living rows that have one of these ids or, lacking an id, one of these numbers."""
@@ -208,6 +189,19 @@ class Store:
         ids = self.columns["ids"][rows]
         known = np.fromiter(map(texts.__contains__, ids.tolist()), np.bool_, len(ids))
         return rows[np.where(ids == "", numbered, known)]
+
+
+def _unshared(columns: Columns) -> Columns:
+    """With copies of the columns whose rows are written more than once."""
+    return columns | {name: columns[name].copy() for name in ("alive", "stamps") if name in columns}
+
+
+def _absent(column: str) -> str | float:
+    return "" if column == "ids" else np.nan
+
+
+def _empty(rows: int, dtype: Any) -> NDArray[Any]:
+    return np.empty(rows, object) if np.dtype(dtype).hasobject else reserve((rows,), dtype)
 
 
 def renumbering(alive: Bools) -> Ints:

@@ -1,39 +1,42 @@
-"""Which row holds each id, where a repeated id replaces its object."""
+"""Which row holds each id, where a repeated id replaces its object.
 
-from collections import OrderedDict
-from hashlib import blake2b
+Of two versions of an id the later record wins, unless it is from another partition and has an
+earlier time. A time in the future outranks only other such times. A record that is too late for
+the age window replaces nothing.
+"""
+
+from collections.abc import Mapping
+from itertools import compress
 from math import isnan, nan
+from sys import getsizeof
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamred.engine.storage.clock import MAX_SKEW
+from streamred.engine.storage.departures import Departures, Version
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import Ints
 from streamred.model.group import Group
 
-REMEMBERED_DELETIONS = 100_000
-
-
-def _digest(name: str) -> int:
-    """Stands for a deleted id, which may itself be data that has to go."""
-    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True)
-
-
-Version = tuple[float, float]  # its time and its partition; NaN where unknown
+UNKNOWN: Version = nan, nan
+ROW_NUMBER_BYTES = 32  # as a Python int
 
 
 class Upserts:
-    """Of two versions of an id the later row wins, unless from another partition and older."""
-
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, saved: Mapping[str, NDArray[Any]]) -> None:
         self._store = store
         self._rows: dict[str, int] = {}
-        # So that an older version, arriving late from another partition, stays deleted.
-        self.deletions: OrderedDict[int, Version] = OrderedDict()
+        self.departures = Departures(saved)
 
-    def apply(self, group: Group, row: int) -> tuple[Ints, int]:
-        """Take in a group whose objects are stored from `row` on.
+    @property
+    def nbytes(self) -> int:
+        """Apart from the ids' text, which is the store's."""
+        return getsizeof(self._rows) + ROW_NUMBER_BYTES * len(self._rows) + self.departures.nbytes
+
+    def apply(self, group: Group, row: int, late: set[int], now: float) -> tuple[Ints, int]:
+        """Take in a group whose objects are stored from `row` on. `late` are some of those rows.
 
         Returns the rows that must go, and how many deletions named no object.
         """
@@ -41,40 +44,52 @@ class Upserts:
         def listed(column: NDArray[Any] | None, absent: object) -> list[Any]:
             return [absent] * len(group) if column is None else list(column.tolist())
 
-        rows, gone, unknown = self._rows, [], 0
-        times, partitions = self._store.column("times"), self._store.column("partitions")
+        rows, gone, unknown, future = self._rows, [], 0, now + MAX_SKEW
+        ids, times, partitions = map(self._store.column, ("ids", "times", "partitions"))
+        names, deletions = list(map(str, listed(group.ids, ""))), {}
         versions = zip(listed(group.times, nan), listed(group.partitions, nan), strict=True)
-        names, deleted = map(str, listed(group.ids, "")), listed(group.deleted, False)
-        for name, (time, partition), deletes in zip(names, versions, deleted, strict=True):
-            old, known = rows.get(name), (nan, nan)
-            if old is not None:
-                known = times[old], partitions[old]
-            elif self.deletions:
-                known = self.deletions.get(_digest(name), known)
-            outdated = time < known[0] and partition != known[1]
+        departed = self._departed(names, group)
+        for name, version, deletes in zip(names, versions, listed(group.deleted, 0), strict=True):
+            old, (time, partition) = rows.get(name), version
+            rival = departed.get(name, UNKNOWN) if old is None else (times[old], partitions[old])
+            outdated = time < rival[0] and partition != rival[1] and not time <= future < rival[0]
+            outdated = outdated or (row in late and not deletes)
             if old is not None and not outdated:
                 gone.append(rows.pop(name))
             if deletes:
                 unknown += old is None
                 if not outdated and not isnan(time):
-                    self._remember(name, (time, partition))
+                    departed[name] = deletions[name] = version
                 continue
             if outdated:
                 gone.append(row)
             else:
-                rows[name] = row
+                rows[ids[row]] = row
             row += 1
+        self.departures.add(list(deletions), list(deletions.values()), evicted=False)
         return np.array(gone, np.int32), unknown
 
-    def _remember(self, name: str, version: Version) -> None:
-        self.deletions[digest := _digest(name)] = version
-        self.deletions.move_to_end(digest)
-        if len(self.deletions) > REMEMBERED_DELETIONS:
-            self.deletions.popitem(last=False)
+    def _departed(self, names: list[str], group: Group) -> dict[str, Version]:
+        """Only a record that is older than some departure can lose to one."""
+        if group.times is None:
+            return {}
+        older = compress(names, (group.times < self.departures.newest).tolist())
+        return self.departures.find([name for name in older if name not in self._rows])
 
-    def forget(self, rows: Ints) -> None:
-        for name in self._store.column("ids")[rows].tolist():
+    def evict(self, rows: Ints, *, remember: bool) -> None:
+        """Let go of the ids of rows that have left a window."""
+        if not len(rows):
+            return
+        store = self._store
+        for name in store.column("ids")[rows].tolist():
             del self._rows[name]
+        if remember:
+            rows = rows[~np.isnan(store.column("times")[rows])]
+            times = store.column("times")[rows]
+            if "stamps" in store.columns:  # a time that the clock did not believe blocks nothing
+                times = np.fmin(times, store.column("stamps")[rows])
+            versions = np.column_stack([times, store.column("partitions")[rows]])
+            self.departures.add(store.column("ids")[rows].tolist(), versions, evicted=True)
 
     def reindex(self) -> Ints:
         """Start again from the store, all of whose rows live. Returns those that must go."""

@@ -1,126 +1,103 @@
-"""Which objects have fallen out of the window.
+"""Which objects have fallen out of a window.
 
-An age window goes by the *stream's clock*, the newest record time that can be believed. A step of
-up to half the window is believed at once. A longer leap takes LEAP_VOTES records in a row, and a
-record that is outvoted is *stamped* with the clock instead of its own time. Should the clock be
-misled even so, REWIND_VOTES records in a row from before the window bring it back.
+An object leaves an age window once the stream's clock is `age` past its time. One whose time is
+ahead of the clock would then stay for too long, so it ages from its *stamp*, which is the clock at
+its arrival. If its time is in the future, it also leaves once `age` of real time has passed.
 """
-
-from dataclasses import dataclass, field
 
 import numpy as np
 
+from streamred.engine.storage.clock import LEAP_SPAN, MAX_SKEW, UNSET, UNSTAMPED, Clock, Doubt
+from streamred.engine.storage.expiry import mark_expired, newest_by_class, oldest_rows
 from streamred.engine.storage.store import Store
-from streamred.jit.kernels import kernel
 from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
-from streamred.model.settings import Window
-
-LEAP_VOTES = 5
-REWIND_VOTES = 1000
 
 
-@dataclass
-class Clock:
-    now: float | None = None
-    behind: int = 0  # records in a row from before the window
-    doubts: list[tuple[int, float]] = field(default_factory=list)  # those far ahead: number, time
+class AgeWindow:
+    def __init__(self, store: Store, age: float, *, per_class: bool) -> None:
+        self._store, self._age, self._per_class = store, age, per_class
+        self.clock = Clock(age)
+
+    def resume(self, time: float, doubts: list[Doubt]) -> None:
+        self.clock = Clock(self._age, time, doubts)
+
+    def resume_from_format_1(self, time: float, doubts: list[Doubt]) -> None:
+        """That clock could be misled by five records. It stands if it has run for a while."""
+        store = self._store
+        stamps = store.column("stamps")[: store.size]
+        stamps[np.isin(store.numbers[: store.size], [number for number, _ in doubts])] = UNSTAMPED
+        self.resume(time, doubts)
+        if not ((time - self._age < stamps) & (stamps <= time - LEAP_SPAN * self._age)).any():
+            self._distrust(after=UNSET)
+
+    def _columns(self) -> tuple[Floats, Floats, Floats]:
+        column, size = self._store.column, self._store.size
+        return column("times")[:size], column("stamps")[:size], column("read_at")[:size]
+
+    def _distrust(self, after: float) -> None:
+        """Leave it to the coming records to set the clock again. No object leaves for that."""
+        stamps = self._store.column("stamps")[: self._store.size]
+        stamps[stamps > after] = UNSTAMPED
+        self.clock = Clock(self._age)
+
+    def admit(self, start: int, now: float) -> Bools:
+        """Advance the clock over the rows from `start` on, and say which of them came late."""
+        store, new = self._store, slice(start, self._store.size)
+        times, stamps, read_at = self._columns()
+        stamps[new], read_at[new] = UNSTAMPED, now
+        if self.clock.time > now + MAX_SKEW:  # it was misled, or the real time has stepped back
+            self._distrust(after=now)
+            read_at[read_at > now] = now
+        doubted = len(self.clock.doubts)
+        reading = self.clock.advance(store.numbers[new], times[new], now)
+        if len(reading.stamps) and reading.stamps[0] != UNSTAMPED:
+            waiting = np.flatnonzero(stamps[:start] == UNSTAMPED)
+            places = reading.numbers.searchsorted(store.numbers[waiting])
+            stamps[waiting] = np.append(reading.stamps, UNSTAMPED)[places]
+            stamps[new] = reading.stamps[doubted:]
+            if reading.opening:
+                # Either the burst is ahead or what followed is late. In doubt, keep the burst.
+                first, stop = reading.numbers[[0, reading.opening]]
+                rows = np.arange(*store.numbers[: store.size].searchsorted([first, stop]))
+                rows = rows[~(times[rows] > now + MAX_SKEW)]
+                stamps[rows] = times[rows]
+        late = reading.late[doubted:]
+        return late & self._expired(now)[start:] if self._per_class and late.any() else late
+
+    def expired(self, now: float) -> Ints:
+        """The living rows that are past the age."""
+        return np.flatnonzero(self._expired(now)).astype(np.int32)
+
+    def _expired(self, now: float) -> Bools:
+        store, clock = self._store, self.clock.time
+        rows = store.alive[: store.size], store.labels, *self._columns()
+        if self._per_class:
+            ends = np.full((len(store.classes.names), 3), UNSET)
+            newest_by_class(*rows, clock, ends)
+        else:
+            ends = np.array([[clock, clock, now]])
+        expired = np.empty(store.size, np.bool_)
+        mark_expired(*rows, clock, now, self._age, ends, expired)
+        return expired
 
 
-@kernel
-def _stamp(stamps: Floats, age: float, now: float, behind: int) -> tuple[float, int, int, float]:
-    """Advance the clock over these times.
+class CountWindow:
+    def __init__(self, store: Store, limit: int, *, per_class: bool) -> None:
+        self._store, self._limit, self._per_class = store, limit, per_class
+        self._first = 0  # no row before it is alive
 
-    Returns its time, the records in a row ahead and behind, and the earliest that it went back to.
-    """
-    row, ahead, rewound = 0, 0, np.inf
-    while row < len(stamps):
-        time = stamps[row]
-        row += 1
-        if time > now + age / 2:
-            ahead, behind = ahead + 1, 0
-            if ahead == LEAP_VOTES:  # believe the most modest of them, and judge them all again
-                row, ahead, now = row - LEAP_VOTES, 0, np.inf
-                for voter in range(row, row + LEAP_VOTES):
-                    now = min(now, stamps[voter])
-            continue
-        now = max(now, time)
-        for outvoted in range(row - 1 - ahead, row - 1):
-            stamps[outvoted] = now
-        ahead, behind = 0, behind + 1 if time < now - age else 0
-        if behind == REWIND_VOTES:
-            now, behind, rewound = time, 0, min(rewound, time)
-            for earlier in range(row):
-                stamps[earlier] = min(stamps[earlier], now)
-    return now, ahead, behind, rewound
+    def renumber(self) -> None:
+        self._first = 0
 
-
-@kernel
-def _oldest(alive: Bools, labels: Ints, excess: Ints, per_class: bool, row: int, out: Ints) -> None:
-    """Fill `out` with the first living rows from `row` on: `excess[label]` of each, or of all."""
-    found = 0
-    while found < len(out):
-        label = labels[row] if per_class else 0
-        if alive[row] and excess[label] > 0:
-            excess[label] -= 1
-            out[found] = row
-            found += 1
-        row += 1
-
-
-class Expiry:
-    def __init__(self, window: Window, store: Store) -> None:
-        self._window, self._store = window, store
-        self.clock = Clock()
-        self.first = 0  # no row before it is alive
-
-    def _advance(self, start: int, age: float) -> float:
-        """Stamp the rows from `start` on. A record in doubt votes even if its object has gone."""
-        store, clock, doubted = self._store, self.clock, len(self.clock.doubts)
-        stamps, numbers = store.column("stamps")[: store.size], store.numbers[: store.size]
-        times = np.append(
-            [time for _, time in clock.doubts], store.column("times")[start : store.size]
-        )
-        voters = np.append(np.array([n for n, _ in clock.doubts], np.int64), numbers[start:])
-        before = -np.inf if clock.now is None else clock.now
-        now, ahead, behind, rewound = _stamp(times, age, before, clock.behind)
-        if rewound < np.inf:
-            np.minimum(stamps[:start], rewound, out=stamps[:start])
-        for number, stamp in zip(voters[:doubted], times, strict=False):
-            stamps[numbers.searchsorted(number) : numbers.searchsorted(number + 1)] = stamp
-        stamps[start:] = times[doubted:]
-        last = slice(len(times) - ahead, None)
-        doubts = list(zip(voters[last].tolist(), times[last].tolist(), strict=True))
-        self.clock = Clock(now if np.isfinite(now) else None, behind, doubts)
-        return now
-
-    def late(self, start: int) -> int:
-        store, age, clock = self._store, self._window.age, self.clock.now
-        if age is None or clock is None or self._window.per_class:
-            return 0
-        return int((store.column("times")[start : store.size] <= clock - age).sum())
-
-    def too_old(self, start: int) -> Ints:
-        """Stamp the rows from `start` on, and list the living rows that are past the age."""
-        store, age = self._store, self._window.age
-        if age is None:
-            return NO_ROWS
-        now = self._advance(start, float(age))
-        stamps, alive = store.column("stamps")[: store.size], store.alive[: store.size]
-        if not self._window.per_class:
-            return np.flatnonzero(alive & (stamps <= now - age)).astype(np.int32)
-        rows = store.living()
-        labels, newest = store.labels[rows], np.full(len(store.classes.names), -np.inf)
-        np.maximum.at(newest, labels, np.minimum(stamps[rows], now))
-        return np.compress(stamps[rows] <= newest[labels] - age, rows)
-
-    def too_many(self) -> Ints:
-        store, limit, per_class = self._store, self._window.objects, self._window.per_class
-        if limit is None or store.held <= limit:
+    def take_excess(self) -> Ints:
+        """The oldest living rows beyond the limit. The caller must kill them."""
+        store, per_class = self._store, self._per_class
+        if store.held <= self._limit:
             return NO_ROWS
         held = store.counts[: len(store.classes.names)] if per_class else np.array([store.held])
-        excess = np.maximum(held - limit, 0)
+        excess = np.maximum(held - self._limit, 0)
         rows = np.empty(excess.sum(), np.int32)
-        _oldest(store.alive, store.labels, excess, per_class, self.first, rows)
+        oldest_rows(store.alive, store.labels, excess, per_class, self._first, rows)
         if not per_class:
-            self.first = int(rows[-1]) + 1
+            self._first = int(rows[-1]) + 1
         return rows

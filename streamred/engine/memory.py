@@ -1,0 +1,38 @@
+"""How much memory a table takes, from counts that are at hand."""
+
+from streamred.engine.regions import Regions
+from streamred.engine.storage.retention import Retention, most_rows
+from streamred.engine.storage.store import Store
+
+# Passing arrays of row numbers, and the upserts' dict while it is rebuilt. Both are measured.
+SCRATCH_PER_ROW = 64
+UPSERT_SCRATCH_PER_ROW = 96
+# The evidence and the index work on a few copies of a sample, which is of at most so many rows.
+SAMPLED_ROWS = 512
+SAMPLE_COPIES = 6
+
+
+def in_use(store: Store, regions: Regions, retention: Retention) -> int:
+    """Dead rows count until a compaction. Spare rows do not, since they take no pages."""
+    rows = store.size * (_value_bytes(store) + store.row_bytes()) + store.id_bytes()
+    return rows + regions.nbytes + retention.nbytes
+
+
+def peak(store: Store, regions: Regions, retention: Retention) -> int:
+    """With the most dead rows, while a snapshot is written and the index is rebuilt.
+
+    A restore, or a change of settings just after one, holds no more copies than that.
+    """
+    settings, held = store.settings, store.held
+    loses_rows = settings.window or settings.upsert or store.size > held
+    rows = max(most_rows(held), store.size) if loses_rows and held else store.size
+    values, ids = _value_bytes(store), store.id_bytes() // max(store.size, 1)
+    # A snapshot copies the living rows. The small columns and the index are also copied to grow.
+    stored = (rows + held) * (values + ids + store.row_bytes())
+    growing = rows * (store.row_bytes() + 2 * regions.most_row_bytes() + SCRATCH_PER_ROW)
+    upserts = 2 * retention.nbytes + UPSERT_SCRATCH_PER_ROW * held if settings.upsert else 0
+    return stored + growing + upserts + SAMPLE_COPIES * min(held, SAMPLED_ROWS) * values
+
+
+def _value_bytes(store: Store) -> int:
+    return 2 * store.values.itemsize * store.values.shape[1]

@@ -1,0 +1,40 @@
+"""Large arrays on memory pages of their own.
+
+numpy takes arrays of up to 32 MB from the C heap, which seldom shrinks. A table that replaces its
+arrays at each compaction would leave written pages all over it. A mapping's pages cost nothing
+until they are written, and go back to the system with the array.
+"""
+
+import mmap
+from contextlib import suppress
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamred.model.arrays import Scalar, aligned
+
+LEAST_MAPPED_BYTES = 128 << 10  # glibc's own threshold, before it starts to raise it
+LEAST_HUGE_BYTES = 16 << 20  # huge pages speed up random reads, but each takes 2 MB at once
+
+
+def reserve(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
+    """An empty array that starts on a cache line."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    if size < LEAST_MAPPED_BYTES:
+        return aligned(shape, dtype)
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if size >= LEAST_HUGE_BYTES:
+        _advise(pages, "MADV_HUGEPAGE", size)
+    return np.ndarray(shape, dtype, pages)
+
+
+def release(array: NDArray[Scalar], rows: int) -> None:
+    """Give back the first rows of an array from `reserve`. Nobody may read them again."""
+    if isinstance(array.base, mmap.mmap):
+        _advise(array.base, "MADV_DONTNEED", array[:rows].nbytes // mmap.PAGESIZE * mmap.PAGESIZE)
+
+
+def _advise(pages: mmap.mmap, advice: str, size: int) -> None:
+    with suppress(AttributeError, OSError):  # not every system knows it
+        pages.madvise(getattr(mmap, advice), 0, size)

@@ -1,0 +1,68 @@
+"""The windows' passes over the rows."""
+
+from streamred.engine.storage.clock import MAX_SKEW
+from streamred.jit.kernels import kernel
+from streamred.model.arrays import Bools, Floats, Ints
+
+# Where a window ends for the objects that age by their own time, their stamp, and the real time.
+BY_TIME, BY_STAMP, BY_REAL_TIME = range(3)
+
+
+@kernel
+def newest_by_class(
+    alive: Bools,
+    labels: Ints,
+    times: Floats,
+    stamps: Floats,
+    read_at: Floats,
+    clock: float,
+    ends: Floats,
+) -> None:
+    """An object that is ahead of the clock moves no window for those that are not."""
+    for row in range(len(alive)):
+        if alive[row]:
+            label, arrival = labels[row], min(times[row], stamps[row], clock)
+            ends[label, BY_STAMP] = max(ends[label, BY_STAMP], arrival)
+            if times[row] <= clock:
+                ends[label, BY_TIME] = max(ends[label, BY_TIME], arrival)
+            if read_at[row] > ends[label, BY_REAL_TIME]:
+                ends[label, BY_REAL_TIME] = read_at[row]
+
+
+@kernel
+def mark_expired(
+    alive: Bools,
+    labels: Ints,
+    times: Floats,
+    stamps: Floats,
+    read_at: Floats,
+    clock: float,
+    now: float,
+    age: float,
+    ends: Floats,
+    out: Bools,
+) -> None:
+    """`ends` has a row for each class, or one for all. A real time that is unknown is NaN."""
+    for row in range(len(alive)):
+        label, time = labels[row] if len(ends) > 1 else 0, times[row]
+        if time <= clock or now - age < time <= now + MAX_SKEW:
+            expired = time <= ends[label, BY_TIME] - age
+        else:
+            overdue = time > now and read_at[row] <= ends[label, BY_REAL_TIME] - age
+            expired = overdue or stamps[row] <= ends[label, BY_STAMP] - age
+        out[row] = alive[row] & expired
+
+
+@kernel
+def oldest_rows(
+    alive: Bools, labels: Ints, excess: Ints, per_class: bool, row: int, out: Ints
+) -> None:
+    """Fill `out` with the first living rows from `row` on: `excess[label]` of each, or of all."""
+    found = 0
+    while found < len(out):
+        label = labels[row] if per_class else 0
+        if alive[row] and excess[label] > 0:
+            excess[label] -= 1
+            out[found] = row
+            found += 1
+        row += 1

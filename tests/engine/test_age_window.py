@@ -1,0 +1,201 @@
+"""The age window under late records and wrong clocks."""
+
+import numpy as np
+import pytest
+
+from streamred import Reducer, Window
+from streamred.model.errors import DataError
+from tests.engine.tables import add_at, reopened
+from tests.support import naive
+
+NOW, DAY, YEAR = 1.8e9, 86_400, 3.2e7
+
+
+def table(age, per_class=False):
+    return Reducer(["a"], window=Window(age=age, per_class=per_class))
+
+
+def held_times(reducer):
+    return reducer.held().times.tolist()
+
+
+@pytest.mark.parametrize("now", [None, NOW])
+@pytest.mark.parametrize("per_class", [False, True])
+def test_no_number_of_late_records_costs_an_object(now, per_class):
+    reducer = table(7 * DAY, per_class)
+    add_at(reducer, np.linspace(NOW - 6 * DAY, NOW, 50_000), now=now)
+    add_at(reducer, np.linspace(NOW - 40 * DAY, NOW - 8 * DAY, 60_000), now=now)
+    add_at(reducer, [NOW] * 5, now=now)
+    assert (len(reducer), reopened(reducer).late_records) == (50_005, 60_000)
+
+
+@pytest.mark.parametrize("now", [None, NOW])
+def test_nor_does_a_backlog_that_follows_the_first_burst(now):
+    reducer = table(7 * DAY)
+    add_at(reducer, [NOW] * 100, now=now)
+    add_at(reducer, np.linspace(NOW - 40 * DAY, NOW - 8 * DAY, 2000), now=now)
+    add_at(reducer, [NOW] * 5, now=now)
+    assert held_times(reducer).count(NOW) == 105
+
+
+# How far the stream is behind the real time, and how far the producer is ahead of the stream.
+# What is left out cannot be told from a stream that is in order.
+AHEAD = [(0, 200), (0, 1800), (0, YEAR), (7200, 1800), (7200, YEAR), (YEAR, 1800), (None, 1800)]
+
+
+@pytest.mark.parametrize(("lag", "ahead"), AHEAD)
+@pytest.mark.parametrize("count", [5, 50_000])
+@pytest.mark.parametrize("place", [0, 70])
+@pytest.mark.parametrize("per_class", [False, True])
+def test_a_producer_that_is_ahead_costs_nothing_and_its_objects_leave(
+    lag, ahead, count, place, per_class
+):
+    """Beside a twin that never hears from it. The class "rare" has only early objects."""
+    reducer, twin = table(600, per_class), table(600, per_class)
+    for step in range(200):
+        times = NOW + 10 * step + np.arange(10.0)
+        now = None if lag is None else times[-1] + lag
+        if step == place:
+            wrong = times[-1] + ahead + np.arange(count) / 5000
+            add_at(reducer, wrong, ["wrong"] * count, now=now)
+        for one in reducer, twin:
+            add_at(one, times, ["good"] * 10, "rare" if step < 2 else "x", now)
+        if step in (place, place + 9, place + 35, place + 65):
+            held = reducer.held()
+            assert held.times[held.ids == "good"].tolist() == held_times(twin)
+    assert reducer.late_records == 0
+    if place or (lag is not None and lag < ahead):  # else the others might be the late ones
+        assert held_times(reducer) == held_times(twin)
+
+
+@pytest.mark.parametrize("ahead", [200, YEAR])
+def test_nor_does_it_move_the_window_of_a_rare_class(ahead):
+    reducer = table(600, per_class=True)
+    add_at(reducer, [NOW - 500] * 3, label="rare", now=NOW - 500)
+    add_at(reducer, NOW + np.arange(-500.0, 0), now=NOW)
+    add_at(reducer, [NOW + ahead] * 5, label="rare", now=NOW)
+    for now in NOW + np.arange(1, 2000, 100):
+        add_at(reducer, [now], now=now)
+    assert held_times(reducer)[:3] == [NOW - 500] * 3
+
+
+def test_a_lone_producer_that_is_ahead_gets_a_window_of_real_time():
+    reducer = table(600)
+    add_at(reducer, [NOW] * 5, now=NOW)
+    for now in NOW + np.arange(0, 3000, 100):
+        add_at(reducer, [now + YEAR], now=now)
+    assert held_times(reducer) == [NOW] * 5 + [NOW + YEAR + s for s in range(2400, 3000, 100)]
+
+
+@pytest.mark.parametrize("error", [-2, 2, -3600, 3600, -NOW, YEAR])
+@pytest.mark.parametrize("wrong_steps", [range(200), range(100), range(80, 90), range(80, 200)])
+def test_a_wrong_real_time_costs_no_object(error, wrong_steps):
+    reducer = table(600)
+    for step in range(200):
+        times = NOW + 10 * step + np.arange(10.0)
+        add_at(reducer, times, now=times[-1] + error * (step in wrong_steps))
+        inside = np.arange(max(NOW, times[-1] - 599), times[-1] + 1)
+        assert np.isin(inside, reducer.held().times).all()
+    assert len(reducer) <= 610
+
+
+@pytest.mark.parametrize("now", [None, NOW])
+@pytest.mark.parametrize("stray", [NOW, NOW + YEAR])
+def test_a_replay_expires_by_its_own_times_over_a_pause_and_past_a_stray_record(now, stray):
+    reducer, start = table(100), NOW - YEAR
+    add_at(reducer, start + np.arange(300.0), now=now)
+    add_at(reducer, [stray], now=now)
+    assert len(reducer) == 101
+    add_at(reducer, start + DAY + np.arange(1.0), now=now)
+    add_at(reducer, start + DAY + np.arange(1.0, 30), now=now)
+    assert [time - start - DAY for time in held_times(reducer) if time != stray] == [*range(30)]
+
+
+def test_a_live_stream_is_followed_over_a_pause_after_five_records():
+    reducer = table(600)
+    add_at(reducer, [NOW] * 50, now=NOW)
+    add_at(reducer, [NOW + DAY] * 4, now=NOW + DAY)
+    assert len(reducer) == 54
+    add_at(reducer, [NOW + DAY], now=NOW + DAY)
+    assert len(reducer) == 5
+
+
+@pytest.mark.parametrize("place", [0, 3, 30, 59])
+def test_a_wild_time_neither_empties_the_window_nor_stays_in_it(place):
+    reducer, times = table(20), np.arange(200.0)
+    times[place] = 4e9
+    for time in times[:60]:
+        add_at(reducer, [time])
+    assert len(reducer) in (20, 21)
+    add_at(reducer, times[60:])
+    assert held_times(reducer) == list(range(180, 200))
+
+
+def test_the_window_follows_a_real_gap_and_does_not_go_back():
+    reducer = table(20)
+    add_at(reducer, np.arange(50.0))
+    add_at(reducer, 1e6 + np.arange(10.0))
+    assert reducer.held().times.min() == 1e6
+    add_at(reducer, np.arange(50.0, 1200))
+    assert held_times(reducer) == (1e6 + np.arange(10.0)).tolist()
+
+
+@pytest.mark.parametrize("lag", [None, 0, YEAR])
+@pytest.mark.parametrize("per_class", [False, True])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_stream_in_order_holds_exactly_its_window(seed, per_class, lag):
+    random, reducer = np.random.default_rng(seed), table(100, per_class)
+    times = NOW + np.cumsum(random.choice([0, 1, 3, 10], 400))
+    labels = random.choice(3, 400, p=[0.8, 0.15, 0.05])
+    for rows in np.split(np.arange(400), np.unique(random.integers(1, 400, 80))):
+        add_at(
+            reducer, times[rows], None, labels[rows], None if lag is None else times[rows[-1]] + lag
+        )
+        seen, classes = times[: rows[-1] + 1], labels[: rows[-1] + 1] * per_class
+        newest = [seen[classes == label].max() for label in classes]
+        assert held_times(reducer) == seen[seen > np.subtract(newest, 100)].tolist()
+
+
+def test_records_far_apart_stay_four_records_longer():
+    reducer = table(100)
+    for count, time in enumerate(range(0, 20_000, 1000), start=1):
+        add_at(reducer, [time])
+        assert len(reducer) == min(count, 5)
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_any_times_give_what_the_rule_says_also_across_snapshots(seed):
+    random, per_class, knows_time = np.random.default_rng(seed), seed % 2 == 1, seed % 3 > 0
+    reducer, rule = table(200, per_class), naive.AgeWindow(200, per_class)
+    stream, real_time, count = NOW, NOW + random.choice([0, 0, 700, YEAR]), 0
+    for _ in range(40):
+        elapsed = random.choice([0, 5, 30, 30, 90, 900])
+        stream, real_time = stream + elapsed, real_time + elapsed
+        size, now = random.choice([1, 2, 4, 9]), real_time if knows_time else None
+        errors = random.choice(
+            [0, 0, 0, 0, 40, 80, 500, -150, -900, 2 * YEAR], random.choice([1, size])
+        )
+        times = stream + errors - random.integers(0, random.choice([1, 70]), size)
+        ids, labels = np.arange(count, count := count + size), random.integers(3, size=size)
+        reducer = reopened(reducer) if random.random() < 0.2 else reducer
+        add_at(reducer, times, ids, labels, now)
+        records = zip(ids.astype(str), times.tolist(), labels.tolist(), strict=True)
+        rule.add([{"id": name, "time": time, "label": label} for name, time, label in records], now)
+        assert reducer.held().ids.tolist() == [record["id"] for record in rule.held]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_clock_does_not_depend_on_snapshots(seed):
+    random = np.random.default_rng(seed)
+    live, restored = (Reducer(["a"], window={"age": 100}, upsert=True) for _ in range(2))
+    for time in np.cumsum(random.choice([1, 1, 1, 900, -900], size=60)):
+        name, restored = [f"m{random.integers(6)}"], reopened(restored)
+        for reducer in live, restored:
+            add_at(reducer, [time], name)
+        assert held_times(live) == held_times(restored)
+
+
+@pytest.mark.parametrize("now", [float("nan"), float("inf"), "noon"])
+def test_a_real_time_that_is_no_time_is_refused(now):
+    with pytest.raises(DataError, match="now: "):
+        add_at(table(5), [1], now=now)

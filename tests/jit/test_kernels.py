@@ -1,0 +1,41 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import streamred
+from streamred.jit import kernels
+
+SEARCH = "streamred.engine.index.search"
+
+
+@pytest.mark.parametrize(
+    ("edited", "changes"),
+    [
+        ("engine/index/search.py", True),
+        ("engine/index/tree.py", True),  # imported as a module, from its package
+        ("engine/relation.py", True),  # in another folder
+        ("engine/pages.py", True),  # imported only through others
+        ("jit/simd.py", True),
+        ("engine/reducer.py", False),
+    ],
+)
+def test_a_kernel_is_compiled_again_when_a_module_that_it_imports_changes(
+    tmp_path, monkeypatch, edited, changes
+):
+    package = tmp_path / "streamred"
+    shutil.copytree(
+        Path(streamred.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    monkeypatch.setattr(kernels, "files", lambda name: package)
+    monkeypatch.setattr(kernels, "_source", kernels._source.__wrapped__)  # without its cache
+    before = kernels._fingerprint.__wrapped__(SEARCH)
+    with (package / edited).open("a") as file:
+        file.write("# edited\n")
+    assert (kernels._fingerprint.__wrapped__(SEARCH) != before) == changes
+
+
+def test_a_kernel_is_cached_under_its_fingerprint():
+    from streamred.engine.index.search import _search
+
+    assert _search.__qualname__ == f"_search_{kernels._fingerprint(SEARCH)}"
