@@ -35,4 +35,4 @@ def peak(store: Store, regions: Regions, retention: Retention) -> int:
 
 
 def _value_bytes(store: Store) -> int:
-    return 2 * store.values.itemsize * store.values.shape[1]
+    return 2 * store.values.itemsize * len(store.settings.attributes)

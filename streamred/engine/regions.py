@@ -25,6 +25,9 @@ SHORTEST_WARM_UP = 64  # fewer objects say little about the attributes
 
 
 class Regions:
+    _blockers: Ints  # these two are the rows of `_partners`, and may be longer than the store
+    _confusers: Ints
+
     def __init__(self, store: Store, reduct: Attributes, work: Work, saved: Columns) -> None:
         """Without partners in `saved`, every object will look for its own."""
         settings = store.settings
