@@ -1,4 +1,4 @@
-"""What a cell of a table means: a number, an interval, a gap or text."""
+"""What a cell of a table means: a number, an interval, a missing value or text."""
 
 import math
 import re
@@ -16,16 +16,16 @@ from streamred.model.labels import class_text
 
 Mark = Literal[".", ","]  # the decimal mark
 
-# Among text, "NA" may be North America and "None" a kind of fault, so only these are gaps there.
-TEXT_GAPS = frozenset({"", "?"})
-NUMBER_GAPS = TEXT_GAPS | {
+# Among text, "NA" may be North America and "None" a kind of fault, so only these are missing.
+MISSING_TEXTS = frozenset({"", "?"})
+MISSING_NUMBERS = MISSING_TEXTS | {
     *("NA", "na", "N/A", "n/a", "N/a", "#N/A", "<NA>", "n.a.", "NaN", "nan", "NAN"),
     *("null", "NULL", "Null", "None", "\\N", "-", "--", "–", "—", "."),
 }
 
 
 class Kind(IntEnum):
-    GAP = 0
+    MISSING = 0
     NUMBER = 1
     RANGE = 2
     DASHED = 3  # "10-19" is as often the name of a category
@@ -65,10 +65,10 @@ def _number(text: str, mark: Mark) -> float | None:
     return float(text) if is_plain_number(text) else None
 
 
-def read_cell(text: str, mark: Mark, gaps: Collection[str] = ()) -> tuple[float, float, Kind]:
+def read_cell(text: str, mark: Mark, missing: Collection[str] = ()) -> tuple[float, float, Kind]:
     text = text.strip()
-    if text in NUMBER_GAPS or text in gaps:
-        return math.nan, math.nan, Kind.GAP
+    if text in MISSING_NUMBERS or text in missing:
+        return math.nan, math.nan, Kind.MISSING
     if len(text) <= _LONGEST_VALUE and _has_digit(text):
         if not text.isascii():  # wide digits and fixed spaces; but "10²" is not 102
             text = "".join(map(_narrow, text))
@@ -89,22 +89,22 @@ def _narrow(character: str) -> str:
 
 
 def read_cells(
-    texts: Sequence[str], mark: Mark, gaps: Collection[str] = ()
+    texts: Sequence[str], mark: Mark, missing: Collection[str] = ()
 ) -> tuple[Floats, Floats, Ints]:
     """The bounds and the kind of each text."""
-    plain = ["" if text in NUMBER_GAPS else text for text in texts]
+    plain = ["" if text in MISSING_NUMBERS else text for text in texts]
     if mark == ",":
         plain = [text.replace(".", "_").replace(",", ".") for text in plain]
-    if not gaps and _has_only_digits("".join(plain)):
+    if not missing and _has_only_digits("".join(plain)):
         with suppress(ValueError):  # the usual column, at a tenth of the cost
             values = np.array([float(text or "nan") for text in plain], np.float64)
-            return values, values, np.where(np.isnan(values), Kind.GAP, Kind.NUMBER)
-    cells = np.array([read_cell(text, mark, gaps) for text in texts], np.float64).reshape(-1, 3)
+            return values, values, np.where(np.isnan(values), Kind.MISSING, Kind.NUMBER)
+    cells = np.array([read_cell(text, mark, missing) for text in texts], np.float64).reshape(-1, 3)
     return cells[:, 0], cells[:, 1], cells[:, 2].astype(np.intp)
 
 
 def without_sentinels(lo: Floats, hi: Floats, missing: Sequence[str]) -> Floats:
-    """The lower bounds, with NaN for a number such as -999 that the user has declared a gap."""
+    """The lower bounds, with NaN for a number such as -999 that the user has declared missing."""
     if not missing:
         return lo
     sentinels = read_cells(missing, ".")[0]
@@ -118,10 +118,10 @@ def tidy(text: str) -> str:
     return text.strip().strip("\0")
 
 
-def read_label(text: str, gaps: Collection[str]) -> str:
+def read_label(text: str, missing: Collection[str]) -> str:
     """A class or a category; "" if it is missing. `1.0` is `1`, as in messages."""
     text = tidy(text)
-    return "" if text in gaps else class_text(text)
+    return "" if text in missing else class_text(text)
 
 
 def cell_text(value: Any) -> str:

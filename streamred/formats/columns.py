@@ -23,7 +23,7 @@ class Column:
 
     texts: Sequence[str] = ()
     codes: Ints | None = None  # each row's index in `texts`, or -1 where `lo` and `hi` hold it
-    lo: Floats | None = None  # NaN in a gap
+    lo: Floats | None = None  # NaN where a value is missing
     hi: Floats | None = None
     paired: bool = False  # whether its type makes every cell an interval, even one with no width
 
@@ -32,11 +32,11 @@ class Column:
         index = {text: code for code, text in enumerate(dict.fromkeys(cells))}
         return Column(list(index), np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)))
 
-    def bounds(self, mark: Mark, gaps: Collection[str]) -> tuple[Floats, Floats, Ints]:
+    def bounds(self, mark: Mark, missing: Collection[str]) -> tuple[Floats, Floats, Ints]:
         """Each row's bounds, and the kind of each of `texts`."""
         if self.codes is None and self.lo is not None and self.hi is not None:
             return self.lo, self.hi, np.empty(0, np.intp)
-        lo, hi, kinds = read_cells(self.texts, mark, gaps)
+        lo, hi, kinds = read_cells(self.texts, mark, missing)
         if self.lo is None or self.hi is None:
             return lo[self.codes], hi[self.codes], kinds
         if self.codes is None or not len(self.texts):
@@ -76,4 +76,3 @@ class Source:
     nominal: Collection[int] = ()  # columns that the format declares to be categories
     comma_is_likely: bool = False  # whether "1,234" might be a fraction
     notes: list[str] = field(default_factory=list)
-    progress: Callable[[], float | None] = lambda: None

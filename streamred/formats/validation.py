@@ -1,6 +1,7 @@
-"""Which objects are valid. Messages and files of every format end here."""
+"""Which objects are valid. Messages and files of every format are checked here."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from hashlib import blake2b
@@ -37,10 +38,22 @@ def quoted(value: object) -> str:
 
 
 def category_code(text: str) -> float:
-    """A whole number that depends on the text alone, so that no table of codes is stored."""
+    """52 bits of the text's hash, which a float holds exactly. So no table of codes is stored."""
     if not text:
         return math.nan
     return float(int.from_bytes(blake2b(text.encode(), digest_size=7).digest()) >> 4)
+
+
+def category_codes(labels: Sequence[str], texts: dict[float, str]) -> list[float]:
+    """Each label's code. `texts` gains the way back."""
+    codes = [*map(category_code, labels)]
+    texts |= {code: label for code, label in zip(codes, labels, strict=True) if label}
+    return codes
+
+
+def is_deletion(value: object, *, from_table: bool) -> bool:
+    """Whether this value of `deleted` deletes. A table has only text, where JSON has `true`."""
+    return str(value).strip().lower() in ("true", "1", "yes") if from_table else value is True
 
 
 def seconds(value: object) -> float:
@@ -61,7 +74,7 @@ def seconds(value: object) -> float:
     return math.nan
 
 
-def admit(schema: Schema, found: Candidates) -> tuple[Group, Bools, dict[int, Fault]]:
+def validate(schema: Schema, found: Candidates) -> tuple[Group, Bools, dict[int, Fault]]:
     """The valid rows, which rows they were, and the first fault of every other."""
     group, faults = found.group, dict(found.faults)
     adds = np.ones(len(group), bool) if group.deleted is None else ~group.deleted
@@ -119,10 +132,10 @@ def _check_values(schema: Schema, group: Group, adds: Bools, faults: dict[int, F
             cause = f"attribute {name!r} is [{low}, {high}]: the lower bound exceeds the upper."
             faults.setdefault(row, ("reversed", cause))
 
-    gaps, total = (~sound & counted).sum(axis=1), max(int(counted.sum()), 1)
-    for row in np.flatnonzero((gaps / total > schema.max_missing) & adds).tolist():
+    missing, total = (~sound & counted).sum(axis=1), max(int(counted.sum()), 1)
+    for row in np.flatnonzero((missing / total > schema.max_missing) & adds).tolist():
         first = schema.attributes[int((~sound[row] & counted).argmax())]
-        cause = f"{gaps[row]} of {total} attributes are missing, such as {first!r}"
+        cause = f"{missing[row]} of {total} attributes are missing, such as {first!r}"
         limit = f"`max_missing` allows {schema.max_missing:.0%}"
         faults.setdefault(row, ("too_many_missing", f"{cause}; {limit}."))
     return replace(group, lo=np.where(sound, lo, np.nan), hi=np.where(sound, hi, np.nan))

@@ -22,3 +22,8 @@ def class_text(value: object) -> str:
     if isinstance(value, np.generic):
         return class_text(value.item())
     return class_text(str(value))
+
+
+def id_text(value: object) -> str:
+    """As `class_text`, but text stays as it is: "7.0" and "7" are two ids."""
+    return value if isinstance(value, str) else class_text(value)

@@ -14,9 +14,10 @@ import polars as pl
 import pytest
 
 from streamred.formats.files import delimited, streams
-from streamred.formats.files.opening import ReadOptions, open_file, read_table
+from streamred.formats.files.opening import open_file, read_table
 from streamred.formats.inference.pairing import find_pairs
-from streamred.model.errors import DataError, UsageError
+from streamred.model.errors import ConfigError, DataError, UsageError
+from streamred.model.options import ReadOptions
 from tests.formats.reference import values_of
 
 CLEAN = """id,größe_lo,größe_hi,b_lo,b_hi,decision
@@ -75,7 +76,7 @@ SAVED = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace("1500", "1.500"),
     "thousands": CLEAN.replace("1500", '"1,500"'),
     "wide digits and a true minus": CLEAN.replace("20", "\uff12\uff10").replace("-3", "−3"),
-    "marks of gaps": CLEAN.replace(",,,", ",?,n/a,"),
+    "marks of missing values": CLEAN.replace(",,,", ",?,n/a,"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "titles": "sep=,\nReport,,,,,\nMade:,today\n\n" + CLEAN,
@@ -168,14 +169,14 @@ def test_a_nominal_table(read):
     assert has_note(table, "--missing NA")
 
 
-def test_further_gaps(read):
+def test_further_missing_values(read):
     table = read(
         "a,b,c,d\n-999,NA,1,x\n1,EU,1,y\n2,EU,1,y\n", missing=("-999", "NA"), max_missing=1
     )
     assert values_of(table.group)[0] == [None, None, (1, 1)]
 
 
-def test_further_gaps_in_json(read):
+def test_further_missing_values_in_json(read):
     lines = (
         {"a": a, "b": b, "c": c} for a, b, c in [(-999, "NA", 1), (1, "EU", 1), (1, "EU", "?")]
     )
@@ -202,7 +203,7 @@ def test_skipped_rows_have_their_true_lines(read):
     assert places(table) == list(enumerate(reasons.split(), 6))
 
 
-def test_a_slip_among_measurements_is_rejected(read):
+def test_a_typo_among_measurements_is_rejected(read):
     table = read("a,c\n" + "".join(f"{n / 7},x\n" for n in range(30)) + "about 3,y\n")
     assert places(table) == [(32, "bad_value")]
     assert table.layout.continuous == ("a",) and has_note(table, "--widen")
@@ -388,3 +389,24 @@ def test_standard_input_yields_what_has_arrived(monkeypatch, attributes):
         pipe.close()
         [last] = batches
         assert (values_of(last.group), last.records.tolist()) == ([[(3, 4)]], [2])
+
+
+def test_whole_floats_are_the_same_ids_in_every_kind_of_frame():
+    columns = {"id": [7.0, 8.5], "a": [1, 2], "c": [1.0, 2.0]}
+    for frame in columns, pd.DataFrame(columns), pl.DataFrame(columns):
+        assert read_table(frame).group.ids.tolist() == ["7", "8.5"]
+
+
+def test_a_sheet_can_be_chosen(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for name in "one", "two":
+            pd.DataFrame({"a": [1, 2], "c": name}).to_excel(book, sheet_name=name, index=False)
+    assert has_note(read_table(tmp_path / "t.xlsx"), "Of 2 sheets, 'one' was read")
+    assert read_table(tmp_path / "t.xlsx", ReadOptions(sheet="two")).group.classes[0] == "two"
+    with pytest.raises(UsageError, match="Did you mean 'two'"):
+        read_table(tmp_path / "t.xlsx", ReadOptions(sheet="twoo"))
+
+
+def test_a_radius_on_an_inferred_category_is_refused(read):
+    with pytest.raises(ConfigError, match="'k' is a category"):
+        read("k,c\nu,x\nu,y\nv,y\n", radius={"k": 1})

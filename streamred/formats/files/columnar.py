@@ -1,4 +1,4 @@
-"""Everything that polars reads: blocks of a large CSV, Parquet, and its own frames."""
+"""Chunks from polars, which reads blocks of a large CSV, Parquet, and its own frames."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -10,11 +10,10 @@ import polars as pl
 
 from streamred.formats.cells import RANGES, Mark, cell_text
 from streamred.formats.columns import Chunk, Column, Source, Use
-from streamred.formats.files.streams import Input
-from streamred.model.errors import DataError
+from streamred.model.labels import class_text
+from streamred.model.schema import MAX_TEXT_LENGTH
 
-_CHUNK_CELLS = 1 << 20
-_USUAL_GAPS = "?", "NA", "null", "NULL"
+_USUAL_MISSING = "?", "NA", "null", "NULL"
 
 
 def read_block(
@@ -29,10 +28,10 @@ def read_block(
 
     def attempts() -> Iterator[dict[str, Any]]:
         yield {"schema": typed, "decimal_comma": comma}
-        for gap in _USUAL_GAPS:
-            if f"{separator}{gap}{separator}".encode() in block:
-                gaps = dict.fromkeys(numbers, gap)
-                yield {"schema": typed, "decimal_comma": comma, "null_values": gaps}
+        for spelling in _USUAL_MISSING:
+            if f"{separator}{spelling}{separator}".encode() in block:
+                missing = dict.fromkeys(numbers, spelling)
+                yield {"schema": typed, "decimal_comma": comma, "null_values": missing}
                 break
         yield {"schema": text}
 
@@ -54,6 +53,8 @@ def chunk(frame: pl.DataFrame, first_line: int) -> Chunk:
 
 
 def _column(cells: pl.Series, use: Use) -> Column:
+    if cells.dtype == pl.String and (cells.str.len_bytes() > MAX_TEXT_LENGTH).any():
+        return _labels(cells)  # Parquet stores a repeated text once, and so must we
     if use == "names" and cells.dtype == pl.String:
         return Column(cells.fill_null("").to_list(), np.arange(len(cells)))
     if use == "names" or use == "labels":
@@ -74,11 +75,10 @@ def _column(cells: pl.Series, use: Use) -> Column:
 def _labels(cells: pl.Series) -> Column:
     if cells.dtype.is_nested() or cells.dtype == pl.Object:
         return Column.of_texts([*map(cell_text, cells.to_list())])
-    if cells.dtype != pl.String:
-        cells = cells.cast(pl.String)
-    cells = cells.fill_null("")
-    texts = cells.unique(maintain_order=True)
-    return Column(texts.to_list(), cells.cast(pl.Enum(texts)).to_physical().to_numpy())
+    strings = cells.cast(pl.String).fill_null("")
+    distinct = strings.unique(maintain_order=True)
+    texts = [*map(class_text, distinct)] if cells.dtype.is_float() else distinct.to_list()
+    return Column(texts, strings.cast(pl.Enum(distinct)).to_physical().to_numpy())
 
 
 def _plain(cells: pl.Series, mark: Mark) -> pl.Series:
@@ -102,7 +102,8 @@ def _numbers(cells: pl.Series, mark: Mark) -> Column:
     return replace(rest, codes=codes, lo=lo.to_numpy(), hi=hi.to_numpy())
 
 
-def _source(name: str, kind: str, schema: pl.Schema) -> Source:
+def source(name: str, kind: str, schema: pl.Schema) -> Source:
+    """A table with these columns, and no rows yet."""
     types = enumerate(schema.values())
     nominal = [place for place, dtype in types if isinstance(dtype, pl.Categorical | pl.Enum)]
     return Source(name, kind, schema.names(), lambda _: iter(()), "row", nominal)
@@ -110,30 +111,5 @@ def _source(name: str, kind: str, schema: pl.Schema) -> Source:
 
 def open_frame(frame: pl.DataFrame | pl.LazyFrame) -> Source:
     rows = frame.lazy().collect()
-    source = _source("the frame", "a polars frame", rows.schema)
-    return replace(source, chunks=lambda _: iter([chunk(rows, 1)]))
-
-
-def open_parquet(file: Input) -> Source:
-    done = 0
-
-    def refuse(error: Exception) -> DataError:
-        return DataError(f"{file.name} is damaged as Parquet: {str(error).splitlines()[0]}")
-
-    def chunks(_uses: Mapping[int, Use]) -> Iterator[Chunk]:
-        nonlocal done
-        done = 0
-        try:
-            for frame in scan.collect_batches(chunk_size=max(1, _CHUNK_CELLS // len(schema))):
-                done += len(frame)
-                yield chunk(frame, done - len(frame) + 1)
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise refuse(error) from None
-
-    try:
-        scan = pl.scan_parquet(file.location(), glob=False)
-        schema, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise refuse(error) from None
-    source = _source(file.name, "Parquet", schema)
-    return replace(source, chunks=chunks, progress=lambda: done / max(rows, 1))
+    empty = source("the frame", "a polars frame", rows.schema)
+    return replace(empty, chunks=lambda _: iter([chunk(rows, 1)]))

@@ -16,27 +16,29 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamred.formats.columns import Chunk, Source, Use
-from streamred.formats.files.streams import Input, count_bytes, split_lines
+from streamred.formats.files.streams import BATCH_ROWS, Input, count_bytes, limit_lines, split_lines
 from streamred.formats.inference.header import (
     SAMPLE_ROWS,
-    Heading,
+    Header,
     Row,
-    find_heading,
+    find_header,
     is_total,
     usual_width,
 )
-from streamred.formats.schema import ReadOptions
 from streamred.model.decoded import Rejection
 from streamred.model.errors import DataError, UsageError
+from streamred.model.options import ReadOptions
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 _SEPARATORS = "\t;|,"  # on a tie the earlier wins: commas also stand inside numbers and text
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-_FIRST_BYTES = 256 << 10
+_FIRST_BYTES = 256 << 10  # small, since the csv module reads it
 _COLUMNAR_BYTES = 512 << 10  # less than this is not worth loading polars for
-_SMALLEST_PIECE = 32 << 10
+_SMALLEST_PIECE = 32 << 10  # for less than this, the csv module is as quick as polars
+_BLOCK_CELLS = 1 << 23  # more than a block of whole rows has; a short row is padded to the width
+_MOST_FIELDS = 1_000_000  # a line with more is not worth the memory that splitting it takes
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 _ARFF_START = re.compile(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation\s")
@@ -73,14 +75,18 @@ class Dialect:
                         yield first_line + at, cells
                     at = end
             except csv.Error:
-                yield self._loosely(lines[at], first_line + at)
+                yield self._lenient_row(lines[at], first_line + at)
                 at += 1
 
     def _are_rows(self, lines: list[str], width: int) -> bool:
+        """Whether most of these lines have the separators of a whole row."""
         whole = [line.count(self.separator) == width - 1 for line in lines]
         return width > 2 and whole[0] and 2 * sum(whole) > len(lines)
 
-    def _loosely(self, line: str, number: int) -> Row | Rejection:
+    def _lenient_row(self, line: str, number: int) -> Row | Rejection:
+        if line.count(self.separator) > _MOST_FIELDS:
+            cause = f"it has over {_MOST_FIELDS:,} fields. Check its line ends."
+            return Rejection("too_large", cause, number, unit="line")
         if len(line) > csv.field_size_limit():
             cause = f"a field has over {csv.field_size_limit():,} characters, or a stray quote."
             return Rejection("too_large", cause, number, unit="line")
@@ -89,8 +95,13 @@ class Dialect:
         return number, next(self._reader([line], 0, strict=False))
 
     def _reader(self, lines: list[str], start: int, strict: bool) -> "Reader":
+        def checked(line: str) -> str:
+            if len(line) > _MOST_FIELDS and line.count(self.separator) > _MOST_FIELDS:
+                raise csv.Error
+            return f"{line}\n"
+
         return csv.reader(
-            (f"{lines[at]}\n" for at in range(start, len(lines))),
+            (checked(lines[at]) for at in range(start, len(lines))),
             delimiter=self.separator,
             quotechar=self.quote,
             escapechar="\\" if self.arff else None,
@@ -104,27 +115,29 @@ class Dialect:
 
 
 @dataclass
-class _Text:
+class _Rows:
     file: Input
     encoding: str
     dialect: Dialect
-    heading: Heading
+    header: Header
 
     def chunks(self, uses: Mapping[int, Use]) -> Iterator[Chunk]:
-        large = False
+        large, most = False, min(BATCH_ROWS, _BLOCK_CELLS // len(self.header.names) + 1)
         for line, block in self.file.blocks(self.encoding, self._quote, _FIRST_BYTES):
             large = large or (line > 1 and len(block) > _COLUMNAR_BYTES)
-            if large and line > self.heading.line + 1 and self.dialect.separator != " ":
-                yield from self._columnar(line, block, uses)
-            else:
-                yield self._row_by_row(line, block)
+            for start, piece in limit_lines([(line, block)], most, self._quote):
+                if large and start > self.header.line + 1 and self.dialect.separator != " ":
+                    yield from self._columnar(start, piece, uses)
+                else:
+                    yield self._row_by_row(start, piece)
 
     @property
     def _quote(self) -> bytes:
         return self.dialect.quote.encode()
 
     def _columnar(self, line: int, block: bytes, uses: Mapping[int, Use]) -> Iterator[Chunk]:
-        if chunk := self._regular(line, block, uses):
+        """Narrow an irregular block down, so that the csv module reads only the part at fault."""
+        if chunk := self._by_polars(line, block, uses):
             yield chunk
             return
         size = max(len(block) // 8, _SMALLEST_PIECE)
@@ -132,23 +145,26 @@ class _Text:
             if 2 * _SMALLEST_PIECE < len(piece) < len(block) // 2:
                 yield from self._columnar(start, piece, uses)
             else:
-                yield self._regular(start, piece, uses) or self._row_by_row(start, piece)
+                yield self._by_polars(start, piece, uses) or self._row_by_row(start, piece)
 
     def _row_by_row(self, line: int, block: bytes) -> Chunk:
-        return self.heading.chunk(self.dialect.rows(block, line, len(self.heading.names)), "line")
+        return self.header.chunk(self.dialect.rows(block, line, len(self.header.names)), "line")
 
-    def _regular(self, line: int, block: bytes, uses: Mapping[int, Use]) -> Chunk | None:
+    def _by_polars(self, line: int, block: bytes, uses: Mapping[int, Use]) -> Chunk | None:
         """The block's rows, if polars reads them as the csv module would."""
         from streamred.formats.files import columnar
 
-        separator, width = self.dialect.separator, len(self.heading.names)
+        separator, width = self.dialect.separator, len(self.header.names)
         quoted = self._quote in block
         if quoted and f"{separator} {self.dialect.quote}".encode() in block:
             return None
         if self.dialect.arff and (b"%" in block or b"\\" in block):
             return None
+        lines = count_bytes(block, b"\n")
+        if count_bytes(block, separator.encode()) > lines * width + _MOST_FIELDS:
+            return None
         frame = columnar.read_block(block, separator, self.dialect.quote * quoted, width, uses)
-        if frame is None or (quoted and len(frame) != count_bytes(block, b"\n")):
+        if frame is None or (quoted and len(frame) != lines):
             return None
         if frame.to_series(width - 1).has_nulls():  # polars pads a short row without a word
             characters = np.frombuffer(block, np.uint8)
@@ -159,7 +175,7 @@ class _Text:
                 return None
         first = frame.to_series(0)
         if not first.dtype.is_numeric():
-            repeats_header = self.heading.written and (first == self.heading.written[0]).any()
+            repeats_header = self.header.written and (first == self.header.written[0]).any()
             if repeats_header or is_total(first[-1] or ""):
                 return None
         return columnar.chunk(frame, line)
@@ -168,11 +184,10 @@ class _Text:
         return Source(
             self.file.name,
             kind,
-            self.heading.names,
+            self.header.names,
             self.chunks,
             comma_is_likely=self.dialect.separator != ",",
-            notes=self.heading.notes,
-            progress=lambda: self.file.progress,
+            notes=self.header.notes,
         )
 
 
@@ -180,16 +195,16 @@ def open_delimited(file: Input, encoding: str, options: ReadOptions) -> Source:
     _, head = next(file.blocks(encoding))
     if _ARFF_START.match(head):
         return _open_arff(file, encoding, head)
-    if head.count(b"\0", 0, 1000) > 50:
+    if head.count(b"\0", 0, 1000) > 50:  # binary; text has at most a few stray zero bytes
         raise DataError(
             f"{file.name} is not in a known format. Save it as CSV, JSON Lines, Parquet, xlsx "
             "or ARFF; if it is one of them, set --encoding."
         )
     dialect = Dialect(_separator(head, options))
     sample = dialect.sample(head, options.header or 0)
-    heading = find_heading(file.name, sample, options.header, "line")
+    header = find_header(file.name, sample, options.header, "line")
     kind = f"CSV (separator {dialect.separator!r}, {encoding})"
-    return _Text(file, encoding, dialect, heading).source(kind)
+    return _Rows(file, encoding, dialect, header).source(kind)
 
 
 def _separator(head: bytes, options: ReadOptions) -> str:
@@ -205,6 +220,7 @@ def _separator(head: bytes, options: ReadOptions) -> str:
         separator: usual_width(row for _, row in Dialect(separator).sample(sample))[0]
         for separator in _SEPARATORS + " "
     }
+    # Spaces occur in any text, so they must fit twice as many rows to win.
     best = max(_SEPARATORS, key=agreeing.__getitem__)
     return best if 2 * agreeing[best] > agreeing[" "] or not agreeing[" "] else " "
 
@@ -227,5 +243,5 @@ def _open_arff(file: Input, encoding: str, head: bytes) -> Source:
     opening = re.search(r"""(?m)(?:^|[,\t]) *(['"])""", "\n".join(rows))
     separator = "\t" if rows and "," not in rows[0] else ","
     dialect = Dialect(separator, opening[1] if opening else "'", arff=True)
-    source = _Text(file, encoding, dialect, Heading(names, number)).source("ARFF")
+    source = _Rows(file, encoding, dialect, Header(names, number)).source("ARFF")
     return replace(source, nominal=nominal, comma_is_likely=False)

@@ -1,6 +1,5 @@
-"""Tables that are in memory whole: pandas frames, numpy arrays and workbooks."""
+"""Tables that are in memory already: frames, mappings of columns and numpy arrays."""
 
-import io
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,10 +9,7 @@ import numpy as np
 
 from streamred.formats.cells import cell_text
 from streamred.formats.columns import Chunk, Column, Source, Use
-from streamred.formats.files.streams import Input
-from streamred.formats.inference.header import SAMPLE_ROWS, find_heading
-from streamred.formats.schema import ReadOptions
-from streamred.model.errors import DataError, UsageError, suggestion
+from streamred.model.errors import DataError, UsageError
 
 
 def _is_from(library: str, data: object, *types: str) -> bool:
@@ -44,7 +40,7 @@ def _column(cells: Any, use: Use) -> Column:
 
 
 def _of_columns(kind: str, names: list[str], columns: Sequence[Any]) -> Source:
-    texts: dict[int, Column] = {}  # the survey has done the work that conversion needs
+    texts: dict[int, Column] = {}  # profiling has done the work that conversion needs
 
     def column(place: int, use: Use) -> Column:
         found = texts.get(place) or _column(columns[place], use)
@@ -108,32 +104,3 @@ def with_classes(source: Source, classes: Any, name: str) -> Source:
         return map(extend, source.chunks(uses))
 
     return replace(source, names=[*source.names, name], chunks=chunks)
-
-
-def open_workbook(file: Input, options: ReadOptions) -> Source:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with file.open() as stream:
-            book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        if options.sheet is not None and options.sheet not in book.sheet_names:
-            hint = suggestion(options.sheet, book.sheet_names)
-            raise UsageError(f"sheet: {file.name} has no {options.sheet!r}. {hint}")
-        names = [options.sheet] if options.sheet else book.sheet_names
-        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-        # A cover or a page of notes often comes first.
-        sheet = next((s for s in sheets if s.height > 1 and s.width > 1), sheets[0])
-        grid = sheet.to_python(skip_empty_area=False)
-    except CalamineError as error:
-        remedy = "If it is an archive, unpack it; if it has a password, save it without."
-        raise DataError(f"{file.name} cannot be read as a workbook: {error}. {remedy}") from None
-
-    margin = sheet.start[1] if sheet.start else 0
-    rows = [(line, [*map(cell_text, cells[margin:])]) for line, cells in enumerate(grid, 1)]
-    sample = rows[: 2 * SAMPLE_ROWS + (options.header or 0)]
-    heading = find_heading(file.name, sample, options.header, "row")
-    chunk, notes = heading.chunk(rows, "row"), heading.notes
-    if len(sheets) > 1:
-        notes.append(f"Of {len(sheets)} sheets, {sheet.name!r} was read. --sheet chooses another.")
-    kind = f"a workbook (sheet {sheet.name!r})"
-    return Source(file.name, kind, heading.names, lambda _: iter([chunk]), "row", notes=notes)

@@ -1,79 +1,104 @@
 """JSON Lines, from a file or as they arrive, and files that are one JSON array."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import codecs
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, compress, islice
+from zlib import crc32
 
 import numpy as np
 
-from streamred.formats.cells import NUMBER_GAPS, cell_text
+from streamred.formats.cells import MISSING_NUMBERS, cell_text
 from streamred.formats.columns import Chunk, Source
-from streamred.formats.files.streams import Input, arriving_lines
-from streamred.formats.inference.roles import Inference
+from streamred.formats.files.streams import BATCH_ROWS, Input, arriving_lines
+from streamred.formats.inference.roles import infer_layout, stated_schema
+from streamred.formats.inference.table_profile import TableProfile
 from streamred.formats.messages import scanner
-from streamred.formats.messages.json import JsonDecoder, load_json, number, split
-from streamred.formats.schema import Layout, ReadOptions
+from streamred.formats.messages.json import JsonDecoder, runs, split
+from streamred.formats.messages.values import abridged, load_json, number
+from streamred.formats.schema import Layout
+from streamred.model.arrays import Ints
 from streamred.model.decoded import Decoded
 from streamred.model.errors import DataError
-from streamred.model.schema import DELETED, KEY, Schema
+from streamred.model.options import ReadOptions
+from streamred.model.schema import DELETED, KEY, MAX_OBJECTS_PER_MESSAGE, MAX_TEXT_LENGTH
 
-Batch = tuple[Sequence[int], list[bytes]]  # messages, and the line on which each starts
+Batch = tuple[Ints, list[bytes]]  # the line on which each message starts, and the messages
+Row = dict[str, str]  # an object as a table's cells
 
-_FIRST_OBJECTS = 2000  # all these are surveyed, and a few of every later block
-_LATER_OBJECTS = 20
+_FIRST_OBJECTS, _LATER_OBJECTS = 2000, 20  # sampled from the start, and from each later block
 _ARRAY_BATCH = 10_000
-_LARGEST_ARRAY = 1 << 30
+_BATCH_CELLS = 1 << 22  # 64 MB as intervals; a short deletion also gets a whole row
+_SHORTEST_OBJECT = len('{"a":1,"c":1}')
+_SAMPLED_BYTES, _SAMPLED_TOKENS = 2 << 20, 500_000  # of a longer message, only the start is parsed
+_FIRST_READS = 100  # of standard input, within which an object must come
+_NESTED = "(nested)"
 
 
 def _lines(blocks: Iterable[tuple[int, bytes]]) -> Iterator[Batch]:
     for first, block in blocks:
         lines = block.split(b"\n")
-        filled = [at for at, line in enumerate(lines) if line and not line.isspace()]
-        yield [first + at for at in filled], [lines[at] for at in filled]
+        filled = [line != b"" and not line.isspace() for line in lines]
+        yield first + np.flatnonzero(filled), list(compress(lines, filled))
 
 
-def _array(file: Input, encoding: str) -> list[Batch] | None:
+def _array(file: Input, encoding: str) -> Callable[[], Iterator[Batch]] | None:
     """The objects of a file that is one JSON value, which may be spread over many lines."""
-    with file.open() as stream:
-        content = stream.read(_LARGEST_ARRAY + 1)
-    if len(content) > _LARGEST_ARRAY:
-        raise DataError(f"{file.name} is one JSON array of over 1 GiB. Save it as JSON Lines.")
+    content = file.read("If it is one JSON array, save it as JSON Lines.")
     content = content.decode(encoding, "surrogateescape").encode(errors="surrogateescape")
-    text, objects, _, verdicts = split([content], scanner.field_table([]), len(content))
-    if verdicts[0]:
-        return None
-    starts, ends = objects[:, scanner.START], objects[:, scanner.END]
-    lines = np.searchsorted(np.flatnonzero(text == ord("\n")), starts) + 1
-    values = [content[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-    parts = (slice(at, at + _ARRAY_BATCH) for at in range(0, len(values), _ARRAY_BATCH))
-    return [(lines[part].tolist(), values[part]) for part in parts]
+    most = len(content) // _SHORTEST_OBJECT + MAX_OBJECTS_PER_MESSAGE
+    _, objects, _, [verdict] = split([content], scanner.field_table([]), most)
+    if verdict == scanner.TOO_MANY:
+        raise DataError(f"{file.name} is an array whose items are too short to be rows of a table.")
+
+    def batches() -> Iterator[Batch]:
+        line, last = 1, 0
+        for at in range(0, len(objects), _ARRAY_BATCH):
+            spans = objects[at : at + _ARRAY_BATCH, [scanner.START, scanner.END]].tolist()
+            lines = []
+            for start, _ in spans:
+                line, last = line + content.count(b"\n", last, start), start
+                lines.append(line)
+            yield np.array(lines), [content[start:end] for start, end in spans]
+
+    return None if verdict else batches
 
 
-def _objects(messages: Iterable[bytes]) -> Iterator[dict[str, object]]:
+def _rows(messages: Iterable[bytes]) -> Iterator[Row]:
     for message in messages:
+        if len(message) > _SAMPLED_BYTES:
+            message = abridged(message, _SAMPLED_TOKENS)
         try:
-            value = load_json(message.removeprefix(b"\xef\xbb\xbf"))
+            value = load_json(message.removeprefix(codecs.BOM_UTF8))
         except (ValueError, RecursionError):
             continue
-        yield from (
-            v for v in (value if isinstance(value, list) else [value]) if isinstance(v, dict)
-        )
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, dict):
+                yield {key: _cell(part) for key, part in item.items()}
 
 
-def _sample(batches: Iterable[Batch]) -> list[dict[str, object]]:
-    sample: list[dict[str, object]] = []
+def _sample(batches: Iterable[Batch]) -> list[Row]:
+    """It ends early if objects keep bringing new fields, since each field becomes a column."""
+    sample, fields, cells = list[Row](), set[str](), 0
     for _, messages in batches:
         wanted = max(_FIRST_OBJECTS - len(sample), _LATER_OBJECTS)
-        sample += islice(_objects(messages[:: len(messages) // wanted + 1]), wanted)
+        for row in islice(_rows(messages[:: len(messages) // wanted + 1]), wanted):
+            fields.update(row)
+            cells += len(row)
+            if len(sample) * len(fields) > 2 * cells + _BATCH_CELLS:
+                return sample
+            sample.append(row)
     return sample
 
 
 def _cell(value: object) -> str:
-    """A value as the survey should count it: in JSON, only an array of two is an interval."""
+    """A value as a table would hold it. In JSON, only an array of two is an interval."""
     if isinstance(value, dict) or (isinstance(value, list) and not _is_pair(value)):
-        return "(nested)"
+        return _NESTED
     text = cell_text(value).encode(errors="replace").decode()
-    is_other_text = isinstance(value, str) and text not in NUMBER_GAPS and number(text) is None
+    if len(text) > MAX_TEXT_LENGTH:  # no value of any kind, so it need only stay distinct
+        return f"{text[:MAX_TEXT_LENGTH]}{crc32(text.encode())}"
+    is_other_text = isinstance(value, str) and text not in MISSING_NUMBERS and number(text) is None
     return f"'{text}" if is_other_text and any(map(str.isdigit, text)) else text
 
 
@@ -81,32 +106,28 @@ def _is_pair(value: list[object]) -> bool:
     return len(value) == 2 and not any(isinstance(part, list | dict) for part in value)
 
 
-def _infer(name: str, sample: list[dict[str, object]], options: ReadOptions) -> Layout:
+def _infer(name: str, kind: str, sample: list[Row], options: ReadOptions) -> Layout:
+    """Infer as for a table whose columns are the sample's fields."""
     if not sample:
         raise DataError(f"{name} holds no JSON object. Write one on each line, in UTF-8.")
-    # The longest object gives the order, so that a gap in the first cannot move the last field.
-    longest = max(sample, key=len)
-    fields = dict.fromkeys(chain(longest, *sample))
-    usual = {key for key in fields if 2 * sum(key in found for found in sample) > len(sample)}
-    nested = [
-        key
-        for key in fields
-        if key not in options.attributes
-        and {_cell(found.get(key)) for found in sample[:100]} - {""} == {"(nested)"}
-    ]
+    # The longest object gives the order, so that a field missing from the first cannot come last.
+    fields = dict.fromkeys(chain(max(sample, key=len), *sample))
+    usual = {key for key in fields if 2 * sum(key in row for row in sample) > len(sample)}
+    held = {key: {row.get(key) or "" for row in sample[:100]} - {""} for key in fields}
+    nested = [key for key in fields if key not in options.attributes and held[key] == {_NESTED}]
     names = [
-        key for key in fields if key not in nested and _cell(key).lstrip("'") == key.lstrip("'")
+        key for key in fields if key and key not in nested and (key != DELETED or key in usual)
     ]
-    names = [name for name in names if name and (name != DELETED or name in usual)]
+    names = [key for key in names if key.encode(errors="replace").decode() == key]
     if last := next((name for name in reversed(names) if name in usual), None):
         names.append(names.pop(names.index(last)))
-    rows = [[_cell(found.get(key)) for key in names] for found in sample]
-    chunk = Chunk.of_rows(rows, range(len(rows)))
-    inference = Inference(Source(name, "JSON", names, lambda _: iter([chunk])), options)
-    layout, _ = inference.layout()
+    chunk = Chunk.of_rows(
+        [[row.get(key, "") for key in names] for row in sample], range(len(sample))
+    )
+    table = TableProfile(Source(name, kind, names, lambda _: iter([chunk])), options)
+    layout, _ = infer_layout(table)
 
-    field = dict(zip(inference.names, names, strict=True))
-    schema = layout.schema
+    field, schema = dict(zip(table.names, names, strict=True)), layout.schema
     schema = replace(schema, decision=field[schema.decision], id=field.get(schema.id or ""))
     return replace(
         layout,
@@ -117,62 +138,51 @@ def _infer(name: str, sample: list[dict[str, object]], options: ReadOptions) -> 
 
 
 class JsonReader:
-    """Reads a file, or with none, standard input."""
-
-    def __init__(self, file: Input | None, encoding: str, options: ReadOptions) -> None:
+    def __init__(
+        self, layout: Layout, messages: Callable[[], Iterable[Batch]], options: ReadOptions
+    ) -> None:
+        self.layout, self._messages = layout, messages
         self.texts: dict[float, str] = {}
-        self._file = file
-        self._batches: Callable[[], Iterable[Batch]]
-        if file is None:
-            self._open_standard_input(options)
-        else:
-            self._open_file(file, encoding, options)
         self._decoder = JsonDecoder(
-            self.layout.schema,
-            pairs=self.layout.columns,
-            missing=options.missing,
-            texts=self.texts,
+            layout.schema, pairs=layout.columns, missing=options.missing, texts=self.texts
         )
 
-    def _open_file(self, file: Input, encoding: str, options: ReadOptions) -> None:
-        _, messages = next(_lines(file.blocks(encoding)))
-        whole = [next(_objects([line]), None) is not None for line in messages[:10]]
-        is_lines = len(whole) > 1 and 2 * sum(whole) > len(whole)
-        array = None if is_lines else _array(file, encoding)
-        self._batches = lambda: _lines(file.blocks(encoding)) if array is None else array
-        layout = _infer(file.name, _sample(self._batches()), options)
-        self.layout = replace(layout, format="JSON Lines" if array is None else "JSON")
-
-    def _open_standard_input(self, options: ReadOptions) -> None:
-        arriving, first = _lines(arriving_lines()), list[Batch]()
-        self._batches = lambda: chain(iter(lambda: first.pop(0) if first else None, None), arriving)
-        if options.attributes:  # as for a topic: nothing is inferred, so nothing is waited for
-            schema = Schema(
-                options.attributes,
-                options.categories,
-                options.decision or "decision",
-                "id" if options.id in (None, KEY) else options.id,
-                options.time,
-                options.upsert,
-                options.max_missing,
-                options.exclude,
-            )
-            self.layout = Layout("standard input", "JSON Lines", schema, options.intervals)
-            return
-        sample: list[dict[str, object]] = []
-        while not sample and len(first) < 100 and (batch := next(arriving, None)):
-            first.append(batch)
-            sample = _sample([batch])
-        self.layout = replace(_infer("standard input", sample, options), format="JSON Lines")
-
-    @property
-    def progress(self) -> float | None:
-        return self._file.progress if self._file else None
-
     def batches(self) -> Iterator[Decoded]:
-        for lines, messages in self._batches():
-            decoded = self._decoder.decode(messages)
-            rejections = [
-                replace(r, record=lines[r.record], unit="line") for r in decoded.rejections
-            ]
-            yield Decoded(decoded.group, rejections, np.array(lines, np.int64)[decoded.records])
+        most = min(BATCH_ROWS, _BATCH_CELLS // len(self.layout.schema.attributes))
+        for all_lines, messages in self._messages():
+            for start, end in runs(self._decoder.estimate_objects(messages), most):
+                lines, decoded = all_lines[start:end], self._decoder.decode(messages[start:end])
+                rejections = [
+                    replace(r, record=int(lines[r.record]), unit="line") for r in decoded.rejections
+                ]
+                yield Decoded(decoded.group, rejections, lines[decoded.records])
+
+
+def open_json(file: Input, encoding: str, options: ReadOptions) -> JsonReader:
+    first = next(_lines(file.blocks(encoding)))[1][:10]
+    whole = [next(_rows([line]), None) is not None for line in first]
+    # One JSON value cannot go on after a whole first line. A long line may only seem whole.
+    starts_whole = any(whole[:1]) and len(first[0]) <= _SAMPLED_BYTES
+    is_lines = len(whole) > 1 and (starts_whole or 2 * sum(whole) > len(whole))
+    array = None if is_lines else _array(file, encoding)
+    messages = array or (lambda: _lines(file.blocks(encoding)))
+    kind = "JSON" if array else "JSON Lines"
+    return JsonReader(_infer(file.name, kind, _sample(messages()), options), messages, options)
+
+
+def open_standard_input(options: ReadOptions) -> JsonReader:
+    name, arriving, first = "standard input", _lines(arriving_lines()), list[Batch]()
+    if options.attributes:  # as for a topic: nothing is inferred, so nothing is waited for
+        schema = replace(
+            stated_schema(options), id="id" if options.id in (None, KEY) else options.id
+        )
+        layout = Layout(name, "JSON Lines", schema, options.intervals)
+    else:
+        sample: list[Row] = []
+        for batch in islice(arriving, _FIRST_READS):
+            first.append(batch)
+            if sample := _sample([batch]):
+                break
+        layout = _infer(name, "JSON Lines", sample, options)
+    messages = chain(first, arriving)
+    return JsonReader(layout, lambda: messages, options)

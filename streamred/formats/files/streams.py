@@ -5,7 +5,7 @@ import io
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from lzma import LZMAError
@@ -17,7 +17,8 @@ import numpy as np
 from streamred.model.errors import DataError, UsageError
 from streamred.model.schema import MAX_MESSAGE_BYTES, STANDARD_INPUT
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 4 << 20  # enough for polars to use several threads
+BATCH_ROWS = 50_000  # a row of two bytes takes hundreds once it is rejected
 HEAD_BYTES = 1 << 20  # shows the format, the encoding and the header
 
 _COMPRESSIONS = {
@@ -30,7 +31,11 @@ _ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1250", "cp1251", "gb18030", "cp932", "cp949", "big5hkscs"),
 )
-_LONGEST_QUOTE = 1 << 20
+_LONGEST_QUOTE = 1 << 20  # a quote that is open for longer is taken to be a stray one
+# What must be held whole may take this much memory, and this much more for each byte of the file.
+_FREE_BYTES, _EXPANSION = 256 << 20, 1000
+_TEXT_COST = 10  # bytes of memory for a byte of unpacked text, at worst
+_LARGEST_WHOLE = 1 << 30  # the scanner's offsets have 32 bits
 
 
 def count_bytes(block: bytes, byte: bytes) -> int:
@@ -43,7 +48,7 @@ class Input:
 
     def __init__(self, path: str) -> None:
         self.name = "standard input" if path == STANDARD_INPUT else path
-        self.progress = 0.0
+        self.progress = 0.0  # the share of it that has been read
         self._path = Path(path)
         self._content: bytes | None = None
         with self._reported():
@@ -80,6 +85,23 @@ class Input:
                 if re.match(magic, start):
                     stream = stack.enter_context(import_module(module).open(file, "rb"))
             yield stream
+
+    def check_expansion(self, memory: int, remedy: str) -> None:
+        if memory > (limit := _FREE_BYTES + _EXPANSION * self._size):
+            raise DataError(
+                f"{self.name} has only {self._size:,} bytes, and reading it would take over "
+                f"{limit // 10**6:,} MB of memory. {remedy}"
+            )
+
+    def read(self, remedy: str) -> bytes:
+        """All of the content, unless there is too much."""
+        content = io.BytesIO()
+        with self.open() as stream:
+            while content.write(stream.read(BLOCK_BYTES)):
+                self.check_expansion(_TEXT_COST * content.tell(), remedy)
+                if content.tell() > _LARGEST_WHOLE:
+                    raise DataError(f"{self.name} holds over 1 GiB in one piece. {remedy}")
+        return content.getvalue()
 
     def location(self) -> Path | bytes:
         """For a library that wants to seek in the file itself."""
@@ -155,6 +177,26 @@ def split_lines(
             block += b"\n"
         yield line, block
         line, size = line + count_bytes(block, b"\n"), later_bytes
+
+
+def limit_lines(
+    blocks: Iterable[tuple[int, bytes]], most: int, quote: bytes = b""
+) -> Iterator[tuple[int, bytes]]:
+    """The blocks in pieces of up to `most` lines, cut outside quotes where that is possible."""
+    for line, block in blocks:
+        if count_bytes(block, b"\n") <= most:
+            yield line, block
+            continue
+        characters = np.frombuffer(block, np.uint8)
+        ends = np.flatnonzero(characters == ord("\n"))
+        quoted = np.logical_xor.accumulate(characters == (quote[0] if quote else -1))[ends]
+        first = start = 0
+        while first < len(ends):
+            last = min(first + most, len(ends)) - 1
+            if last + 1 < len(ends):
+                last -= int(np.argmin(quoted[first : last + 1][::-1]))
+            yield line + first, block[start : ends[last] + 1]
+            first, start = last + 1, ends[last] + 1
 
 
 def arriving_lines() -> Iterator[tuple[int, bytes]]:

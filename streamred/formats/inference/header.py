@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 from typing import Literal
 
-from streamred.formats.cells import NUMBER_GAPS, tidy
+from streamred.formats.cells import MISSING_NUMBERS, tidy
 from streamred.formats.columns import Chunk
 from streamred.formats.inference.pairing import is_bound_word
 from streamred.model.decoded import Rejection
@@ -15,14 +15,14 @@ from streamred.model.errors import DataError
 
 Row = tuple[int, list[str]]  # its line, and its cells
 
-SAMPLE_ROWS = 200
+SAMPLE_ROWS = 200  # enough that the later half lies below any titles and remarks
 
 is_total = re.compile(r"(?i)\W*(grand |sub)?(totals?|sum|summe|gesamt|合计|総計)\W*").fullmatch
 _looks_numeric = re.compile(r"(?=.*\d)[-+−–~\d.,;:eE \[\]()]{1,80}").fullmatch
 
 
 @dataclass(frozen=True)
-class Heading:
+class Header:
     names: list[str]
     line: int  # the rows start after it
     written: list[str] = field(default_factory=list)  # the header's own cells
@@ -75,11 +75,11 @@ class _Body:
         self.used = max(map(_filled, self.later))
         self.numeric = set()
         for place, column in enumerate(zip(*self.later[-20:], strict=True)):
-            values = [cell for cell in column if cell not in NUMBER_GAPS]
+            values = [cell for cell in column if cell not in MISSING_NUMBERS]
             if 2 * sum(1 for cell in values if _looks_numeric(cell)) > len(values):
                 self.numeric.add(place)
 
-    def could_head(self, cells: list[str]) -> bool:
+    def could_be_header(self, cells: list[str]) -> bool:
         is_remark = cells[0].startswith("#") or cells[0].endswith(":")
         is_wide = len(cells) >= self.width - (not is_remark)
         return is_wide and 2 * _filled(cells) > self.used
@@ -90,14 +90,14 @@ class _Body:
             return True
         return any(row[place] == cells[place] != "" and row != cells for row in self.rows)
 
-    def is_wordy(self, cells: list[str]) -> bool:
+    def is_unlike_data(self, cells: list[str]) -> bool:
         return not any(self.fits(cells, place) for place in range(min(len(cells), self.width)))
 
     def is_data(self, cells: list[str]) -> bool:
         counting = [[str(first + step) for step in range(len(cells))] for first in (0, 1)]
         if len(cells) != self.width or len(self.rows) < 2 or cells in counting:
             return False
-        given = [place for place, cell in enumerate(cells) if cell not in NUMBER_GAPS]
+        given = [place for place, cell in enumerate(cells) if cell not in MISSING_NUMBERS]
         numbers = [place for place in given if place in self.numeric]
         if not all(self.fits(cells, place) for place in numbers):
             return False
@@ -113,7 +113,7 @@ def _filled(cells: list[str]) -> int:
     return len(cells) - cells.count("")
 
 
-def find_heading(name: str, sample: Sequence[Row], given: int | None, unit: str) -> Heading:
+def find_header(name: str, sample: Sequence[Row], given: int | None, unit: str) -> Header:
     """The header at line `given`, or else the row that looks like one."""
     written = dict(sample)
     rows = [(line, [*map(tidy, cells)]) for line, cells in sample if line >= (given or 0)]
@@ -126,19 +126,21 @@ def find_heading(name: str, sample: Sequence[Row], given: int | None, unit: str)
             "If it has more, name their separator with --separator."
         )
     body = _Body(rows)
-    start = 0 if given else next(at for at, row in enumerate(rows) if body.could_head(row[1]))
+    start = 0 if given else next(at for at, row in enumerate(rows) if body.could_be_header(row[1]))
     if given == 0 or (given is None and body.is_data(rows[start][1])):
         line, names = rows[start][0], [f"column{place + 1}" for place in range(body.width)]
         note = f"There is no header, so the columns are numbered. If {unit} {line} is one, "
-        return Heading(names, 0, notes=[] if given == 0 else [f"{note}use --header {line}."])
+        return Header(names, 0, notes=[] if given == 0 else [f"{note}use --header {line}."])
 
-    below = [*takewhile(lambda row: body.is_wordy(row[1]), rows[start + 1 : start + 10])]
+    # Several rows may look like a header. It is the one with the most different cells.
+    below = [*takewhile(lambda row: body.is_unlike_data(row[1]), rows[start + 1 : start + 10])]
     leading = [rows[start], *(below if body.numeric and len(below) < len(rows) - start - 1 else ())]
     at = start
     if not given:
-        variety = [len({*cells} - {""}) for _, cells in leading]
-        at += variety.index(max(variety))
+        distinct = [len({*cells} - {""}) for _, cells in leading]
+        at += distinct.index(max(distinct))
     top, (line, names), notes = rows[at][0], rows[at], []
+    # A row that is mostly "min" and "max" is the second half of a header.
     for second in range(max(start, 1), start + len(leading)):
         if 2 * sum(map(is_bound_word, rows[second][1])) > _filled(rows[second][1]) > 3:
             top, line, at = rows[second - 1][0], rows[second][0], second
@@ -148,12 +150,12 @@ def find_heading(name: str, sample: Sequence[Row], given: int | None, unit: str)
     elif not given and body.numeric and all(map(_looks_numeric, names[1:-1] or names)):
         notes.append(f"The numbers in {unit} {line} were taken as names. If not, use --header 0.")
 
-    units = None
+    units = None  # a row of words above columns of numbers
     if at + 1 < start + len(leading) and len(body.numeric) > 1:
         next_line, cells = rows[at + 1]
-        words = [p for p in body.numeric if p < len(cells) and cells[p] not in NUMBER_GAPS]
+        words = [p for p in body.numeric if p < len(cells) and cells[p] not in MISSING_NUMBERS]
         units = next_line if 2 * len(words) > len(body.numeric) else None
-    return Heading(_align(names, body, notes), line, written[line], units, notes)
+    return Header(_align(names, body, notes), line, written[line], units, notes)
 
 
 def _merge(groups: list[str], bounds: list[str]) -> list[str]:

@@ -11,10 +11,10 @@ from streamred.formats.cells import Kind, Mark, read_cell
 from streamred.formats.columns import Column
 from streamred.model.arrays import Floats, Ints
 
-_SAMPLED_NUMBERS = 1000
+_SAMPLED_NUMBERS = 1000  # of each chunk; enough to tell codes from measurements
 _FOLLOWED_TEXTS = 20_000  # a column whose values differ this far is taken to go on so
 _FEW_NUMBERS = 10  # no more than this, beside text, is a scale such as 2, 3, 4, "5more"
-_CLEAR_LEAD = 3
+_CLEAR_LEAD = 3  # cells by which one decimal mark must lead; one or two could be typos
 
 
 @dataclass
@@ -28,15 +28,15 @@ class Profile:
     ambiguous: str = ""  # a cell that either mark can read, with different results
     texts: set[str] = field(default_factory=set)  # its first different values
     repeats: bool = False
-    gaps: set[str] = field(default_factory=set)  # its spellings of a missing number
+    missing: set[str] = field(default_factory=set)  # its spellings of a missing number
     numbers: Floats = field(default_factory=lambda: np.empty(0))  # a sample, row by row
-    variety: int = 0  # the most different numbers in one sample
+    distinct: int = 0  # the most different numbers in one sample
     sampled: int = 0  # and the size of that sample
     fractional: bool = False
 
     @property
     def filled(self) -> int:
-        return self.counts.total() - self.counts[Kind.GAP]
+        return self.counts.total() - self.counts[Kind.MISSING]
 
     @property
     def mark(self) -> Mark | None:
@@ -44,6 +44,7 @@ class Profile:
 
     @property
     def words(self) -> int:
+        """How many cells hold text."""
         return self.counts[Kind.TEXT] + self.counts[Kind.DASHED]
 
     @property
@@ -52,34 +53,37 @@ class Profile:
 
     @property
     def is_category(self) -> bool:
-        """Whether its text is meant, or is a few slips among numbers, to be rejected."""
+        """Whether its text is meant, or is a few typos among numbers, to be rejected."""
         if not self.words or not self.mostly_values:
             return not self.mostly_values
+        # A few words among measurements are "n.d." or "#DIV/0!"; among codes they may be meant.
         measured = self.fractional or self.counts[Kind.RANGE] > 0
-        slips = max(2, self.filled * (0.1 if measured else 0.01))
-        return self.words > slips or not (measured or self.variety > _FEW_NUMBERS)
+        typos = max(2, self.filled * (0.1 if measured else 0.01))
+        return self.words > typos or not (measured or self.distinct > _FEW_NUMBERS)
 
     @property
     def is_interval(self) -> bool:
+        """One range in twenty will do, since an interval with no width is written as a number."""
         return not self.is_category and 20 * self.counts[Kind.RANGE] >= self.filled > 0
 
     @property
     def is_name(self) -> bool:
+        """Whether it is text that differs in every row."""
         return not (self.mostly_values or self.repeats or self.declared_nominal or self.filled < 2)
 
     @property
     def is_continuous(self) -> bool:
-        varied = self.variety > 2 * _FEW_NUMBERS or self.variety == self.sampled > 4
-        return varied and (self.fractional or 2 * self.variety > self.sampled)
+        varied = self.distinct > 2 * _FEW_NUMBERS or self.distinct == self.sampled > 4
+        return varied and (self.fractional or 2 * self.distinct > self.sampled)
 
     @property
     def is_settled(self) -> bool:
         """Whether it is a category, and the rest of the file could not change that."""
         return not self.mostly_values and (self.repeats or len(self.texts) > _FOLLOWED_TEXTS)
 
-    def add(self, column: Column, gaps: Collection[str], given: Mark | None) -> None:
+    def add(self, column: Column, missing: Collection[str], given: Mark | None) -> None:
         self._count_marks(column.texts)
-        lo, hi, kinds = column.bounds(given or self.mark or ".", gaps)
+        lo, hi, kinds = column.bounds(given or self.mark or ".", missing)
         converted = ~np.isnan(lo)
         if column.codes is not None:
             converted &= column.codes < 0
@@ -95,18 +99,18 @@ class Profile:
             self.numbers = sample
         sample = sample[np.isfinite(sample)]
         self.fractional = self.fractional or bool((sample != np.floor(sample)).any())
-        if (variety := len(set(sample.tolist()))) > self.variety:
-            self.variety, self.sampled = variety, len(sample)
+        if (distinct := len(set(sample.tolist()))) > self.distinct:
+            self.distinct, self.sampled = distinct, len(sample)
 
     def _count_texts(self, texts: Sequence[str], codes: Ints, kinds: Ints) -> None:
-        often = np.bincount(codes.astype(np.intp), minlength=len(texts))
+        frequency = np.bincount(codes.astype(np.intp), minlength=len(texts))
         for kind in map(Kind, set(kinds.tolist())):
-            self.counts[kind] += int(often[kinds == kind].sum())
+            self.counts[kind] += int(frequency[kinds == kind].sum())
             self.examples.setdefault(kind, texts[int(np.argmax(kinds == kind))])
-        self.gaps.update(texts[code] for code in np.flatnonzero(kinds == Kind.GAP).tolist())
+        self.missing.update(texts[code] for code in np.flatnonzero(kinds == Kind.MISSING).tolist())
         if len(self.texts) <= _FOLLOWED_TEXTS:
-            filled = np.flatnonzero((kinds != Kind.GAP) & (often > 0))
-            expected = len(self.texts) + often[filled].sum()
+            filled = np.flatnonzero((kinds != Kind.MISSING) & (frequency > 0))
+            expected = len(self.texts) + frequency[filled].sum()
             self.texts.update(texts[code] for code in filled.tolist())
             self.repeats = self.repeats or bool(len(self.texts) < expected)
 
@@ -117,12 +121,12 @@ class Profile:
             point, comma = read_cell(text, "."), read_cell(text, ",")
             if (point[2] == Kind.TEXT) != (comma[2] == Kind.TEXT):
                 self.marks["." if comma[2] == Kind.TEXT else ","] += 1
-            elif point[2] not in (Kind.TEXT, Kind.GAP) and point != comma:
+            elif point[2] not in (Kind.TEXT, Kind.MISSING) and point != comma:
                 self.ambiguous = self.ambiguous or text
 
 
 def reversed_share(lower: Profile, upper: Profile) -> float:
-    """How often the lower bound exceeds the upper; 0 while that could be a slip or two."""
+    """How frequency the lower bound exceeds the upper; 0 while that could be a typo or two."""
     reverse = np.count_nonzero(lower.numbers > upper.numbers)
     both = np.count_nonzero(~np.isnan(lower.numbers) & ~np.isnan(upper.numbers))
     return reverse / both if reverse > 2 else 0.0

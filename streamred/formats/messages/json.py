@@ -2,25 +2,25 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from streamred.formats.cells import NUMBER_GAPS, TEXT_GAPS, without_sentinels
+from streamred.formats.cells import MISSING_NUMBERS, MISSING_TEXTS, without_sentinels
 from streamred.formats.messages import scanner
 from streamred.formats.messages.scanner import DEPTH, END, NOWHERE, POSITION, RECORD, START
+from streamred.formats.messages.values import labels, load_json, load_spans, number, plain_numbers
 from streamred.formats.validation import (
     TEXT_RULE,
     Candidates,
     Fault,
     Texts,
-    admit,
-    category_code,
+    category_codes,
+    is_deletion,
     quoted,
     seconds,
+    validate,
 )
 from streamred.model.arrays import Bools, Bytes, Floats, Ints
 from streamred.model.decoded import Decoded, Reason, Rejection
@@ -32,50 +32,15 @@ from streamred.model.schema import (
     MAX_MESSAGE_BYTES,
     MAX_NESTING,
     MAX_OBJECTS_PER_MESSAGE,
-    MAX_TEXT_LENGTH,
     Schema,
 )
 
 PAIR_SUFFIXES = ("_lo", "_hi"), ("_min", "_max")
 
 _PIECE_BYTES = 1 << 20  # scanned at a time, so that it stays in the cache
-_PIECE_CELLS = 1 << 20  # "[{},{},...]" is short, and yet each object gets a full row
 _BRACE = ord("{")
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b"{,:["))
 _DELETION = b'{"deleted":true}'  # stands in for a tombstone
-_NUMBER = re.compile(r"\s*[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?)\s*", re.I)
-
-_plain_numbers = msgspec.json.Decoder(list[float]).decode
-_plain_texts = msgspec.json.Decoder(list[Annotated[str, msgspec.Meta(max_length=MAX_TEXT_LENGTH)]])
-
-
-def load_json(text: bytes) -> Any:
-    """Whatever the scanner lets through: NaN, lone surrogates and numbers of any length too."""
-    return json.loads(text.decode(), parse_int=_integer)
-
-
-def _integer(digits: str) -> float:
-    return int(digits) if len(digits) < 300 else float(digits)
-
-
-def label(value: object) -> str | None:
-    """The text of a class, id or category; None if the value cannot be one."""
-    if isinstance(value, str):
-        intact = value.isascii() or not re.search("[\ud800-\udfff]", value)
-        return value if intact and len(value) <= MAX_TEXT_LENGTH else None
-    if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
-        return class_text(value)
-    return None
-
-
-def number(value: object) -> float | None:
-    """A bound, with infinity for any that is not finite; None if the value is no number."""
-    if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
-        try:
-            bound = float(value)  # type: ignore[arg-type]
-        except ValueError:  # the pattern's idea of a space is wider than float's
-            return None
-        return math.inf if math.isnan(bound) else bound
-    return None
 
 
 def split(
@@ -87,9 +52,9 @@ def split(
     text = np.frombuffer(b"\0".join([*messages, b"\0"]), np.uint8)
     sizes = np.fromiter(map(len, messages), np.int64, len(messages))
     ends = np.cumsum(sizes + 1) - 1
-    # Room for the densest JSON. Pages that the scanner does not reach are never touched.
-    room = np.where(text[ends - sizes] == ord("{"), 0, np.minimum(sizes // 2, most_objects)) + 1
-    objects = np.empty((room.sum(), 7), np.int32)
+    # Enough for the densest JSON. Pages that the scanner does not reach are never touched.
+    capacity = np.where(text[ends - sizes] == ord("{"), 0, np.minimum(sizes // 2, most_objects)) + 1
+    objects = np.empty((capacity.sum(), 7), np.int32)
     fields = np.empty((len(text) // 4 + 1, 3), np.int32)
     stack, verdicts = np.empty(len(text), np.uint8), np.empty(len(messages), np.int32)
     count = scanner.scan(text, ends, *table, most_objects, objects, fields, stack, verdicts)
@@ -99,8 +64,9 @@ def split(
 class JsonDecoder:
     """Stateless: what becomes of a message depends on that message alone.
 
-    A file's reader may add `pairs`, further fields that bound an attribute; `missing`, which
-    makes gaps of "?" and its like and of these; and `texts`, to gather each category's text.
+    The other arguments are for files. `pairs` names further fields that bound an attribute. With
+    `missing`, those spellings and the usual ones such as "?" are missing values. `texts` gains the
+    text of each category's code.
     """
 
     def __init__(
@@ -112,8 +78,8 @@ class JsonDecoder:
         texts: dict[float, str] | None = None,
     ) -> None:
         self.schema, self._missing, self._texts = schema, missing or (), texts
-        self._number_gaps = frozenset() if missing is None else NUMBER_GAPS.union(missing)
-        self._text_gaps = frozenset() if missing is None else TEXT_GAPS.union(missing)
+        self._missing_numbers = frozenset() if missing is None else MISSING_NUMBERS.union(missing)
+        self._missing_texts = frozenset() if missing is None else MISSING_TEXTS.union(missing)
         own_id = None if schema.id == KEY else schema.id
         pairs = pairs or {}
         self._categories = {
@@ -162,10 +128,10 @@ class JsonDecoder:
             for record in np.flatnonzero(verdicts).tolist():
                 if first + record not in refused:
                     refused[first + record] = _explain(messages[first + record], verdicts[record])
-            step = max(1, _PIECE_CELLS // len(self._slots))
-            for row in range(0, max(len(objects), 1), step):
-                part = self._decode_objects(text, objects[row : row + step], fields, names, times)
-                parts.append(part)
+            # "[{},{},...]" is short, and yet each of its objects gets a whole row.
+            costs = objects[:, END] - objects[:, START] + len(self._slots)
+            for start, end in runs(costs, 2 * _PIECE_BYTES):
+                parts.append(self._decode_objects(text, objects[start:end], fields, names, times))
 
         decoded = Decoded.join(parts)
         for record, (reason, message) in refused.items():
@@ -230,42 +196,43 @@ class JsonDecoder:
         pending = np.empty((bounds.size, 5), np.int32)
         waiting = scanner.read_bounds(text, objects, fields, self._plan, spans, bounds, pending)
 
-        def values(field: str) -> bytes:
-            return scanner.gather(text, spans[self._slots[field]]).tobytes()
-
-        def labels(role: str, field: str) -> Texts:
-            texts, wrong = _labels(values(field))
+        def texts_of(role: str, field: str) -> Texts:
+            texts, wrong = labels(text, spans[self._slots[field]])
             for row, value in wrong.items():
                 cause = f"the {role} in {field!r} is {quoted(value)}. {TEXT_RULE}"
                 faults.setdefault(row, ("bad_value", cause))
             return texts
 
-        starts, ends = spans[self._slots[DELETED]].T
-        marked = (text[starts] == ord("t")) & (ends > starts)
+        marked = np.zeros(len(objects), bool)
+        if (flags := spans[self._slots[DELETED]]).any():
+            marked[:] = [is_deletion(flag, from_table=False) for flag in load_spans(text, flags)]
         deleted = marked if schema.upsert else None
         if schema.upsert:
             spans[self._slots[schema.decision], marked] = 0
         times = None if times is None else times[records]
         if schema.time:
-            own = np.array([*map(seconds, load_json(values(schema.time)))], np.float64)
+            written = load_spans(text, spans[self._slots[schema.time]])
+            own = np.array([*map(seconds, written)], np.float64)
             timeless = deleted is not None and deleted & np.isnan(own)
             times = own if times is None else np.where(timeless, times, own)
-        ids = keys[records] if keys is not None else labels("id", schema.id) if schema.id else None
-        group = Group(bounds[0], bounds[1], labels("class", schema.decision), ids, times, deleted)
+        ids = None
+        if schema.id:
+            ids = texts_of("id", schema.id) if keys is None else keys[records]
+        group = Group(bounds[0], bounds[1], texts_of("class", schema.decision), ids, times, deleted)
 
         found = Candidates(group, faults)
         if waiting:
             self._finish_numbers(text, pending[:waiting], bounds, found)
         if self._missing:
             bounds[0] = without_sentinels(bounds[0], bounds[1], self._missing)
-        for gap in self._text_gaps:
-            group.classes[group.classes == gap] = ""
+        for spelling in self._missing_texts:
+            group.classes[group.classes == spelling] = ""
         for column, name in self._categories.items():
-            texts, wrong = _labels(values(name), fractions=True)
+            texts, wrong = labels(text, spans[self._slots[name]], fractions=True)
             bounds[:, :, column] = self._codes(texts.tolist())
             found.unreadable |= {(row, column): value for row, value in wrong.items()}
 
-        group, valid, faults = admit(schema, found)
+        group, valid, faults = validate(schema, found)
         rejections = []
         for row, (reason, cause) in faults.items():
             hint = " To delete, set `upsert: true`." if marked[row] and not schema.upsert else ""
@@ -274,58 +241,45 @@ class JsonDecoder:
 
     def _finish_numbers(self, text: Bytes, left: Ints, bounds: Floats, found: Candidates) -> None:
         """Convert what the scanner left: long numbers, exponents, and all that is wrong."""
-        values = scanner.gather(text, np.ascontiguousarray(left[:, 3:])).tobytes()
+        spans = np.ascontiguousarray(left[:, 3:])
         try:
-            numbers = _plain_numbers(values)
+            numbers = plain_numbers(scanner.gather(text, spans).data)
         except msgspec.DecodeError:
-            numbers = []
-            for (row, column), value in zip(left[:, 1:3].tolist(), load_json(values), strict=True):
+            numbers, values = [], load_spans(text, spans)
+            for (row, column), value in zip(left[:, 1:3].tolist(), values, strict=True):
                 bound = number(value)
                 numbers.append(math.nan if bound is None else bound)
-                if bound is None and not (isinstance(value, str) and value in self._number_gaps):
+                if bound is None and not (
+                    isinstance(value, str) and value in self._missing_numbers
+                ):
                     found.unreadable.setdefault((row, column), value)
         bounds[left[:, 0], left[:, 1], left[:, 2]] = np.fromiter(numbers, np.float64, len(left))
 
     def _codes(self, texts: list[str]) -> list[float]:
-        codes = {text: category_code(class_text(text)) for text in set(texts)}
-        codes |= dict.fromkeys(self._text_gaps, math.nan)
-        if self._texts is not None:
-            self._texts |= {code: text for text, code in codes.items() if not math.isnan(code)}
+        names = {text: "" if text in self._missing_texts else class_text(text) for text in {*texts}}
+        learned = {} if self._texts is None else self._texts
+        codes = dict(zip(names, category_codes([*names.values()], learned), strict=True))
         return [codes[text] for text in texts]
 
 
 MessageDecoder = JsonDecoder
 
 
-def _items(message: bytes) -> int:
-    """About how long an array is. Its items need not be objects."""
-    counts = np.bincount(np.frombuffer(message, np.uint8), minlength=256)
-    commas, colons, brackets, braces = counts[list(b",:[{")].tolist()
-    # Each field of an object accounts for one comma, and so does each interval.
+def _items(array: bytes) -> int:
+    """Each item is an object or follows a comma, but a field or an interval has a comma too."""
+    punctuation = array.translate(None, _NOT_PUNCTUATION)
+    braces, commas, colons, brackets = map(punctuation.count, b"{,:[")
     return min(max(braces, commas - colons - brackets + 2, 1), MAX_OBJECTS_PER_MESSAGE)
 
 
+def runs(costs: Ints, budget: int) -> Iterator[tuple[int, int]]:
+    """The start and end of each run of items whose costs, after the first, are within budget."""
+    cuts = (np.flatnonzero(np.diff(np.cumsum(costs) // budget)) + 1).tolist()
+    return zip([0, *cuts], [*cuts, len(costs)], strict=True)
+
+
 def _pieces(messages: list[bytes]) -> Iterator[tuple[int, int]]:
-    ends = np.cumsum(np.fromiter(map(len, messages), np.int64, len(messages)) + 1)
-    cuts = (np.flatnonzero(np.diff(ends // _PIECE_BYTES)) + 1).tolist()
-    return zip([0, *cuts], [*cuts, len(messages)], strict=True)
-
-
-def _labels(values: bytes, fractions: bool = False) -> tuple[Texts, dict[int, object]]:
-    """The texts of a JSON array's values, and by row those values that have none."""
-    wrong = {}
-    try:
-        texts = _plain_texts.decode(values)
-    except msgspec.DecodeError:
-        texts = []
-        for row, value in enumerate(load_json(values)):
-            text = label(value)
-            if text is None and fractions and isinstance(value, float) and math.isfinite(value):
-                text = repr(value)
-            if text is None:
-                wrong[row] = value
-            texts.append(text or "")
-    return np.array(texts, object), wrong
+    return runs(np.fromiter(map(len, messages), np.int64, len(messages)) + 1, _PIECE_BYTES)
 
 
 def _key_text(key: bytes | None) -> str:
@@ -355,7 +309,8 @@ def _explain(message: bytes, verdict: int) -> Fault:
         return "too_large", f"the array has over {MAX_OBJECTS_PER_MESSAGE:,} objects. Split it."
     cause = ""
     try:
-        load_json(message)
+        if len(message) <= _PIECE_BYTES:  # a longer one could take too much memory
+            load_json(message)
     except json.JSONDecodeError as error:
         cause = f" ({error.msg.removesuffix(' at')} at character {error.pos + 1})"
     except RecursionError:

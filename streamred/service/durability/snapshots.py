@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from streamred.model.errors import ConfigError, StreamredError
+from streamred.model.errors import ConfigError, TransientError
 from streamred.service.durability.snapshot_folder import Folder
 from streamred.service.durability.snapshot_format import FORMAT as FORMAT
 from streamred.service.durability.snapshot_format import (
@@ -35,8 +35,8 @@ _PARTIAL = re.compile(r"(\d{20})\.\w+\.partial")
 log = logging.getLogger(__name__)
 
 
-class StoreError(StreamredError):
-    """The folder or the store does not answer. Unlike a missing snapshot, this is retriable."""
+class StoreError(TransientError):
+    """The folder or the store does not answer, which is not to say that it has no snapshot."""
 
 
 class SnapshotStore:

@@ -1,17 +1,18 @@
-"""Readings that follow the rules, and yet may not be what the user means."""
+"""Notes on what was read by the rules, and yet may not be what the user means."""
 
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from streamred.formats.cells import TEXT_GAPS, Kind, read_label
+from streamred.formats.cells import MISSING_TEXTS, Kind, read_label
 from streamred.formats.inference.profiles import Profile
-from streamred.formats.schema import Layout, ReadOptions
+from streamred.formats.schema import Layout
 from streamred.formats.validation import quoted
+from streamred.model.options import ReadOptions
 
 _CLASS_NAMES = {"class", "label", "target"}
-_LIKELY_GAPS = "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"
+_LIKELY_MISSING = "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"
 _has_unit = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[^\d.,]{1,6}").fullmatch
 
 
@@ -20,7 +21,9 @@ def some(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names[:3])) + more
 
 
-def notices(layout: Layout, profiles: Mapping[str, Profile], options: ReadOptions) -> Iterator[str]:
+def notes_on(
+    layout: Layout, profiles: Mapping[str, Profile], options: ReadOptions
+) -> Iterator[str]:
     schema = layout.schema
     yield from _about_class(schema.decision, profiles, options)
     labels = {name: profiles[layout.columns[name][0]] for name in schema.categories}
@@ -85,33 +88,31 @@ def _about_units(columns: Mapping[str, Profile]) -> Iterator[str]:
 
 
 def _about_spelling(labels: Mapping[str, Profile], options: ReadOptions) -> Iterator[str]:
-    gaps = {}
+    missing = {}
     for name, profile in labels.items():
-        for text in _LIKELY_GAPS:
-            if text in profile.gaps and text not in options.missing:
-                gaps[name] = text
+        for text in _LIKELY_MISSING:
+            if text in profile.missing and text not in options.missing:
+                missing[name] = text
         spellings: dict[str, str] = {}
-        for text in sorted({read_label(text, TEXT_GAPS) for text in profile.texts}):
+        for text in sorted({read_label(text, MISSING_TEXTS) for text in profile.texts}):
             folded = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
             if len(folded) > 1 and spellings.setdefault(folded, text) != text:
                 both = f"{quoted(spellings[folded])} and {quoted(text)}"
                 yield f"{both} in {name!r} count as different values. If not, spell them alike."
                 break
-    if gaps:
-        text = next(iter(gaps.values()))
-        yield f"{text!r} counts as a value in {some([*gaps])}. If not, use --missing {text}."
+    if missing:
+        text = next(iter(missing.values()))
+        yield f"{text!r} counts as a value in {some([*missing])}. If not, use --missing {text}."
 
 
 def _about_unpaired(numbers: Sequence[str], profiles: Mapping[str, Profile]) -> Iterator[str]:
     """Neighbours of which one never exceeds the other may be bounds under unknown names."""
     for first, second in pairwise(numbers):
-        if first not in profiles or second not in profiles:
-            continue
-        if not _are_akin(first, second):
+        if first not in profiles or second not in profiles or not _differ_by_one(first, second):
             continue
         for lower, upper in (first, second), (second, first):
             low, high = profiles[lower].numbers, profiles[upper].numbers
-            if profiles[lower].variety > 4 and (low < high).any() and not (low > high).any():
+            if profiles[lower].distinct > 4 and (low < high).any() and not (low > high).any():
                 yield (
                     f"No intervals were found. If {lower!r} and {upper!r} bound one, use "
                     f"--interval NAME={lower},{upper} and the same for each other pair."
@@ -119,7 +120,7 @@ def _about_unpaired(numbers: Sequence[str], profiles: Mapping[str, Profile]) -> 
                 return
 
 
-def _are_akin(first: str, second: str) -> bool:
+def _differ_by_one(first: str, second: str) -> bool:
     """Whether the names are alike but for one character in one place, as in "size1", "size2"."""
     differences = sum(a != b for a, b in zip(first, second, strict=False))
     return len(first) == len(second) > 2 and differences == 1

@@ -1,0 +1,170 @@
+"""What a table's columns are called and hold, and which pairs of them are intervals."""
+
+import re
+from collections.abc import Collection
+from typing import cast
+
+from streamred.formats.cells import Kind, Mark, tidy
+from streamred.formats.columns import Chunk, Source, Use
+from streamred.formats.inference.notes import some
+from streamred.formats.inference.pairing import Pair, find_pairs
+from streamred.formats.inference.profiles import Profile, reversed_share
+from streamred.formats.validation import quoted
+from streamred.model.decoded import Rejection
+from streamred.model.errors import DataError, UsageError, suggestion
+from streamred.model.options import ReadOptions
+from streamred.model.settings import MAX_ATTRIBUTES
+
+ROW_NAMES = "", "Unnamed: 0"  # how R and pandas head a first column of row names
+
+
+def _column_names(source: Source, notes: list[str]) -> list[str]:
+    """A name of its own for every column."""
+    names: dict[str, None] = {}
+    written = [*map(tidy, source.names)]
+    twice: dict[str, int] = {}
+    for place, name in enumerate(written):
+        if place == 0 and name in ROW_NAMES and "id" not in map(str.lower, written):
+            name = "id"
+        unique = name = name or f"column{place + 1}"
+        while unique in names:
+            twice[name] = twice.get(name, 1) + 1
+            unique = f"{name} ({twice[name]})"
+        names[unique] = None
+    if repeated := [name for name in twice if not is_marker(name)]:
+        notes.append(f"Several columns are named {some(repeated)}; the later ones are numbered.")
+    return list(names)
+
+
+def is_marker(name: str) -> bool:
+    return bool(re.fullmatch(r"\$[IC]( \(\d+\))?", name))  # RSDA's types of column
+
+
+class TableProfile:
+    """Making one reads the table as far as its layout depends on it."""
+
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        if (count := len(source.names)) > 3 * MAX_ATTRIBUTES:  # two bounds each, and one to spare
+            raise DataError(f"{source.name} has {count:,} columns; {MAX_ATTRIBUTES:,} can be used.")
+        self.source, self.options = source, options
+        self.notes = list(source.notes)
+        self.names = _column_names(source, self.notes)
+        self.profiles = {name: Profile(at in source.nominal) for at, name in enumerate(self.names)}
+        self._given_mark = cast(Mark | None, options.decimal)
+        # Those without a name in the header are often only the trace of a trailing separator.
+        self.unnamed = {
+            n for n, written in zip(self.names, source.names, strict=True) if not written
+        }
+        self.pairs = self._find_pairs()
+        self._read()
+
+    def note(self, sentence: str) -> None:
+        self.notes.append(sentence)
+
+    def find(self, setting: str, name: str, known: Collection[str]) -> str:
+        """The column that the user means, whatever its case."""
+        if name in known:
+            return name
+        alike = [other for other in known if other.casefold() == tidy(name).casefold()]
+        if len(alike) != 1:
+            hint = suggestion(name, known)
+            raise UsageError(f"{setting}: {self.source.name} has no column {name!r}. {hint}")
+        return alike[0]
+
+    def _find_pairs(self) -> dict[str, Pair]:
+        given = {
+            name: Pair(name, *(self.find("interval", bound, self.profiles) for bound in bounds))
+            for name, bounds in self.options.intervals.items()
+        }
+        options = self.options
+        used = {options.decision, options.id, options.time, *options.categories}
+        used.update(bound for pair in given.values() for bound in (pair.lower, pair.upper))
+        found = find_pairs([name for name in self.names if name not in used])
+        return {pair.name: pair for pair in found} | given
+
+    def _read(self) -> None:
+        """The first rows settle a table of column pairs. Any other is read to its end first."""
+        every: dict[int, Use] = dict.fromkeys(range(len(self.names)), ".")
+        chunks = self.source.chunks(every)  # it sees `every` shrink as columns are settled
+        rows, rejections = 0, list[Rejection]()
+        for chunk in chunks:
+            rows += len(chunk.lines)
+            rejections = rejections or chunk.rejections[:1]
+            self._add(chunk, every)
+            if rows and self._is_settled():
+                break
+        if not rows:
+            cause = f" that can be read; {rejections[0]}" if rejections else " below its header."
+            raise DataError(f"{self.source.name} has no rows{cause}")
+
+    def _add(self, chunk: Chunk, uses: dict[int, Use]) -> None:
+        for place, use in list(uses.items()) if len(chunk.lines) else ():
+            profile = self.profiles[self.names[place]]
+            profile.add(chunk.column(place, use), self.options.missing, self._given_mark)
+            uses[place] = self._given_mark or profile.mark or "."
+            if profile.is_settled:
+                del uses[place]
+
+    def _is_settled(self) -> bool:
+        profiles, options = self.profiles, self.options
+        marks_known = not self.source.comma_is_likely or any(p.mark for p in profiles.values())
+        pairs = [pair for pair in self.pairs.values() if not self._flaw(pair)]
+        intervals = {p.name for p in pairs} | {n for n, p in profiles.items() if p.is_interval}
+        if options.attributes:
+            return marks_known and {*options.attributes} <= intervals
+        empty = {name for name, profile in profiles.items() if not profile.filled}
+        return marks_known and bool(intervals) and empty <= self.unnamed
+
+    def _flaw(self, pair: Pair) -> str:
+        """Why two columns with the names of bounds are no interval."""
+        lower, upper = self.profiles[pair.lower], self.profiles[pair.upper]
+        if pair.name in self.options.intervals:
+            return ""
+        for bound in lower, upper:
+            if not bound.mostly_values:
+                return f"they hold text such as {quoted(bound.examples.get(Kind.TEXT, ''))}"
+        if not lower.filled or not upper.filled:
+            return "one of them is empty"
+        # "year_of_min" and "year_of_max" need not be bounds, but "lo" and "hi" mean little else.
+        allowed = 0.5 if pair.lower.lower().endswith("_lo") else 0.1
+        if (share := reversed_share(lower, upper)) > allowed:
+            return f"the lower exceeds the upper in {share:.0%} of the rows"
+        return ""
+
+    def decimal_mark(self, column: str) -> Mark:
+        """The column's decimal mark: by its own numbers, else by the other columns'."""
+        profile = self.profiles[column]
+        if mark := self._given_mark or profile.mark:
+            return mark
+        if not self.source.comma_is_likely:
+            return "."
+        if others := [p.mark for p in self.profiles.values() if p.mark and p.mostly_values]:
+            return others[0]
+        if "," in profile.ambiguous:
+            raise DataError(
+                f"{self.source.name}: {quoted(profile.ambiguous)} in column {column!r} may be a "
+                "fraction or thousands. Name the decimal mark: --decimal , or --decimal ."
+            )
+        if profile.ambiguous:
+            self.note(
+                f"{quoted(profile.ambiguous)} in {column!r} was read as a fraction. "
+                "If points group thousands, use --decimal ,"
+            )
+        return "."
+
+    def intervals(self) -> dict[str, tuple[str, ...]]:
+        """The one or two columns of each."""
+        intervals: dict[str, tuple[str, ...]] = {
+            name: (name,) for name, profile in self.profiles.items() if profile.is_interval
+        }
+        for name, pair in self.pairs.items():
+            if not (flaw := self._flaw(pair)):
+                intervals.pop(pair.lower, None)
+                intervals.pop(pair.upper, None)
+                intervals[name] = pair.columns
+            elif not self.options.attributes:
+                self.note(
+                    f"{pair.lower!r} and {pair.upper!r} are no interval: {flaw}. "
+                    "--interval NAME=LO,HI overrules this."
+                )
+        return intervals
