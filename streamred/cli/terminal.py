@@ -92,10 +92,6 @@ def print_rejections(rejections: "Rejections") -> None:
     """Count the skipped rows. The first are explained, and the next named by place."""
     if not rejections:
         return
-    if isinstance(rejections, list):
-        from streamred.model import decoded
-
-        rejections = decoded.Rejections(rejections)
     count, left = len(rejections), rejections.counts.copy()
     err.print(f"Skipped {count:,} row{'s' * (count > 1)}:", style="yellow")
     for rejection in rejections[:SHOWN_REJECTIONS]:

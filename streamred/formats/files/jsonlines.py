@@ -111,7 +111,8 @@ def _infer(name: str, kind: str, sample: list[Row], options: ReadOptions) -> Lay
     if not sample:
         raise DataError(f"{name} holds no JSON object. Write one on each line, in UTF-8.")
     # The longest object gives the order, so that a field missing from the first cannot come last.
-    fields = dict.fromkeys(chain(max(sample, key=len), *sample))
+    longest = max(sample, key=len)
+    fields = dict.fromkeys(chain(longest, *sample))
     usual = {key for key in fields if 2 * sum(key in row for row in sample) > len(sample)}
     held = {key: {row.get(key) or "" for row in sample[:100]} - {""} for key in fields}
     nested = [key for key in fields if key not in options.attributes and held[key] == {_NESTED}]

@@ -262,9 +262,6 @@ class JsonDecoder:
         return [codes[text] for text in texts]
 
 
-MessageDecoder = JsonDecoder
-
-
 def _items(array: bytes) -> int:
     """Each item is an object or follows a comma, but a field or an interval has a comma too."""
     punctuation = array.translate(None, _NOT_PUNCTUATION)
