@@ -66,6 +66,9 @@ class Membership:
         return bool(self._consumer.group_metadata().state == MemberState.REBALANCING)
 
     def poll(self, seconds: float) -> None:
+        if self.rebalancing:
+            # The client forgets a join that outlasts one poll, if a change of topics started it.
+            self.rejoin()
         with self._translated():
             self._consumer.poll(timeout_ms=int(1000 * seconds))
 

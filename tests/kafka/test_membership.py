@@ -67,8 +67,8 @@ class Seat:
         while not self._closing:
             with suppress(RetriableError):
                 if self.wanted:
-                    self._member.subscribe(self.wanted)
-                    self.wanted = None
+                    wanted, self.wanted = self.wanted, None
+                    self._member.subscribe(wanted)
                 self._member.poll(0.05)
 
     def close(self):
@@ -91,6 +91,16 @@ def test_topics_follow_the_subscriptions(broker, connect):
         assert (first.held, second.held) == ({a, b}, {c})
         assert first.lost | second.lost == {a}
         assert {m.subscribed for m in cluster.members(group)} == {frozenset([a, b]), frozenset([c])}
+
+
+def test_a_join_that_outlasts_a_poll_is_finished(broker, connect):
+    cluster, group, held = connect(broker, session_timeout_ms=120_000), unique("fleet"), set()
+    a, b = broker.topic(), broker.topic()
+    with closing(Membership(cluster, group, "one", [a], held.update, set)) as member:
+        wait_until(lambda: member.poll(1) or held == {a}, "the first topic", seconds=30)
+        member.subscribe([a, b])
+        member.poll(0.001)
+        wait_until(lambda: member.poll(1) or held == {a, b}, "the second topic", seconds=30)
 
 
 def test_a_session_timeout_that_the_broker_forbids_is_named(broker, connect):
