@@ -20,7 +20,12 @@ def main():
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"default: {', '.join(EVERY_PART)}"
     )
-    parser.add_argument("--objects", type=int, default=1_000_000, help="at least 200,000")
+    parser.add_argument(
+        "--objects",
+        type=int,
+        default=1_000_000,
+        help="10,000 checks that all runs; figures need 200,000",
+    )
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10_000))
     parser.add_argument("--data", type=Path, help="a folder with interval/ and nominal/ tables")
     parser.add_argument("--peer", help="a Python that has scikit-rough")

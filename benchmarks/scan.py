@@ -37,9 +37,10 @@ def _similar_pairs(lo, hi, queries, alpha):
 
 
 def seconds_per_pair(lo, hi, columns, alpha, queries=QUERIES):
-    size = min(len(lo), SAMPLE) // TILE * TILE
+    size = max(min(len(lo), SAMPLE) // TILE, 1) * TILE
+    rows = np.arange(size) % len(lo)  # a table smaller than a tile is repeated
     tiles = [
-        np.nan_to_num(side[:size, columns])
+        np.nan_to_num(side[rows][:, columns])
         .reshape(size // TILE, TILE, -1)
         .swapaxes(1, 2)
         .astype(np.float32, order="C")

@@ -189,10 +189,13 @@ class Plant(ExitStack):
 
     def ends(self, topic, partitions=3):
         wanted = {TopicPartition(topic, p): OffsetSpec.LATEST for p in range(partitions)}
-        with self.broker.admin() as admin:
-            return {
-                str(k.partition): v.offset for k, v in admin.list_partition_offsets(wanted).items()
-            }
+
+        def answer():  # a leader that has just been elected refuses for a moment
+            with suppress(KafkaError), self.broker.admin() as admin:
+                found = admin.list_partition_offsets(wanted)
+                return {str(key.partition): end.offset for key, end in found.items()}
+
+        return wait_until(answer, f"the end offsets of {topic}")
 
     def catch_up(self, *instances, names=None, partitions=3):
         """Wait until the tables have applied all input so far, and return them."""
