@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import openpyxl
 import polars as pl
+import psutil
 import pytest
 
 from streamred.cli import terminal
@@ -164,6 +165,19 @@ def test_an_array_of_empty_objects_gets_no_row_each():
     decoder = decoder_for(Schema(tuple(f"a{n}" for n in range(1000))))
     with at_most(60):  # whole rows would take 160 MB
         assert len(decoder.decode([b"[%b{}]" % (b"{}," * 9999)]).rejections) == 10_000
+
+
+def test_an_array_of_deletions_takes_no_memory_for_their_values():
+    names = tuple(f"a{n}" for n in range(1000))
+    added = json.dumps({"id": 1, "decision": "x", **dict.fromkeys(names, (1, 2))}).encode()
+    values = [b"[%b%b]" % (b'{"id":1,"deleted":true},' * 20_000, added), added]
+    before = psutil.Process().memory_info().rss
+    with at_most(120):  # whole rows would take 320 MB
+        group = decoder_for(Schema(names, id="id", upsert=True)).decode(values).group
+    assert psutil.Process().memory_info().rss - before < 250 << 20
+    assert group.deleted.tolist() == [True] * 20_000 + [False] * 2
+    assert group.lo.shape == (20_002, 1000)
+    assert (group.lo[-2:] == 1).all() and (group.hi[-2:] == 2).all()
 
 
 @pytest.mark.parametrize("field", ["a", "decision", "t", "deleted"])

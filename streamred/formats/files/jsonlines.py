@@ -27,7 +27,7 @@ Batch = tuple[Ints, list[bytes]]  # the line on which each message starts, and t
 Row = dict[str, str]  # an object as a table's cells
 
 _FIRST_OBJECTS, _LATER_OBJECTS = 2000, 20  # sampled from the start, and from each later block
-_ARRAY_BATCH = 10_000
+_ARRAY_BATCH = 10_000  # objects that count as one block
 _BATCH_CELLS = 1 << 22  # 64 MB as intervals; a short deletion also gets a whole row
 _SHORTEST_OBJECT = len('{"a":1,"c":1}')
 _SAMPLED_BYTES, _SAMPLED_TOKENS = 2 << 20, 500_000  # of a longer message, only the start is parsed
@@ -116,15 +116,13 @@ def _infer(name: str, kind: str, sample: list[Row], options: ReadOptions) -> Lay
     usual = {key for key in fields if 2 * sum(key in row for row in sample) > len(sample)}
     held = {key: {row.get(key) or "" for row in sample[:100]} - {""} for key in fields}
     nested = [key for key in fields if key not in options.attributes and held[key] == {_NESTED}]
-    names = [
-        key for key in fields if key and key not in nested and (key != DELETED or key in usual)
-    ]
-    names = [key for key in names if key.encode(errors="replace").decode() == key]
+    unusable = {"", *nested, *({DELETED} - usual)}
+    unusable |= {key for key in fields if key.encode(errors="replace").decode() != key}
+    names = [key for key in fields if key not in unusable]
     if last := next((name for name in reversed(names) if name in usual), None):
         names.append(names.pop(names.index(last)))
-    chunk = Chunk.of_rows(
-        [[row.get(key, "") for key in names] for row in sample], range(len(sample))
-    )
+    rows = [[row.get(key, "") for key in names] for row in sample]
+    chunk = Chunk.of_rows(rows, range(len(rows)))
     table = TableProfile(Source(name, kind, names, lambda _: iter([chunk])), options)
     layout, _ = infer_layout(table)
 
@@ -174,9 +172,8 @@ def open_json(file: Input, encoding: str, options: ReadOptions) -> JsonReader:
 def open_standard_input(options: ReadOptions) -> JsonReader:
     name, arriving, first = "standard input", _lines(arriving_lines()), list[Batch]()
     if options.attributes:  # as for a topic: nothing is inferred, so nothing is waited for
-        schema = replace(
-            stated_schema(options), id="id" if options.id in (None, KEY) else options.id
-        )
+        id_field = "id" if options.id in (None, KEY) else options.id
+        schema = replace(stated_schema(options), id=id_field)
         layout = Layout(name, "JSON Lines", schema, options.intervals)
     else:
         sample: list[Row] = []

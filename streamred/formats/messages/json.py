@@ -2,7 +2,9 @@
 
 import json
 import math
+import mmap
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -35,9 +37,10 @@ from streamred.model.schema import (
     Schema,
 )
 
-PAIR_SUFFIXES = ("_lo", "_hi"), ("_min", "_max")
+_PAIR_SUFFIXES = ("_lo", "_hi"), ("_min", "_max")
 
 _PIECE_BYTES = 1 << 20  # scanned at a time, so that it stays in the cache
+_DENSE_CELLS = 1 << 22  # 64 MB; past this, the rows of deletions are left unwritten
 _BRACE = ord("{")
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"{,:["))
 _DELETION = b'{"deleted":true}'  # stands in for a tombstone
@@ -53,7 +56,7 @@ def split(
     sizes = np.fromiter(map(len, messages), np.int64, len(messages))
     ends = np.cumsum(sizes + 1) - 1
     # Enough for the densest JSON. Pages that the scanner does not reach are never touched.
-    capacity = np.where(text[ends - sizes] == ord("{"), 0, np.minimum(sizes // 2, most_objects)) + 1
+    capacity = np.where(text[ends - sizes] == _BRACE, 0, np.minimum(sizes // 2, most_objects)) + 1
     objects = np.empty((capacity.sum(), 7), np.int32)
     fields = np.empty((len(text) // 4 + 1, 3), np.int32)
     stack, verdicts = np.empty(len(text), np.uint8), np.empty(len(messages), np.int32)
@@ -95,11 +98,11 @@ class JsonDecoder:
 
         # "a_min" is no bound of "a" where it is an attribute itself, or has another role.
         taken = {*text_fields, *schema.attributes}
-        self._plan = np.full((len(schema.attributes), 1 + 2 * len(PAIR_SUFFIXES)), NOWHERE)
+        self._plan = np.full((len(schema.attributes), 1 + 2 * len(_PAIR_SUFFIXES)), NOWHERE)
         for column, name in enumerate(schema.attributes):
             if column in self._categories:
                 continue
-            bounds = [(name + lower, name + upper) for lower, upper in PAIR_SUFFIXES]
+            bounds = [(name + lower, name + upper) for lower, upper in _PAIR_SUFFIXES]
             names = [name, *(f for pair in bounds if taken.isdisjoint(pair) for f in pair)]
             given = tuple(dict.fromkeys(pairs.get(name, [name])))
             if given != (name,) and given not in bounds:
@@ -114,14 +117,14 @@ class JsonDecoder:
         keys: Sequence[bytes | None] | None = None,
         timestamps: Sequence[int] | Ints | None = None,
     ) -> Decoded:
-        """The objects in records with these values, keys and timestamps in milliseconds."""
         messages, refused = self._screen(values)
         times = None if timestamps is None else np.asarray(timestamps, np.float64).clip(0) / 1000
         names = None
         if self.schema.id == KEY:
             names = np.array([*map(_key_text, keys or [None] * len(values))], object)
 
-        parts = []
+        parts, width = [], len(self.schema.attributes)
+        sparse = self.schema.upsert and self.estimate_objects(values).sum() * width > _DENSE_CELLS
         for first, last in _pieces(messages):
             text, objects, fields, verdicts = split(messages[first:last], self._table)
             objects[:, RECORD] += first
@@ -131,9 +134,10 @@ class JsonDecoder:
             # "[{},{},...]" is short, and yet each of its objects gets a whole row.
             costs = objects[:, END] - objects[:, START] + len(self._slots)
             for start, end in runs(costs, 2 * _PIECE_BYTES):
-                parts.append(self._decode_objects(text, objects[start:end], fields, names, times))
+                part = self._decode_objects(text, objects[start:end], fields, names, times)
+                parts.append(_drop_deleted_values(part) if sparse else part)
 
-        decoded = Decoded.join(parts)
+        decoded = _restore_deleted_rows(Decoded.join(parts))
         for record, (reason, message) in refused.items():
             decoded.rejections.append(Rejection(reason, message, record, raw=values[record] or b""))
         decoded.rejections.sort(key=lambda rejection: rejection.record)
@@ -249,9 +253,8 @@ class JsonDecoder:
             for (row, column), value in zip(left[:, 1:3].tolist(), values, strict=True):
                 bound = number(value)
                 numbers.append(math.nan if bound is None else bound)
-                if bound is None and not (
-                    isinstance(value, str) and value in self._missing_numbers
-                ):
+                is_missing = isinstance(value, str) and value in self._missing_numbers
+                if bound is None and not is_missing:
                     found.unreadable.setdefault((row, column), value)
         bounds[left[:, 0], left[:, 1], left[:, 2]] = np.fromiter(numbers, np.float64, len(left))
 
@@ -260,6 +263,24 @@ class JsonDecoder:
         learned = {} if self._texts is None else self._texts
         codes = dict(zip(names, category_codes([*names.values()], learned), strict=True))
         return [codes[text] for text in texts]
+
+
+def _drop_deleted_values(decoded: Decoded) -> Decoded:
+    """A deletion of 24 bytes has a whole row of values, which nothing reads."""
+    if (group := decoded.group).deleted is not None and group.deleted.any():
+        group = replace(group, lo=group.lo[~group.deleted], hi=group.hi[~group.deleted])
+    return replace(decoded, group=group)
+
+
+def _restore_deleted_rows(decoded: Decoded) -> Decoded:
+    """The rows come back as pages that are never written, and so take no memory."""
+    if (group := decoded.group).deleted is None or len(group.lo) == len(group):
+        return decoded
+    shape = 2, len(group), group.lo.shape[1]
+    pages = mmap.mmap(-1, 8 * math.prod(shape), access=mmap.ACCESS_COPY)
+    lo, hi = np.ndarray(shape, np.float64, pages)
+    lo[~group.deleted], hi[~group.deleted] = group.lo, group.hi
+    return replace(decoded, group=replace(group, lo=lo, hi=hi))
 
 
 def _items(array: bytes) -> int:
@@ -318,7 +339,7 @@ def _explain(message: bytes, verdict: int) -> Fault:
 def _shape_faults(text: Bytes, objects: Ints) -> dict[int, Fault]:
     deep: Fault = "too_large", f"it is nested over {MAX_NESTING} deep. Send flat objects."
     other: Fault = "malformed", "this is not an object. Send one object, or an array of them."
-    faults = dict.fromkeys(np.flatnonzero(text[objects[:, START]] != ord("{")).tolist(), other)
+    faults = dict.fromkeys(np.flatnonzero(text[objects[:, START]] != _BRACE).tolist(), other)
     return faults | dict.fromkeys(np.flatnonzero(objects[:, DEPTH] > MAX_NESTING).tolist(), deep)
 
 
