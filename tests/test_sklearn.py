@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from streamred.batch.library import reduce, verify
+from streamred.engine.reducer import Reducer
 from streamred.model.errors import DataError
 from streamred.sklearn import ReductSelector
 
@@ -83,3 +84,48 @@ def test_a_column_that_turns_to_text_is_refused():
     selector = ReductSelector().partial_fit(pd.DataFrame({"a": [1, 2]}), [0, 1])
     with pytest.raises(DataError, match="categories"):
         selector.partial_fit(pd.DataFrame({"a": ["x", "x", "y"]}), [0, 0, 1])
+
+
+def redundant_table(seed, rows, *, intervals):
+    """It has many reducts, so two ways of choosing would seldom agree."""
+    random = np.random.default_rng(seed)
+    lo = random.integers(3, size=(rows, 30))
+    labels = (lo[:, :3].sum(axis=1) + random.integers(2, size=rows)) % 3
+    columns = {f"x{a}_lo": lo[:, a] for a in range(30)}
+    columns |= {f"x{a}_hi": lo[:, a] + intervals * random.integers(1, 3, rows) for a in range(30)}
+    return (pd.DataFrame(columns) if intervals else lo), labels
+
+
+@pytest.mark.parametrize("settings", [{}, {"cost": {"x3": 0.1}, "keep": ["x7"], "exclude": ["x0"]}])
+@pytest.mark.parametrize(("seed", "rows"), [(0, 300), (1, 3000), (2, 6000)])
+@pytest.mark.parametrize("intervals", [False, True])
+def test_it_chooses_the_reduct_that_reduce_does(intervals, seed, rows, settings):
+    table, labels = redundant_table(seed, rows, intervals=intervals)
+    found = reduce(table, labels, **settings)
+    for method in "fit", "partial_fit":
+        selector = getattr(ReductSelector(**settings), method)(table, labels)
+        assert (selector.reduct_, selector.witnesses_) == (found.reduct, found.witnesses)
+    # A reduct that still stands is kept, and so is what is known of it.
+    assert selector.partial_fit(table[:1], labels[:1]).reduct_ == found.reduct
+    assert selector.evidence_ == found.evidence is not None
+
+
+@pytest.mark.parametrize(
+    ("intervals", "rows", "settings"),
+    [
+        (True, 3000, {}),
+        (True, 3000, {"exclude": ["x1"], "radius": {"x4": 0.5}, "relation": "dominance"}),
+        (False, 3000, {"tolerance": 0.05}),
+        (False, 40, {}),
+        (False, 3000, {}),
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stream_of_one_group_chooses_it_too(seed, intervals, rows, settings):
+    """Only on a long nominal table may it not: partitions estimate merits from a sample."""
+    table, labels = redundant_table(seed, rows, intervals=intervals)
+    lo, hi = np.hsplit(table.to_numpy(), 2) if intervals else (table, table)
+    reducer = Reducer([f"x{a}" for a in range(30)], **settings)
+    reducer.add(lo, hi, labels.astype(str))
+    reducer.trim()
+    assert reducer.reduct == reduce(table, labels, **settings).reduct

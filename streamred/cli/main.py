@@ -39,9 +39,8 @@ def _options(
 
 
 def main() -> None:
-    # Nothing here uses BLAS. These spare numpy its threads, and numba an import of SciPy.
+    # Nothing here uses BLAS, so spare numpy and SciPy the start of its threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.modules.setdefault("scipy.linalg.cython_blas", None)  # type: ignore[arg-type]
     # Loading numba makes a million objects and no garbage, and at exit none needs collecting.
     gc.set_threshold(50_000, 100)
     atexit.register(gc.freeze)

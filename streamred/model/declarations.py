@@ -4,6 +4,7 @@
 
 The YAML loader, the commands' options, `init`, `Reducer`, `reduce` and the selector all read these
 fields. A check takes the setting's name and what a user gave, and returns a plain Python value.
+The settings themselves are in settings.py and options.py.
 """
 
 import inspect
@@ -54,7 +55,8 @@ def default_of(declared: Field[Any]) -> Any:
 
 def settings_of(kind: Any, *scopes: Scope) -> dict[str, Field[Any]]:
     """The settings that a dataclass declares: all, or those of some scopes in their order."""
-    every = [f for f in fields(kind) if "declaration" in f.metadata]
+    as_in_signature = sorted(fields(kind), key=lambda f: f.kw_only is True)
+    every = [f for f in as_in_signature if "declaration" in f.metadata]
     chosen = [f for scope in scopes for f in every if declaration(f).scope == scope]
     return {f.name: f for f in (chosen if scopes else every)}
 

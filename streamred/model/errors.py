@@ -48,7 +48,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 @contextmanager
 def placed(prefix: str) -> Iterator[None]:
-    """Put the enclosing place before the setting that an error starts with."""
+    """Prefix an error, which starts with a setting's name, with where that setting is."""
     try:
         yield
     except (ConfigError, UsageError) as error:

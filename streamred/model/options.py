@@ -32,7 +32,12 @@ class ReadOptions(CommonOptions):
     """How to read a table. In a file, what is left unset is inferred."""
 
     categories: tuple[str, ...] = setting(
-        (), texts, "columns", "A,B", "Those of them that are nominal.", "Text is so anyway."
+        (),
+        texts,
+        "columns",
+        "A,B",
+        "Those of them that are nominal.",
+        "Columns of text always are.",
     )
     # A name's columns: the lower and the upper bound, or one column twice for ranges in cells.
     intervals: Mapping[str, tuple[str, ...]] = setting(

@@ -84,12 +84,12 @@ class CommonOptions:
     )
     _: KW_ONLY
     exclude: tuple[str, ...] = setting(
-        (), names, "columns", "A,B", "Never in the reduct.", "They count as absent."
+        (), names, "reduct", "A,B", "Never in the reduct.", "They count as absent."
     )
     radius: Mapping[str, float] = setting(
         {},
         per_attribute(non_negative),
-        "columns",
+        "reduct",
         "A=NUMBER",
         "Widen on both sides. Single numbers are similar only when they are equal.",
     )
@@ -110,7 +110,7 @@ class ReductOptions(CommonOptions):
         "reduct",
         "NAME",
         "When two intervals count as similar.",
-        "jaccard or dominance.",
+        "Use jaccard or dominance.",
     )
     tolerance: float = setting(
         0.0,

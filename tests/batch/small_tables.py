@@ -9,7 +9,7 @@ from tests.support import naive
 
 
 class Case:
-    """Ties, points, twins and gaps; every third table is nominal."""
+    """Ties, points, twins and missing values; every third table is nominal."""
 
     def __init__(self, seed, objects=24, attributes=7):
         self.random = random = np.random.default_rng(seed)
@@ -17,8 +17,8 @@ class Case:
         lo = random.integers(3, size=size).astype(float)
         hi = lo if nominal else lo + random.integers(4, size=size)
         if not nominal:
-            gaps = random.random(size) < 0.08
-            lo[gaps] = hi[gaps] = np.nan
+            missing = random.random(size) < 0.08
+            lo[missing] = hi[missing] = np.nan
         lo[-1], hi[-1] = lo[0], hi[0]
         labels = random.integers(3, size=objects)
         self.relation, self.alpha = ("dominance", 0.3) if seed % 4 == 1 else ("jaccard", 0.4)

@@ -1,10 +1,10 @@
-"""Small tables full of ties, twins and gaps."""
+"""Small tables full of ties, twins and missing values."""
 
 import numpy as np
 
 from tests.batch.published import Papers
 
-KINDS = ("nominal", "many_values", "gaps", "jaccard", "dominance")
+KINDS = ("nominal", "many_values", "missing", "jaccard", "dominance")
 SEVEN_ROWS = """\
 id,a,b,c,d,class
 u1,1,0,0,1,1
@@ -28,7 +28,7 @@ class Case:
             lo[:, 0] = random.integers(-6, 6, size[0]) / 2
             lo[:, -1] *= 77
         hi = lo + random.integers(4, size=size) * (kind in ("jaccard", "dominance"))
-        if kind == "gaps" or (kind == "jaccard" and seed % 2):
+        if kind == "missing" or (kind == "jaccard" and seed % 2):
             missing = random.random(size) < 0.1
             lo[missing] = hi[missing] = np.nan
         twins = np.where(random.random(size[0]) < 0.15, 0, np.arange(size[0]))

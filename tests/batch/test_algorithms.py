@@ -206,7 +206,7 @@ def test_verify_agrees_with_the_definition(kind, seed):
 
 
 @pytest.mark.skipif("STREAMRED_DATA" not in os.environ, reason="STREAMRED_DATA names no folder")
-def test_student_performance_takes_the_rounds_of_the_paper():
+def test_student_performance_takes_the_published_rounds():
     path = Path(os.environ["STREAMRED_DATA"], "nominal", "student_por.csv")
     found = reduce(path, algorithm="mag-qpr")
 

@@ -1,4 +1,4 @@
-"""The properties that the third paper proves of relative granularity."""
+"""The properties that the authors of relative granularity prove of it."""
 
 from itertools import combinations
 

@@ -95,7 +95,7 @@ def test_a_long_table_of_integers_is_not_copied_and_reads_the_same(frame, classe
         assert rules(*arguments).rules == expected.rules
 
 
-def test_a_late_gap_in_a_long_table_of_integers_is_seen():
+def test_a_late_missing_value_in_a_long_table_of_integers_is_seen():
     values = [0, 1] * 1500
     with pytest.warns(UserWarning, match="Skipped 1 of the rows, such as row 3000"):
         assert reduce(np.array([values]).T, [*values[:-1], None]).objects == 2999

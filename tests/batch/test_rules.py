@@ -13,7 +13,7 @@ from tests.support import naive
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def test_the_seven_rows_of_the_fourth_paper(tmp_path):
+def test_the_seven_rows_of_guan_and_others(tmp_path):
     (tmp_path / "t.csv").write_text(SEVEN_ROWS)
     found = rules(tmp_path / "t.csv")
     assert found.reduct == ["a", "b", "d"]
