@@ -81,8 +81,8 @@ class Dataset:
         return np.array([self.settings.cost.get(name, 1.0) for name in self.names], np.float64)
 
     def columns(self, names: Iterable[str], setting: str) -> list[int]:
-        numbers = {name: number for number, name in enumerate(self.names)}
-        columns = set()
+        """The sorted numbers, in `table`, of the attributes that a setting names."""
+        numbers, columns = {name: number for number, name in enumerate(self.names)}, set()
         for name in names:
             if name in self.settings.exclude:
                 raise UsageError(f"{setting}: {name!r} is also excluded. Choose one of the two.")

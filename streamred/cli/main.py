@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from streamred.cli import daemon, demo, init, reduce, report, tables, topics
+from streamred.cli.terminal import safe
 from streamred.model.errors import StreamredError
 
 app = typer.Typer(
@@ -54,8 +55,6 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> None:
-    from streamred.cli.terminal import safe
-
     print(f"error: {safe(message)}", file=sys.stderr)
     try:
         print(end="", flush=True)

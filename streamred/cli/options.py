@@ -16,7 +16,7 @@ from typing import Annotated, Any
 
 import typer
 
-from streamred.model.declarations import Scope, declaration, keyword_default, settings_of
+from streamred.model.declarations import Scope, keyword_default, settings_of
 from streamred.model.errors import ConfigError, UsageError
 from streamred.model.options import TableOptions
 
@@ -30,6 +30,9 @@ FileArgument = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+RecommendedAlpha = Annotated[
+    float | None, typer.Option(metavar="0..1", help="The α to use. Default: a recommendation.")
+]
 
 _PANELS: dict[Scope, str] = {
     "reduct": "The reduct",
@@ -74,15 +77,15 @@ def _flag(name: str) -> str:
 
 
 def _parameter(declared: Field[Any]) -> inspect.Parameter:
-    about, default = declaration(declared), keyword_default(declared)
+    about, default = declared.metadata, keyword_default(declared)
     option = typer.Option(
         _flag(declared.name),
-        metavar=about.metavar,
-        help=f"{about.help} {about.detail}".strip(),
-        rich_help_panel=_PANELS[about.scope],
+        metavar=about["metavar"],
+        help=f"{about['help']} {about['detail']}".strip(),
+        rich_help_panel=_PANELS[about["scope"]],
     )
     is_number = declared.type in (int, int | None, float, float | None)
-    kind = declared.type if is_number else list[str] if about.metavar in _REPEATED else str
+    kind = declared.type if is_number else list[str] if about["metavar"] in _REPEATED else str
     return inspect.Parameter(
         declared.name,
         inspect.Parameter.KEYWORD_ONLY,
@@ -95,7 +98,7 @@ def _parsed(name: str, typed: Any) -> Any:
     if not isinstance(typed, list):
         return typed
     try:
-        return _REPEATED[declaration(_SETTINGS[name]).metavar](typed)
+        return _REPEATED[_SETTINGS[name].metadata["metavar"]](typed)
     except ValueError as error:
         raise ConfigError(f"{name}: {error}") from None
 

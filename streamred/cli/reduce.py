@@ -7,6 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamred.cli.options import FileArgument, JsonOption, split_names, with_table_options
+from streamred.cli.terminal import (
+    print_json,
+    print_layout,
+    print_note,
+    print_rejections,
+    progress,
+    safe,
+)
 from streamred.model.errors import UsageError
 from streamred.model.options import TableOptions
 
@@ -52,7 +60,6 @@ def reduce(
     from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.batch.reduction import Reduction
     from streamred.cli.findings import print_reduction
-    from streamred.cli.terminal import print_json, print_note, progress
 
     chosen = Algorithm(algorithm, group_size, base, time_limit)
     data = read_dataset(file, table)
@@ -92,7 +99,6 @@ def rules(
     from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.batch.rules.ruleset import RuleSet
     from streamred.cli.findings import print_core_values, print_rules
-    from streamred.cli.terminal import print_json, progress, safe
 
     if csv and json:
         raise UsageError("--csv and --json are two formats. Choose one.")
@@ -126,7 +132,6 @@ def verify(
     from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.batch.verification import check
     from streamred.cli.findings import print_verification
-    from streamred.cli.terminal import print_json, progress
 
     chosen = Algorithm(algorithm)
     data = read_dataset(file, table)
@@ -141,7 +146,6 @@ def verify(
 
 def read_dataset(file: str, table: TableOptions) -> "Dataset":
     from streamred.batch.dataset import Dataset
-    from streamred.cli.terminal import print_layout, print_rejections, progress
     from streamred.formats.files.opening import read_table
 
     with progress("Reading"):

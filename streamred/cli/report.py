@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from streamred.cli.options import FileArgument, JsonOption, with_table_options
+from streamred.cli import terminal
+from streamred.cli.options import FileArgument, JsonOption, RecommendedAlpha, with_table_options
 from streamred.cli.reduce import read_dataset
 from streamred.model.errors import StreamredError, UsageError
 from streamred.model.options import TableOptions
@@ -14,10 +15,6 @@ from streamred.model.options import TableOptions
 commands = typer.Typer()
 
 Page = Annotated[Path, typer.Option(metavar="PAGE", help="The HTML file to write.")]
-Alpha = Annotated[
-    float | None,
-    typer.Option(metavar="0..1", help="The α to look at closely. Default: the recommended one."),
-]
 
 
 @commands.command()
@@ -26,11 +23,10 @@ def report(
     file: FileArgument,
     table: TableOptions,
     out: Page = Path("report.html"),
-    alpha: Alpha = None,
+    alpha: RecommendedAlpha = None,
     json: JsonOption = False,
 ) -> None:
     """Write a page that shows which α and tolerance to use, and what each attribute buys."""
-    from streamred.cli import terminal
     from streamred.report.findings import investigate
     from streamred.report.page import render
     from streamred.report.sweep import ALPHAS

@@ -9,7 +9,7 @@ The settings themselves are in settings.py and options.py.
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import MISSING, Field, dataclass, field, fields
+from dataclasses import MISSING, Field, field, fields
 from math import inf
 from numbers import Real
 from typing import Any, Literal, TypeVar
@@ -24,29 +24,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Scope = Literal["reduct", "columns", "file", "stream"]
 
 
-@dataclass(frozen=True)
-class Declaration:
-    """What a field does not say of a setting."""
-
-    check: Check
-    scope: Scope
-    metavar: str  # how the value is written on the command line; cli/options.py knows the lists
-    help: str  # also the comment that `init` writes
-    detail: str  # only in `--help`
-
-
 def setting(
     default: Any, check: Check, scope: Scope, metavar: str, help: str, detail: str = ""
 ) -> Any:
-    metadata = {"declaration": Declaration(check, scope, metavar, help, detail)}
+    """`init` writes `help` as a comment. `--help` adds `detail`, and shows the value as `metavar`.
+
+    For a list, `metavar` is one of the forms that cli/options.py reads.
+    """
+    metadata = {"check": check, "scope": scope, "metavar": metavar, "help": help, "detail": detail}
     if default == {}:
         return field(default_factory=dict, metadata=metadata)
     return field(default=default, metadata=metadata)
-
-
-def declaration(declared: Field[Any]) -> Declaration:
-    found: Declaration = declared.metadata["declaration"]
-    return found
 
 
 def default_of(declared: Field[Any]) -> Any:
@@ -56,15 +44,15 @@ def default_of(declared: Field[Any]) -> Any:
 def settings_of(kind: Any, *scopes: Scope) -> dict[str, Field[Any]]:
     """The settings that a dataclass declares: all, or those of some scopes in their order."""
     as_in_signature = sorted(fields(kind), key=lambda f: f.kw_only is True)
-    every = [f for f in as_in_signature if "declaration" in f.metadata]
-    chosen = [f for scope in scopes for f in every if declaration(f).scope == scope]
+    every = [f for f in as_in_signature if "check" in f.metadata]
+    chosen = [f for scope in scopes for f in every if f.metadata["scope"] == scope]
     return {f.name: f for f in (chosen if scopes else every)}
 
 
 def run_checks(options: Any, prefix: str = "") -> None:
     """For `__post_init__`. It leaves plain values in the fields, and the default for None."""
     for name, declared in settings_of(options).items():
-        value, check = getattr(options, name), declaration(declared).check
+        value, check = getattr(options, name), declared.metadata["check"]
         value = default_of(declared) if value is None else check(prefix + name, value)
         object.__setattr__(options, name, value)
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from streamred.batch.algorithms.catalogue import Algorithm, Solution
 from streamred.batch.covers.measures import POSITIVE_REGION
+from streamred.batch.covers.table import sampled_rows
 from streamred.batch.dataset import Dataset, Value
 from streamred.engine.evaluation.evidence import Verdict, held_out
 from streamred.model.results import ObjectName, Status
-from streamred.report.sweep import Recommendation, Trial, recommend, sampled_rows, sweep
+from streamred.report.sweep import SAMPLE, Recommendation, Trial, recommend, sweep
 
 WITNESS_ROWS = 12  # attributes drawn for one pair; the page would else grow with their square
 
@@ -87,7 +88,7 @@ def investigate(
 def _gains(data: Dataset, reduct: list[int]) -> list[Gain]:
     """Kept attributes first, then the best next one. A sample ranks them; all objects count."""
     table, gains = data.table, []
-    ranking = table.take(sampled_rows(len(table))).cover(data.keep)
+    ranking = table.take(sampled_rows(len(table), SAMPLE)).cover(data.keep)
     order = list(data.keep)
     while candidates := [column for column in reduct if column not in order]:
         order.append(candidates[ranking.scores(POSITIVE_REGION, candidates).argmin()])

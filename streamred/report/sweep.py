@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streamred.batch.covers.table import sampled_rows
 from streamred.engine.evaluation.evidence import RECENT, WHOLE_TABLE, score
 from streamred.engine.evaluation.nearest import KnnSample, balanced_sample
 from streamred.engine.reducer import Reducer
@@ -69,7 +70,7 @@ def recommend(trials: Sequence[Trial], default: float) -> Recommendation:
 
 def sweep(group: Group, settings: Settings) -> Iterator[Trial]:
     """A trial for each α, the strictest first; none if α cannot matter."""
-    group = group[sampled_rows(len(group))]
+    group = group[sampled_rows(len(group), SAMPLE)]
     active = [a for a, name in enumerate(settings.attributes) if name not in settings.exclude]
     if not (group.lo < group.hi)[:, active].any() and not any(settings.radius.values()):
         return
@@ -82,10 +83,6 @@ def sweep(group: Group, settings: Settings) -> Iterator[Trial]:
         summary = _reduce(objects, tried)
         outcomes = [np.empty((0, 3), np.int64), *(fold.outcomes(tried) for fold in folds)]
         yield Trial(alpha, summary.dependency, len(summary.reduct), *score(np.vstack(outcomes)))
-
-
-def sampled_rows(objects: int) -> Ints:
-    return np.sort(np.random.default_rng(0).choice(objects, min(objects, SAMPLE), replace=False))
 
 
 def _held_out_rows(labels: Ints) -> list[Ints]:

@@ -17,6 +17,11 @@ from streamred.model.settings import RelationName, Settings
 MERIT_SAMPLE = 4096  # rows; merits need no more, and only these are copied into floats
 
 
+def sampled_rows(objects: int, most: int) -> Ints:
+    """A seeded sample of row numbers, in order."""
+    return np.sort(np.random.default_rng(0).choice(objects, min(objects, most), replace=False))
+
+
 class DecisionTable:
     """Attributes are column numbers and objects are row numbers.
 
@@ -94,11 +99,10 @@ class DecisionTable:
 
     def merits(self, costs: Floats) -> Floats:
         """Each attribute's merit under the default rule, from a seeded sample."""
-        size = min(len(self), MERIT_SAMPLE)
-        rows = np.sort(np.random.default_rng(0).choice(len(self), size, replace=False))
+        rows = sampled_rows(len(self), MERIT_SAMPLE)
         lo, hi = (np.asarray(side[rows], np.float64) for side in (self.lo, self.hi))
         sample = WholeIndex(lo, hi, self.labels[rows], self.relation, self.alpha)
-        return merits(sample.table, size, costs)
+        return merits(sample.table, len(rows), costs)
 
     def take(self, rows: Ints | slice) -> "DecisionTable":
         """The table of these rows alone, numbered from 0."""
