@@ -55,7 +55,8 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         refuse_unknown(settings, _SETTINGS)
         self.algorithm, self.time_limit = algorithm, time_limit
-        vars(self).update(_DEFAULTS | settings)  # unchecked until `fit`, as scikit-learn asks
+        for name, value in (_DEFAULTS | settings).items():
+            setattr(self, name, value)  # unchecked until `fit`, as scikit-learn asks
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An older pickle lacks the settings that came later."""

@@ -18,7 +18,7 @@ commands = typer.Typer()
 
 ALPHA = 0.8  # stated, since the text explains it
 DAYS_PER_GROUP = 90  # a month at three airports
-WIDEST_LINE = 88
+WIDEST_LINE = 88  # longer lines of prose are hard to read
 MEANINGS = {
     "temp": "temperature",
     "dewp": "dew point",

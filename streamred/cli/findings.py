@@ -12,8 +12,8 @@ from streamred.batch.verification import Verification
 from streamred.cli.terminal import listed, out, safe
 from streamred.model.results import ObjectName, Status
 
-SHOWN_SIGNIFICANCES = 5
-USELESS: Mapping[Status, str] = {
+SHOWN_SIGNIFICANCES = 5  # in a round of the trace; --json has them all
+WHY_EMPTY: Mapping[Status, str] = {
     "one_class": "Every object has the same class, so there is nothing to tell apart. "
     "Is the right column the class? Name it with --decision.",
     "no_positive_region": "Every object is similar to one of another class, even with all "
@@ -170,8 +170,8 @@ def _say(text: str, style: str | None = None) -> None:
 
 
 def _explain(status: Status) -> None:
-    if status in USELESS:
-        _say(USELESS[status], "yellow")
+    if status in WHY_EMPTY:
+        _say(WHY_EMPTY[status], "yellow")
 
 
 def _names(names: Sequence[str]) -> str:

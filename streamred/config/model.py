@@ -11,8 +11,8 @@ from streamred.model.schema import KEY, STANDARD_INPUT, Schema
 from streamred.model.settings import Seconds as Seconds
 from streamred.model.settings import Window
 
-MAX_GROUP_SIZE = 1_000_000
-MAX_NAME_LENGTH = 100
+MAX_GROUP_SIZE = 1_000_000  # a group is held whole in memory until it is applied
+MAX_NAME_LENGTH = 100  # a table's name becomes part of topics' and folders' names
 
 
 def _check_kafka_name(setting: str, name: str | None) -> None:

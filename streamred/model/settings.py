@@ -137,7 +137,8 @@ class ReductOptions(CommonOptions):
     def settings(self, attributes: Iterable[str]) -> "Settings":
         """The engine's settings for these attributes."""
         values = {name: getattr(self, name) for name in settings_of(Settings)}
-        return Settings(**values | {"attributes": attributes})
+        values["attributes"] = attributes
+        return Settings(**values)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from streamred.model.settings import Settings
 ALPHAS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 SAMPLE = 8000  # objects; each α takes several reducts, and `init` should answer in seconds
 FOLDS = 4  # of the cross-validation
-PRICE = 0.005  # the accuracy that one more attribute has to earn
+ATTRIBUTE_PRICE = 0.005  # the accuracy that one more attribute has to earn
 ENOUGH_POSITIVE = 0.9  # of the highest dependency; below it a reduct speaks for too few objects
 
 
@@ -58,7 +58,8 @@ def recommend(trials: Sequence[Trial], default: float) -> Recommendation:
     if all(trial.at_chance for trial in scored):
         return Recommendation(default, "At no α did the reduct predict better than chance.")
     chosen = max(
-        scored, key=lambda t: (scored[t].accuracy - PRICE * t.size, -abs(t.alpha - default))
+        scored,
+        key=lambda t: (scored[t].accuracy - ATTRIBUTE_PRICE * t.size, -abs(t.alpha - default)),
     )
     return Recommendation(
         chosen.alpha,

@@ -49,6 +49,7 @@ def git_url(_):
     return f"git+{ROOT.as_uri()}"
 
 
+@pytest.mark.slow  # it installs the package and compiles every kernel
 @pytest.mark.parametrize("source", [wheel, pytest.param(git_url, marks=pytest.mark.soak)])
 def test_it_runs_from_a_read_only_installation_and_compiles_once(source, tmp_path):
     installation, home = tmp_path / "installation", tmp_path / "home"

@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from streamred.batch.algorithms.catalogue import ALGORITHMS
+from streamred.cli import reduce, terminal
 from streamred.cli.main import app
 from tests.batch.tables import SEVEN_ROWS
 
@@ -100,3 +101,14 @@ def test_text_from_the_file_cannot_steer_the_terminal(run, command):
     result = run(*command, text=text)
     assert "\x1b" not in result.stdout + result.stderr
     assert "[red]a\\x1b[2J" in result.stdout
+
+
+@pytest.mark.parametrize("command", ["reduce", "init"])
+def test_a_flood_of_rejected_rows_is_counted_exactly_and_not_held(run, command, monkeypatch):
+    held = []
+    watch = terminal.print_rejections
+    for module in terminal, reduce:
+        monkeypatch.setattr(module, "print_rejections", lambda r: (held.append([*r]), watch(r)))
+    result = run(command, "--json", text="a,decision\n1,x\n2,y\n" + "3,\n" * 5000)
+    assert "Skipped 5,000 rows" in result.stderr and len(held[0]) == 1000
+    assert command == "init" or json.loads(result.stdout)["rejected"] == 5000
