@@ -11,7 +11,7 @@ from streamred.batch.covers.codes import dense_codes
 from streamred.batch.covers.table import DecisionTable
 from streamred.formats.schema import LoadedTable
 from streamred.model.arrays import Floats, Ints
-from streamred.model.errors import ConfigError, DataError, UsageError, suggestion
+from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.results import ObjectName, Status
 from streamred.model.settings import MAX_CLASSES, Settings
 
@@ -29,9 +29,6 @@ class Dataset:
         if not len(self.source.group):
             first = "".join(f" The first: {r}" for r in self.source.rejections[:1])
             raise DataError(f"{self.source.layout.source}: no row is usable.{first}")
-        categories = self.source.layout.schema.categories
-        if nominal := [name for name in self.settings.radius if name in categories]:
-            raise ConfigError(f"radius: {nominal[0]!r} is a category. Only numbers can widen.")
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out `table`, whose partitions and index are built again when needed."""

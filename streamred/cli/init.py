@@ -34,7 +34,6 @@ def init(
 
     reader = open_file(file, table)
     layout, comments = reader.layout, {}
-    table.check_categories(layout.schema.categories)
     settings = table.settings(layout.schema.attributes)
     terminal.print_layout(layout)
     if layout.ignored:

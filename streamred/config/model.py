@@ -8,8 +8,7 @@ from typing import Any
 from streamred.model.errors import ConfigError, suggestion
 from streamred.model.options import TableOptions
 from streamred.model.schema import KEY, STANDARD_INPUT, Schema
-from streamred.model.settings import Seconds as Seconds
-from streamred.model.settings import Window
+from streamred.model.settings import Seconds
 
 MAX_GROUP_SIZE = 1_000_000  # a group is held whole in memory until it is applied
 MAX_NAME_LENGTH = 100  # a table's name becomes part of topics' and folders' names
@@ -48,9 +47,6 @@ class Grouping:
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_GROUP_SIZE:
             raise ConfigError(f"size: {self.size} is out of range. Use 1 to {MAX_GROUP_SIZE:,}.")
-
-
-WindowConfig = Window
 
 
 @dataclass(frozen=True, kw_only=True)

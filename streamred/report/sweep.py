@@ -102,7 +102,7 @@ class _Fold:
         self._values, labels = (objects.lo, objects.hi), objects.classes
         self._others = np.setdiff1d(np.arange(len(objects)), held_out)
         self._asked = balanced_sample(labels, held_out, RECENT, random)
-        size = WHOLE_TABLE.voters
+        size = WHOLE_TABLE.sample_size
         self._neighbours = KnnSample(self._values, labels, self._others, attributes, size, random)
 
     def outcomes(self, settings: Settings) -> Ints:

@@ -45,10 +45,6 @@ class Effort:
     predictions: int
     sample_size: int
 
-    @property
-    def voters(self) -> int:
-        return self.sample_size
-
 
 # A first group must not delay the first event. A table in a file can take a few more milliseconds.
 FIRST_GROUP = Effort(predictions=300, sample_size=STREAM_SAMPLE)
