@@ -7,7 +7,6 @@ from contextlib import closing, suppress
 
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
-from kafka.protocol.admin import AlterClientQuotasRequest
 
 from streamred.kafka.cluster import OFFLINE
 from streamred.kafka.errors import (
@@ -24,6 +23,7 @@ from streamred.kafka.transactions import Message, Transactions, append
 from testkit.cluster import Cluster as ThreeBrokers
 from testkit.servers import unique, wait_until
 from tests.kafka.logs import end_position, read
+from tests.support.quotas import set_quotas
 
 
 @pytest.mark.own_broker(settings={"auto.create.topics.enable": "true"})
@@ -36,7 +36,7 @@ def test_nothing_creates_a_topic_by_asking_for_it(own_broker, connect):
         with pytest.raises(RetriableError):
             sender.deliver([(b"v", None)])
         with closing(Membership(cluster, name, "one", [name], set, set)) as member:
-            wait_until(lambda: member.poll(0.1) or cluster.members(name), "the member to join")
+            wait_until(lambda: member.poll(0.1) or member.member_id, "the member to join")
         for attempt in [
             lambda: cluster.ends(name),
             lambda: cluster.topic_settings(name),
@@ -122,17 +122,6 @@ def test_a_missing_right_is_refused(own_broker, connect):
     member = Membership(cluster, name, "one", [name], set, set)
     with closing(member), pytest.raises(RefusedError, match="Give this user"):
         wait_until(lambda: member.poll(0.2), "the refusal", seconds=20)
-
-
-def set_quotas(cluster, client_id, **rates):
-    entry = AlterClientQuotasRequest.EntryData
-    entity = entry.EntityData(entity_type="client-id", entity_name=client_id)
-    changes = [
-        entry.OpData(key=key, value=float(rate), remove=False) for key, rate in rates.items()
-    ]
-    request = AlterClientQuotasRequest(entries=[entry(entity=[entity], ops=changes)])
-    assert cluster.ask(None, request).entries[0].error_code == 0
-    time.sleep(0.5)  # for the broker to apply it
 
 
 def watched(cluster, name, work):

@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, quote_plus
 import pytest
 import trustme
 from kafka.net.sasl import get_sasl_mechanism
-from kafka.net.transport import KafkaTCPTransport
+from kafka.net.transport import KafkaSSLTransport
 
 from streamred.kafka import logins
 from streamred.kafka.clients import client_settings
@@ -184,8 +184,8 @@ def test_msk_signs_with_given_keys_and_asks_the_machine_only_if_told(monkeypatch
 
 
 def test_a_refusal_is_seen_when_it_arrives_together_with_the_hang_up(broker, monkeypatch):
-    receive = KafkaTCPTransport._sock_recv
-    monkeypatch.setattr(KafkaTCPTransport, "_sock_recv", lambda t: time.sleep(0.3) or receive(t))
+    receive = KafkaSSLTransport._sock_recv
+    monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", lambda t: time.sleep(0.3) or receive(t))
     with pytest.raises(LoginError, match="refused the login"):
         Cluster.connect(broker.secure_client | {"sasl_plain_password": "mistyped"})
 
@@ -229,7 +229,7 @@ def test_a_login_where_none_is_expected(broker):
 @pytest.mark.parametrize("command", ["run", "status", "watch", "send", "reset"])
 def test_every_command_names_a_wrong_login(broker, tmp_path, command):
     kafka = broker.secure_client | {"sasl_plain_password": "mistyped"}
-    table = {"input": {"topic": "unread"}, "attributes": ["x"]}
+    table = {"input": {"topic": "unread"}, "attributes": ["x"], "output": {"topic": "unused"}}
     config = write_config(tmp_path, kafka=kafka, tables={"t": table})
     (tmp_path / "rows.csv").write_text("x,decision\n1,ok\n")
     more = {

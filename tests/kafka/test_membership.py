@@ -90,17 +90,32 @@ def test_topics_follow_the_subscriptions(broker, connect):
             wait_until(lambda k=keeper, g=giver: a in k.held - g.held, "a move", seconds=30)
         assert (first.held, second.held) == ({a, b}, {c})
         assert first.lost | second.lost == {a}
-        assert {m.subscribed for m in cluster.members(group)} == {frozenset([a, b]), frozenset([c])}
+        wanted = {frozenset([a, b]), frozenset([c])}
+        wait_until(lambda: {m.subscribed for m in cluster.members(group)} == wanted, "the group")
 
 
 def test_a_join_that_outlasts_a_poll_is_finished(broker, connect):
-    cluster, group, held = connect(broker, session_timeout_ms=120_000), unique("fleet"), set()
-    a, b = broker.topic(), broker.topic()
-    with closing(Membership(cluster, group, "one", [a], held.update, set)) as member:
-        wait_until(lambda: member.poll(1) or held == {a}, "the first topic", seconds=30)
-        member.subscribe([a, b])
-        member.poll(0.001)
-        wait_until(lambda: member.poll(1) or held == {a, b}, "the second topic", seconds=30)
+    cluster = connect(broker, session_timeout_ms=120_000, heartbeat_interval_ms=100)
+    group, held, (a, b, c) = unique("fleet"), set(), (broker.topic() for _ in range(3))
+    with ExitStack() as stack:
+        members = []
+
+        def poll_until(topics):
+            def arrived():
+                for member in members:
+                    member.poll(0.3)
+                return held == topics and not any(member.rebalancing for member in members)
+
+            wait_until(arrived, "the assignment", seconds=30)
+
+        for topic in a, b:
+            member = Membership(cluster, group, topic, [topic], held.update, set)
+            members.append(stack.enter_context(closing(member)))
+            poll_until(held | {topic})
+        member.subscribe([b, c])
+        member.poll(0.3)  # the leader is not polled, so the join cannot end
+        assert member.rebalancing
+        poll_until({a, b, c})
 
 
 def test_a_session_timeout_that_the_broker_forbids_is_named(broker, connect):
