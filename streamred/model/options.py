@@ -1,7 +1,7 @@
 """The settings that say how a table's objects are read, and all of a table's settings together."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from streamred.model.declarations import (
@@ -84,6 +84,11 @@ class ReadOptions(CommonOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_categories(self.categories)
+
+    def schema(self) -> Schema:
+        """As stated, with nothing inferred: what is unset has the default of a topic."""
+        values = {field.name: getattr(self, field.name) for field in fields(Schema)}
+        return Schema(**{name: value for name, value in values.items() if value is not None})
 
     def check_categories(self, categories: Collection[str]) -> None:
         """A reader calls this again with the categories that it inferred."""

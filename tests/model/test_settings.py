@@ -17,7 +17,6 @@ from streamred.batch import loading
 from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.cli.main import app
 from streamred.config.loader import load
-from streamred.config.reading import message_schema
 from streamred.engine.reducer import Reducer
 from streamred.formats.files import opening
 from streamred.model.declarations import default_of, settings_of
@@ -123,7 +122,7 @@ def test_from_the_configuration_to_messages(name, tmp_path):
     table |= {name: EXAMPLES[name][0]}
     config = {"kafka": {"bootstrap_servers": "broker:9092"}, "tables": {"t": table}}
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
-    schema = message_schema(load(tmp_path / "config.yaml").tables["t"])
+    schema = load(tmp_path / "config.yaml").tables["t"].schema()
     assert getattr(schema, name) == EXAMPLES[name][0]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from streamred.formats.cells import MISSING_NUMBERS, cell_text
 from streamred.formats.columns import Chunk, Source
 from streamred.formats.files.streams import BATCH_ROWS, Input, arriving_lines
-from streamred.formats.inference.roles import infer_layout, stated_schema
+from streamred.formats.inference.roles import infer_layout
 from streamred.formats.inference.table_profile import TableProfile
 from streamred.formats.messages import scanner
 from streamred.formats.messages.json import JsonDecoder, runs, split
@@ -173,7 +173,7 @@ def open_standard_input(options: ReadOptions) -> JsonReader:
     name, arriving, first = "standard input", _lines(arriving_lines()), list[Batch]()
     if options.attributes:  # as for a topic: nothing is inferred, so nothing is waited for
         id_field = "id" if options.id in (None, KEY) else options.id
-        schema = replace(stated_schema(options), id=id_field)
+        schema = replace(options.schema(), id=id_field)
         layout = Layout(name, "JSON Lines", schema, options.intervals)
     else:
         sample: list[Row] = []

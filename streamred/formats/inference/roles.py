@@ -1,22 +1,15 @@
 """Which columns are the class, the id and the attributes."""
 
 from collections.abc import Collection
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from streamred.formats.cells import Mark
 from streamred.formats.inference.notes import notes_on
 from streamred.formats.inference.table_profile import ROW_NAMES, TableProfile, is_marker
 from streamred.formats.schema import Layout
 from streamred.model.errors import DataError, UsageError
-from streamred.model.options import ReadOptions
-from streamred.model.schema import DELETED, KEY, Schema
+from streamred.model.schema import DELETED, KEY
 from streamred.model.settings import MAX_ATTRIBUTES
-
-
-def stated_schema(options: ReadOptions) -> Schema:
-    """With the defaults of a topic for what is unset."""
-    values = {field.name: getattr(options, field.name) for field in fields(Schema)}
-    return Schema(**{name: value for name, value in values.items() if value is not None})
 
 
 def infer_layout(table: TableProfile) -> tuple[Layout, dict[str, Mark]]:
@@ -51,7 +44,7 @@ def infer_layout(table: TableProfile) -> tuple[Layout, dict[str, Mark]]:
     categories = tuple(n for n, c in single.items() if c in nominal or profiles[c].is_category)
     numeric = {name: bounds for name, bounds in columns.items() if name not in categories}
     marks = {column: table.decimal_mark(column) for bounds in numeric.values() for column in bounds}
-    schema = replace(stated_schema(options), attributes=tuple(columns), categories=categories)
+    schema = replace(options.schema(), attributes=tuple(columns), categories=categories)
     schema = replace(schema, decision=decision, id=id_column, time=time)
     wide = tuple(name for name in numeric if len(columns[name]) == 2 or name in intervals)
 
