@@ -6,6 +6,7 @@ tests/kafka/test_internals.py fails when one of these names moves, or is used in
 import random
 import ssl
 import time
+from types import SimpleNamespace
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, errors
@@ -197,3 +198,16 @@ def forget_controller(admin: KafkaAdminClient) -> None:
 
 def request_rejoin(consumer: KafkaConsumer) -> None:
     consumer._coordinator.request_rejoin()
+
+
+def keep_join(consumer: KafkaConsumer) -> None:
+    """Call it between polls, so that the next one finishes a join that is under way.
+
+    The client forgets such a join if a change of topics started it. And it drops one that ends
+    between two polls and joins again, which can keep a group rebalancing for ever.
+    """
+    if join := consumer._coordinator._join_task:
+        unread = SimpleNamespace(add_callback=join.add_callback, add_errback=join.add_errback)
+        unread.is_done = False
+        consumer._coordinator._join_task = unread
+        request_rejoin(consumer)

@@ -66,9 +66,7 @@ class Membership:
         return bool(self._consumer.group_metadata().state == MemberState.REBALANCING)
 
     def poll(self, seconds: float) -> None:
-        if self.rebalancing:
-            # The client forgets a join that outlasts one poll, if a change of topics started it.
-            self.rejoin()
+        internals.keep_join(self._consumer)
         with self._translated():
             self._consumer.poll(timeout_ms=int(1000 * seconds))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer
 from kafka.cluster import ClusterMetadata
+from kafka.coordinator.base import BaseCoordinator
 from kafka.net.connection import KafkaConnection
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.transport import KafkaTCPTransport
@@ -19,6 +20,7 @@ OWNERS = {
     "_controller_id": KafkaAdminClient,
     "_coordinator": KafkaConsumer,
     "_coordinator_brokers": ClusterMetadata,
+    "_join_task": BaseCoordinator,
     "_manager": KafkaAdminClient,
     "_net": KafkaConnectionManager,
     "_sasl_authenticate": KafkaConnection,
