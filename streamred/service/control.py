@@ -11,15 +11,19 @@ from streamred.kafka.cluster import Cluster
 from streamred.kafka.transactions import Transactions, append
 from streamred.model.errors import ConfigError, DataError, StreamredError, UsageError
 from streamred.service.durability.changes import configured_setup, describe_loss
-from streamred.service.durability.entries import Claim, Gap, Mark, Permit, Step, start_step
+from streamred.service.durability.entries import Claim, Gap, Mark, Permit, Setup, Step, start_step
 from streamred.service.durability.journal import Journal, create_topics
 from streamred.service.durability.recovery import Recovery
 from streamred.service.durability.snapshots import SnapshotStore, StoreError
 from streamred.service.errors import InputLostError
+from streamred.service.memory_limit import memory_limit
 from streamred.service.names import TableNames, fleet_name
 from streamred.service.sinks.remedies import with_remedy
 from streamred.service.sources.input_topic import find_input, readable_offsets
 from streamred.service.status import is_member
+
+_OBJECT_OVERHEAD_BYTES = 300  # about what an object needs beside its values
+_SPARE_MEMORY_SHARE = 0.05  # of the limit; a full daemon leaves little more
 
 Confirm = Callable[[str], None]  # shows what would be lost, and raises unless that is accepted
 
@@ -65,12 +69,9 @@ def apply(config: Config, name: str, confirm: Confirm) -> bool:
         if journal is None or (head := journal.head()) is None:
             return False
         setup = configured_setup(table, find_input(cluster, journal.names.input, None).id)
-        recovery = Recovery(journal, _store(config).table(name, journal.identity), head)
         try:
-            recovery.run()
-            pipeline, mark = recovery.rebuilt()
-            loss = describe_loss(pipeline.reducer, mark.setup, setup)
-        except (InputLostError, StoreError):
+            loss = _measure_loss(config, journal, head, setup)
+        except (InputLostError, StoreError, MemoryError):
             loss = _unmeasured_loss(journal.holder(), head[1])
         except ConfigError as error:
             raise with_remedy(error, name) from None
@@ -115,11 +116,25 @@ def _journal(cluster: Cluster, names: TableNames) -> Journal | None:
     return Journal(cluster, names) if cluster.find(names.journal) else None
 
 
+def _measure_loss(
+    config: Config, journal: Journal, head: tuple[int, Step], setup: Setup
+) -> str | None:
+    # This may run in the daemon's container, where a second copy could get the daemon killed.
+    object_bytes = 16 * len(setup.schema.attributes) + _OBJECT_OVERHEAD_BYTES
+    if head[1].objects * object_bytes > memory_limit() * _SPARE_MEMORY_SHARE:
+        raise MemoryError
+    snapshots = _store(config).table(journal.names.table, journal.identity)
+    recovery = Recovery(journal, snapshots, head)
+    recovery.run()
+    pipeline, mark = recovery.rebuilt()
+    return describe_loss(pipeline.reducer, mark.setup, setup)
+
+
 def _unmeasured_loss(holder: Claim | None, head: Step) -> str:
     known = f" The daemon says: {holder.problem}" if holder and holder.problem else ""
     return (
-        f"the new settings could discard any of the {head.objects:,} objects held. The table's "
-        f"snapshot is out of reach from here, so the loss cannot be measured.{known}"
+        f"the new settings could discard any of the {head.objects:,} objects held. The loss cannot "
+        f"be measured from here, for want of the table's snapshot or of memory.{known}"
     )
 
 

@@ -59,9 +59,12 @@ RECOVERY = {
     "replaying": call(".engine.reducer:Reducer.replay"),
     "adopted": call(".engine.reducer:Reducer.adopt"),
 }
-POINTS = (
-    COMMIT | SNAPSHOT | RECOVERY | {"reconfigured": call(".engine.reducer:Reducer.reconfigure")}
-)
+OTHERS = {
+    "reconfigured": call(".engine.reducer:Reducer.reconfigure"),
+    "memory-limit": call(".service.memory:memory_limit"),
+}
+POINTS = COMMIT | SNAPSHOT | RECOVERY | OTHERS
+MEMORY_LIMIT = 1 << 30
 
 
 def fill_disk(file):
@@ -75,6 +78,7 @@ ACTIONS = {
     "freeze": lambda result: os.kill(os.getpid(), signal.SIGSTOP) or result,
     "dawdle": lambda result: time.sleep(8) or result,
     "fill-disk": fill_disk,
+    "shrink": lambda _: MEMORY_LIMIT,
 }
 
 
