@@ -1,7 +1,6 @@
 """What new settings would do to the objects that a table holds."""
 
 from streamred.config.model import TableConfig
-from streamred.config.reading import message_schema
 from streamred.engine.reducer import Reducer
 from streamred.engine.state import IncompatibleSettingsError
 from streamred.service.durability.entries import Setup
@@ -10,7 +9,7 @@ _NAMED_ATTRIBUTES = 5
 
 
 def configured_setup(table: TableConfig, topic_id: str) -> Setup:
-    schema = message_schema(table)
+    schema = table.schema()
     return Setup.of(str(table.input.topic), topic_id, schema, table.settings(schema.attributes))
 
 

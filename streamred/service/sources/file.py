@@ -10,7 +10,6 @@ from math import inf
 from typing import Self
 
 from streamred.config.model import TableConfig
-from streamred.config.reading import read_options
 from streamred.formats.files.opening import open_file
 from streamred.formats.schema import Layout
 from streamred.model.arrays import Bools
@@ -59,7 +58,7 @@ class FileSource:
 
     def open(self, cursor: Cursor | None) -> Schema:
         with placed(f"tables.{self._name}."):
-            reader = open_file(str(self._config.input.file), read_options(self._config))
+            reader = open_file(str(self._config.input.file), self._config)
         batches = reader.batches()
         threading.Thread(target=self._read, args=[batches], name="read", daemon=True).start()
         self._describe(reader.layout)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from math import nan
 
 from streamred.config.model import TableConfig
-from streamred.config.reading import message_schema
 from streamred.kafka.errors import LostRecordsError
 from streamred.model.errors import TransientError
 from streamred.model.schema import Schema
@@ -46,7 +45,7 @@ class TopicSource:
         if cursor is None:
             name = str(self._config.input.topic)
             topic = find_input(cluster, name, None, wait=not self._until_end)
-            schema = message_schema(self._config)
+            schema = self._config.schema()
             cursor = Cursor(name, topic.id, schema, cluster.starts(name), {}, time.time())
         else:
             find_input(cluster, cursor.topic, cursor.topic_id)
