@@ -70,11 +70,11 @@ def spawn(command, log, **options):
 
 def wait_until(condition, what, seconds=60):
     """Return the first true result of `condition()`."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - start) > seconds:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.05)
+        time.sleep(min(0.02 + waited / 20, 0.5))  # on a busy machine, asking often slows the answer
     return result
 
 
