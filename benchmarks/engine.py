@@ -21,7 +21,7 @@ from benchmarks.harness import (
 )
 from streamred import Reducer, sample
 from streamred.formats.files.opening import read_table
-from streamred.formats.schema import ReadOptions
+from streamred.model.options import ReadOptions
 from testkit import planted
 
 REAL_TABLES = ("activities_200ms_acc.csv.gz", "beijing_3h.csv.gz")

@@ -116,7 +116,7 @@ def verdicts(lo, hi, labels):
 
 def real_tables(folder):
     from streamred.formats.files.opening import read_table
-    from streamred.formats.schema import ReadOptions
+    from streamred.model.options import ReadOptions
 
     folder = folder / "interval" if (folder / "interval").is_dir() else folder
     for path in sorted(folder.glob("*.csv*")):

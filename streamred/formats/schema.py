@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from streamred.model.decoded import Rejection as Rejection  # stored pickles look for it here
 from streamred.model.decoded import Rejections
 from streamred.model.group import Group
-from streamred.model.options import ReadOptions as ReadOptions
 from streamred.model.schema import Schema
 
 
