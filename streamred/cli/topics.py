@@ -39,7 +39,6 @@ def send(
 ) -> None:
     """Produce a file's objects to a table's input topic."""
     from streamred.config.loader import load
-    from streamred.config.reading import message_schema, read_options
     from streamred.formats.files.opening import open_file
     from streamred.kafka.streams import Sender
     from streamred.model.decoded import Rejections
@@ -48,7 +47,7 @@ def send(
     name, table = config.choose(name)
     if not (topic := table.input.topic):
         raise ConfigError(f"tables.{name}.input: it reads a file. Set `input: {{topic: NAME}}`.")
-    schema, reader = message_schema(table), open_file(file, read_options(table))
+    schema, reader = table.schema(), open_file(file, table)
     terminal.print_layout(reader.layout)
     _check_sendable(schema, reader, per_message)
     sent, rejections = 0, Rejections()
