@@ -47,6 +47,7 @@ _EXTRAS = {"AWS_MSK_IAM": ("botocore", "msk"), "GSSAPI": ("gssapi", "kerberos")}
 
 _TOKEN_TIMEOUT_SECONDS = 5  # a refresh holds up the client's I/O thread, and so its heartbeats
 _REFRESH_AFTER = 0.75  # of a token's life; the client logs in again from 85% of its session
+_USABLE_FOR = 0.95  # or it could expire on its way, and an outage would look like a wrong login
 _ASSUMED_LIFE_SECONDS = 60.0  # where the server states none
 _RETRIABLE_STATUSES = 408, 429  # and every 5xx
 _MOST_ANSWER_BYTES = 1 << 20
@@ -156,7 +157,8 @@ class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
                 log.warning("the OAuth token was not refreshed", extra={"reason": str(error)})
                 self._refresh_at = (now + self._expires_at) / 2
             else:
-                self._token, self._expires_at = grant.access_token, now + grant.expires_in
+                self._token = grant.access_token
+                self._expires_at = now + _USABLE_FOR * grant.expires_in
                 self._refresh_at = now + _REFRESH_AFTER * grant.expires_in
             return self._token
 
