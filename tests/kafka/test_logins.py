@@ -33,7 +33,7 @@ OAUTH = {
     "listener.name.secure.oauthbearer.sasl.jaas.config": (
         "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
         'unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka" '
-        'unsecuredValidatorAllowableClockSkewMs="60000";'  # a busy machine is late with short tokens
+        'unsecuredValidatorAllowableClockSkewMs="60000";'  # a busy machine is late
     ),
     "connections.max.reauth.ms": 600_000,  # so a session ends with its token
 }
