@@ -88,6 +88,7 @@ class Fleet:
 
     def _revoked(self, journals: Iterable[str]) -> None:
         tables = self._named(journals)
+        self.is_lone = self.is_lone and not tables  # another instance may now change them
         self._lease({table: n for table, n in self.leases.items() if table not in tables})
 
     def _lease(self, leases: Mapping[str, int]) -> None:
