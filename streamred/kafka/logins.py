@@ -72,7 +72,7 @@ def check(settings: Mapping[str, Any]) -> None:
     if mechanism in _EXTRAS and not find_spec(_EXTRAS[mechanism][0]):
         raise ConfigError(
             f"kafka.sasl_mechanism: {mechanism} needs a library that is not installed. "
-            f"Run `pip install 'streamred[{_EXTRAS[mechanism][1]}]'`."
+            f"In a clone of streamred, run: pip install '.[{_EXTRAS[mechanism][1]}]'"
         )
     if mechanism == "OAUTHBEARER":
         _OAuthClient.of(settings)

@@ -15,6 +15,7 @@ from streamred.service.durability.entries import Claim, Gap, Mark, Permit, Setup
 from streamred.service.durability.journal import Journal, create_topics
 from streamred.service.durability.recovery import Recovery
 from streamred.service.durability.snapshots import SnapshotStore, StoreError
+from streamred.service.durability.takeover import snapshots_of
 from streamred.service.errors import InputLostError
 from streamred.service.memory_limit import memory_limit
 from streamred.service.names import TableNames, fleet_name
@@ -52,7 +53,8 @@ def reset(config: Config, name: str, start: Literal["earliest", "end"]) -> int:
         entries = step, replace(ours, state="reset")
         producer.commit([journal.message(entry) for entry in entries], (topic.name, offsets))
     try:
-        store.table(name, journal.identity).clear()
+        for snapshots in store.table(name, journal.identity), *snapshots_of(store, names):
+            snapshots.clear()
     except StoreError as error:
         raise StreamredError(f"the table is reset, but its old snapshots remain: {error}") from None
     return step.version

@@ -107,6 +107,13 @@ def test_a_journal_that_is_gone_leaves_the_table_in_its_snapshot(plant):
     assert versions == list(range(1, len(versions) + 1))
 
 
+def test_a_reset_also_deletes_the_snapshots_of_a_journal_that_is_gone(plant):
+    plant.delete(plant.journal())
+    assert plant.snapshots()
+    plant.reset("end")
+    assert not plant.snapshots()
+
+
 def test_a_journal_that_is_gone_with_its_snapshots(plant):
     version = plant.events()[-1]["version"]
     plant.delete(plant.journal())

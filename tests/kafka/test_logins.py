@@ -153,7 +153,7 @@ def test_bad_oauth_settings_are_named(tokens, key, value):
 @pytest.mark.parametrize(("mechanism", "extra"), [("AWS_MSK_IAM", "msk"), ("GSSAPI", "kerberos")])
 def test_a_missing_library_is_refused_at_once(monkeypatch, mechanism, extra):
     monkeypatch.setattr(logins, "find_spec", lambda _: None)
-    with pytest.raises(ConfigError, match=rf"pip install 'streamred\[{extra}\]'"):
+    with pytest.raises(ConfigError, match=rf"pip install '\.\[{extra}\]'"):
         client_settings({"security_protocol": "SASL_SSL", "sasl_mechanism": mechanism})
 
 

@@ -2,17 +2,20 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from streamred.formats.messages.decoder import decoder_for
 from streamred.kafka.cluster import Cluster
 from streamred.kafka.errors import LostRecordsError
 from streamred.kafka.records import Position, fetch_next
-from streamred.service.durability.entries import FORMAT, Mark, Step, newer_release
+from streamred.service.durability.entries import FORMAT, Mark, Step, empty_ranges, newer_release
 from streamred.service.durability.journal import Journal
 from streamred.service.durability.snapshots import Snapshot, Snapshots, StoreError
 from streamred.service.errors import InputLostError, NotYetError
+from streamred.service.events import Event
 from streamred.service.sources.grouping import Buffer, TopicGroup, is_overfull, next_offsets
 from streamred.service.sources.input_topic import find_input
 from streamred.service.tables.interfaces import Cursor
@@ -60,6 +63,29 @@ class Recovery:
             if self._outage:  # a snapshot may well cover what is lost
                 raise self._outage from None
             raise
+
+    def catch_up_with(self, event: Event) -> None:
+        """Take in the input up to an event whose step the journal has lost.
+
+        Reading it as new would publish its changes and its dead letters a second time.
+        """
+        _, mark = self.rebuilt()
+        read = next_offsets(mark.step.ranges)
+        offsets = read | {p: max(at, read.get(p, 0)) for p, at in (event.offsets or {}).items()}
+        lost = replace(
+            mark.step,
+            kind="group",
+            id=f"version {event.version}",
+            sequence=mark.step.sequence + 2,  # so that it does not seem to follow
+            time=datetime.fromisoformat(event.time).timestamp(),
+            setup=None,
+            ranges=empty_ranges(offsets),
+            epochs={},
+            version=event.version,
+            announced=True,
+            reduct=event.reduct,
+        )
+        self._replay(mark.offset, lost)
 
     def rebuilt(self) -> tuple[Pipeline, Mark]:
         if self.pipeline is None or self.mark is None:

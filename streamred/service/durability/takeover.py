@@ -15,6 +15,7 @@ from streamred.service.durability.snapshots import Snapshots, SnapshotStore
 from streamred.service.durability.writer import JournalWriter
 from streamred.service.errors import InputLostError, ReopenError
 from streamred.service.events import Event
+from streamred.service.names import TableNames
 from streamred.service.sources.grouping import next_offsets
 from streamred.service.tables.interfaces import Cancelled
 from streamred.service.tables.pipeline import Pipeline
@@ -61,12 +62,14 @@ class Takeover:
     def run(self, is_cancelled: Cancelled) -> Committer:
         """The table, with a step pending if it cannot simply go on from the journal's newest."""
         recovery, head, gap = self._recovery, self.head, self._journal.permitted_gap()
+        event = self._journal.last_event(since=(head and head.time) or 0.0)
         try:
             recovery.run(is_cancelled)
         except InputLostError:
             if not (gap and recovery.mark and recovery.mark.step.id == gap.base):
                 raise
-        event = self._journal.last_event(since=(head and head.time) or 0.0)
+        if event and recovery.mark and not gap and event.version > recovery.mark.step.version:
+            recovery.catch_up_with(event)
         if recovery.mark is None:
             return self._without_journal(event, gap) if event else self._begin()
         pipeline, mark = recovery.rebuilt()
@@ -75,7 +78,7 @@ class Takeover:
         committer = Committer(self._writer, pipeline, mark, self._head, event)
         if gap and gap.base == mark.step.id:
             _mend(committer, kind="skip", **_after_gap(mark, gap))
-        elif head is None or head.id != mark.step.id or head.version != committer.version:
+        elif head is None or head.id != mark.step.id:
             details = {"table": self._journal.names.table, "topic": self._journal.topic.name}
             log.error("the broker has lost the journal's last steps", extra=details)
             _mend(committer, kind="repair")
@@ -97,10 +100,7 @@ class Takeover:
     def _without_journal(self, event: Event, gap: Gap | None) -> Committer:
         """The table has run, and its journal was deleted. A snapshot of that one may remain."""
         names = self._journal.names
-        identities = self._store.identities(names.table)
-        former = [
-            self._store.table(names.table, i) for i in identities if i.split()[0] == names.journal
-        ]
+        former = snapshots_of(self._store, names)
         found = [(s, snapshots) for snapshots in former if (s := next(snapshots.load(), None))]
         if found:
             snapshot, origin = max(found, key=lambda pair: mark_of(pair[0]).step.version)
@@ -114,6 +114,12 @@ class Takeover:
             f"{self._journal}, is gone or empty, although topic {names.output} has its events up "
             f"to version {event.version}."
         )
+
+
+def snapshots_of(store: SnapshotStore, names: TableNames) -> list[Snapshots]:
+    """Those of the table's present journal, and of any deleted one of that name."""
+    identities = store.identities(names.table)
+    return [store.table(names.table, i) for i in identities if i.split()[0] == names.journal]
 
 
 def _mend(committer: Committer, **details: Any) -> None:

@@ -32,6 +32,8 @@ def test_a_cut_journal(rig, caplog, ending, kept):
     assert shown(table)["version"] > version
     versions = [event["version"] for event in rig.read("out")]
     assert versions == list(range(1, len(versions) + 1))
+    seen = [event["seen"] for event in rig.read("out")]
+    assert seen == sorted(set(seen)), "a change was published twice"
     assert rig.held(rig.start(**SETTINGS)) == ids[-25:]
 
 
