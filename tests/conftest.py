@@ -60,6 +60,11 @@ def pytest_xdist_setupnodes():
     subprocess.run(script, stderr=subprocess.DEVNULL)  # a test in tests/deploy shows a failure
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on each test's name, and an archive's bytes hold the time it was made."""
+    return argname if isinstance(val, bytes) and not val.isascii() else None
+
+
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects, and before xdist reads the groups
 def pytest_collection_modifyitems(items):
     for item in items:
