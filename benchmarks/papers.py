@@ -260,7 +260,8 @@ def page(folder):
     yield f"""`python -m benchmarks.papers FOLDER` writes this page from the
     [public tables](#data) in FOLDER. Times are the best of several runs in one process, with
     kernels compiled and the file already read, on {os.cpu_count()} {platform.machine()} cores and
-    Python {platform.python_version()}. [Algorithms](../reference/algorithms.md) describes each method."""
+    Python {platform.python_version()}. [Algorithms](../reference/algorithms.md) describes each
+    method."""
     for experiment in incremental, granules, granularity, growth:
         yield from experiment(folder)
     yield "## Data"

@@ -15,6 +15,7 @@ from testkit.servers import UnavailableError
 
 ROOT = Path(__file__).parents[1]
 BROKER_FIXTURES = {"broker", "own_broker", "make_plant", "cluster"}
+COMPILER = pytest.StashKey()
 MOST_WORKERS = 8  # more would only queue at the one broker
 
 
@@ -54,15 +55,15 @@ def pytest_xdist_auto_num_workers():
     return min(2 * cores, MOST_WORKERS)
 
 
-def pytest_xdist_setupnodes():
-    """Fill numba's cache before the workers start, or each of them would compile the same."""
+def pytest_xdist_setupnodes(config):
+    """Fill numba's cache while the workers collect, or each of them would compile the same."""
     script = [sys.executable, ROOT / "deploy" / "compile_kernels.py"]
-    subprocess.run(script, stderr=subprocess.DEVNULL)  # a test in tests/deploy shows a failure
+    # A test in tests/deploy shows a failure of the script.
+    config.stash[COMPILER] = subprocess.Popen(script, stderr=subprocess.DEVNULL)
 
 
-def pytest_make_parametrize_id(val, argname):
-    """Workers must agree on each test's name, and an archive's bytes hold the time it was made."""
-    return argname if isinstance(val, bytes) and not val.isascii() else None
+def pytest_xdist_node_collection_finished(node):
+    node.config.stash[COMPILER].wait()  # until this returns, no worker is given a test
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects, and before xdist reads the groups
