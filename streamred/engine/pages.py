@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from streamred.model.arrays import Scalar, aligned
 
 LEAST_MAPPED_BYTES = 128 << 10  # glibc's own threshold, before it starts to raise it
-LEAST_HUGE_BYTES = 16 << 20  # huge pages speed up random reads, but each takes 2 MB at once
+LEAST_HUGE_BYTES = 4 << 20  # as in numpy; huge pages are faster, but each takes 2 MB at once
 
 
 def reserve(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:

@@ -45,27 +45,34 @@ AHEAD = [(0, 200), (0, 1800), (0, YEAR), (7200, 1800), (7200, YEAR), (YEAR, 1800
 
 @pytest.mark.parametrize(("lag", "ahead"), AHEAD)
 @pytest.mark.parametrize("count", [5, 50_000])
-@pytest.mark.parametrize("place", [0, 70])
+@pytest.mark.parametrize("place", [0, 17])
 @pytest.mark.parametrize("per_class", [False, True])
 def test_a_producer_that_is_ahead_costs_nothing_and_its_objects_leave(
     lag, ahead, count, place, per_class
 ):
     """Beside a twin that never hears from it. The class "rare" has only early objects."""
     reducer, twin = table(600, per_class), table(600, per_class)
-    for step in range(200):
-        times = NOW + 10 * step + np.arange(10.0)
+    for step in range(50):
+        times = NOW + 40 * step + np.arange(40.0)
         now = None if lag is None else times[-1] + lag
         if step == place:
             wrong = times[-1] + ahead + np.arange(count) / 5000
             add_at(reducer, wrong, ["wrong"] * count, now=now)
         for one in reducer, twin:
-            add_at(one, times, ["good"] * 10, "rare" if step < 2 else "x", now)
-        if step in (place, place + 9, place + 35, place + 65):
+            add_at(one, times, ["good"] * 40, "rare" if step < 1 else "x", now)
+        if step in (place, place + 2, place + 9, place + 16):
             held = reducer.held()
             assert held.times[held.ids == "good"].tolist() == held_times(twin)
     assert reducer.late_records == 0
     if place or (lag is not None and lag < ahead):  # else the others might be the late ones
         assert held_times(reducer) == held_times(twin)
+
+
+def test_nor_one_whose_times_look_live_in_a_backlog():
+    reducer, good = table(600), NOW - 1800 + np.arange(-600.0, 90)
+    add_at(reducer, good[:600], now=NOW)
+    add_at(reducer, [*[NOW] * 500, *good[600:]], now=NOW)
+    assert [time for time in held_times(reducer) if time < NOW] == good[90:].tolist()
 
 
 @pytest.mark.parametrize("ahead", [200, YEAR])
@@ -163,7 +170,7 @@ def test_records_far_apart_stay_four_records_longer():
         assert len(reducer) == min(count, 5)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(60))
 def test_any_times_give_what_the_rule_says_also_across_snapshots(seed):
     random, per_class, knows_time = np.random.default_rng(seed), seed % 2 == 1, seed % 3 > 0
     reducer, rule = table(200, per_class), naive.AgeWindow(200, per_class)

@@ -71,28 +71,33 @@ class AgeWindow:
             believed = None if future else min(given["time"], inf if now is None else now)
             record = {**given, "believed": believed, "stamp": inf, "read_at": now}
             self.held.append(record)
-            self._judge(record, now)
+            self._judge(record, now, last=given is records[-1])
         self.held = [record for record in self.held if not self._expired(record)]
+        # A burst that outlasts its group counts as its earliest time, and then its latest.
+        if len(burst := self._in_doubt()) > 5:
+            times = [record["believed"] for record in burst]
+            for record in burst:
+                record["believed"] = min(times) if record is burst[0] else max(times)
 
-    def _judge(self, record, now):
+    def _in_doubt(self):
+        return [r for r in self.run if r["believed"] is not None and r["believed"] > self.clock]
+
+    def _judge(self, record, now, last):
         self.run.append(record)
         clock, time = self.clock, record["believed"]
-        if time is None or time <= clock - self.age:
-            return
-        if time <= clock + self.age / 2:
+        if time is not None and clock - self.age < time <= clock + self.age / 2:
             self.clock = max(clock, time)
             for waiting in self.run:
                 waiting["stamp"] = self.clock
             self.run = []
+        if len(doubts := [r["believed"] for r in self._in_doubt()]) < 5:
             return
-        doubts = [r["believed"] for r in self.run if r["believed"] is not None]
-        doubts = [doubt for doubt in doubts if doubt > clock]
-        current = now is not None and min(doubts) > now - self.age
-        if len(doubts) >= 5 and (current or max(doubts) - min(doubts) >= self.age / 4):
+        live = now is not None and min(doubts) > now - self.age and (last or clock == -inf)
+        if live or max(doubts) - min(doubts) >= self.age / 4:
             run, opening = self.run, clock == -inf and len(doubts) > 5
             self.clock, self.run = min(doubts), []
             for earlier in run:
-                self._judge(earlier, now)
+                self._judge(earlier, now, last and earlier is record)
             for earlier in run[:-1] if opening else ():
                 if now is None or earlier["time"] <= now + 60:
                     earlier["stamp"] = earlier["time"]

@@ -59,7 +59,7 @@ class Bands:
     def extend(self, table: TableArrays, size: int) -> None:
         if size > self._size:
             if size > self.keys.shape[1]:
-                self._reserve(len(table.alive))
+                self._reserve(len(table.values))
             self._fill(table, self._size, size, self._plans)
             self._size = size
 

@@ -6,8 +6,8 @@ It never goes back for a record, and never passes the real time. A record is one
   late      Already outside the window. The clock ignores it.
   in step   At most half a window after the clock, which follows it at once.
   in doubt  Further ahead. After LEAP_RECORDS in a row, the clock leaps to the earliest of them, if
-            they are inside the window by the real time or span LEAP_SPAN of a window. A record
-            in step shows that they were wrong, and ends the run.
+            they span LEAP_SPAN of a window or are *live*: inside the window by the real time, and
+            the last of their group. A record in step shows that they were wrong, and ends the run.
 
 A burst from a producer whose clock is ahead spans little time, however many records it has, while
 a stream that goes on after a pause soon spans enough. The first records set the clock by a leap.
@@ -21,8 +21,8 @@ from streamred.jit.kernels import kernel
 from streamred.model.arrays import Bools, Floats, Ints
 
 MAX_SKEW = 60.0  # seconds by which sound machines' clocks may differ
-LEAP_RECORDS = 5
-LEAP_SPAN = 0.25
+LEAP_RECORDS = 5  # so that a few stray times decide nothing
+LEAP_SPAN = 0.25  # also the longest that objects outstay the window after a pause in a replay
 UNSET = -np.inf  # as the clock's time
 UNSTAMPED = np.inf
 
@@ -50,21 +50,20 @@ def _advance(
         row += 1
         if time > clock + age / 2:
             doubts, earliest, latest = doubts + 1, min(earliest, time), max(latest, time)
-            convincing = earliest > now - age or latest - earliest >= LEAP_SPAN * age
-            if doubts < LEAP_RECORDS or not convincing:
-                continue
-            if clock == UNSET and doubts > LEAP_RECORDS:
-                opening = row - 1
-            clock, row = earliest, run_start  # and the run is judged again
         elif time > clock - age:
             clock = max(clock, time)
             for judged in range(run_start, row):
                 stamps[judged] = clock
-            run_start = row
+            run_start, doubts, earliest, latest = row, 0, np.inf, -np.inf
         else:
             late[row - 1] = not np.isnan(time)
-            continue
-        doubts, earliest, latest = 0, np.inf, -np.inf
+        # In a backlog a wrong time can look live, so the rest of the group has its say first.
+        live = earliest > now - age and (clock == UNSET or row == len(times))
+        if doubts >= LEAP_RECORDS and (live or latest - earliest >= LEAP_SPAN * age):
+            if clock == UNSET and doubts > LEAP_RECORDS:
+                opening = row - 1
+            clock, row = earliest, run_start  # and the run is judged again
+            doubts, earliest, latest = 0, np.inf, -np.inf
     return clock, run_start, opening
 
 
@@ -89,9 +88,8 @@ class Clock:
 
 
 def _summary(numbers: Ints, times: Floats) -> list[Doubt]:
-    """A run of any length, as a few records that the clock will judge in the same way."""
+    """A run that is still in doubt, in bounded memory."""
     if len(times) > LEAP_RECORDS:  # then they span so little that they stand or fall together
-        first, last = int(numbers[0]), int(numbers[-1])
-        earliest, latest = float(times.min()), float(times.max())
-        return [(first, latest), *[(last, latest)] * (LEAP_RECORDS - 2), (last, earliest)]
+        numbers = np.repeat(numbers[[0, -1]], [1, LEAP_RECORDS - 1])
+        times = np.repeat([times.min(), times.max()], [1, LEAP_RECORDS - 1])
     return list(zip(numbers.tolist(), times.tolist(), strict=True))

@@ -15,6 +15,7 @@ from streamred.engine.pages import reserve
 from streamred.engine.relation import TableArrays
 from streamred.engine.storage.labels import Classes
 from streamred.engine.storage.values import Values
+from streamred.jit.kernels import kernel
 from streamred.model.arrays import Bools, Floats, Ints
 from streamred.model.errors import DataError
 from streamred.model.group import Group
@@ -28,6 +29,15 @@ GROUP_COLUMNS = "ids", "times", "partitions"  # optional; they come from a group
 WINDOW_COLUMNS = "stamps", "read_at"  # optional; the age window fills them
 ROWS_PER_SCAN = 256  # for a scan of the values, which would otherwise copy the table
 ALLOCATOR_BYTES = 16  # beside each id
+
+
+@kernel
+def _enrol(
+    alive: Bools, labels: Ints, numbers: Ints, counts: Ints, start: int, stop: int, seen: int
+) -> None:
+    for row in range(start, stop):
+        alive[row], numbers[row] = True, seen + 1 + row - start
+        counts[labels[row]] += 1
 
 
 class Store:
@@ -90,7 +100,7 @@ class Store:
         if stop > len(self.alive):
             self._move(slice(start), stop)
         self._write_values(group.lo, group.hi)
-        self.labels[start:stop] = labels = self.classes.encode(group.classes, self.counts)
+        self.labels[start:stop] = self.classes.encode(group.classes, self.counts)
         if group.ids is not None:  # as Python's strings, which the upserts' dict can share
             self.column("ids")[start:stop] = np.fromiter(map(str, group.ids.tolist()), object)
         for name in GROUP_COLUMNS:
@@ -98,9 +108,7 @@ class Store:
                 self.columns[name][start:stop] = _absent(name)
             elif given is not None and name != "ids":
                 self.column(name)[start:stop] = given
-        self.alive[start:stop] = True
-        self.numbers[start:stop] = np.arange(self.seen + 1, self.seen + 1 + len(group))
-        np.add.at(self.counts, labels, 1)
+        _enrol(self.alive, self.labels, self.numbers, self.counts, start, stop, self.seen)
         self.size, self.held, self.seen = stop, self.held + len(group), self.seen + len(group)
         self._note_values(start)
 
