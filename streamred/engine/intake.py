@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamred.model.arrays import Floats
 from streamred.model.errors import DataError
 from streamred.model.group import Group
-from streamred.model.labels import class_text
+from streamred.model.labels import id_text
 from streamred.model.results import ObjectName
 from streamred.model.settings import Settings
 
@@ -39,7 +39,7 @@ def as_group(
 def as_object_names(ids: Iterable[ObjectName] | ObjectName) -> NDArray[Any]:
     """Whole numbers stay numbers, since they also name the objects that have no id."""
     given = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
-    names = [int(n) if isinstance(n, int | np.integer) else _id_text(n) for n in given]
+    names = [int(n) if isinstance(n, int | np.integer) else id_text(n) for n in given]
     if "" in names:
         raise DataError("An id is missing. Name each object to remove.")
     return np.array(names, object)
@@ -52,15 +52,11 @@ def _by_name(values: Any, settings: Settings) -> Any:
     return values
 
 
-def _id_text(name: object) -> str:
-    return name if isinstance(name, str) else class_text(name)  # so 7.0 is 7, and NaN is none
-
-
 def _ids(ids: ArrayLike) -> NDArray[Any]:
     given = ids if isinstance(ids, np.ndarray) else np.asarray(ids, object)
     try:
         if given.ndim == 1 and given.dtype.kind not in "iuUT":
-            return np.array([*map(_id_text, given.tolist())], StringDType())
+            return np.array([*map(id_text, given.tolist())], StringDType())
         return given.astype(StringDType())
     except ValueError as error:
         raise DataError(f"ids: {error}. Give text or whole numbers.") from None

@@ -4,9 +4,10 @@ from streamred.engine.regions import Regions
 from streamred.engine.storage.retention import Retention, most_rows
 from streamred.engine.storage.store import Store
 
-# Passing arrays of row numbers, and the upserts' dict while it is rebuilt. Both are measured.
+# Allowances for temporary arrays of row numbers, and for the upserts' dict while it is rebuilt.
 SCRATCH_PER_ROW = 64
 UPSERT_SCRATCH_PER_ROW = 96
+INDEX_COPIES = 1.5  # another band copies the keys, which are about half of an index
 # The evidence and the index work on a few copies of a sample, which is of at most so many rows.
 SAMPLED_ROWS = 512
 SAMPLE_COPIES = 6
@@ -27,10 +28,12 @@ def peak(store: Store, regions: Regions, retention: Retention) -> int:
     loses_rows = settings.window or settings.upsert or store.size > held
     rows = max(most_rows(held), store.size) if loses_rows and held else store.size
     values, ids = _value_bytes(store), store.id_bytes() // max(store.size, 1)
-    # A snapshot copies the living rows. The small columns and the index are also copied to grow.
+    # A snapshot copies the living rows. The small columns are also copied when they grow.
     stored = (rows + held) * (values + ids + store.row_bytes())
-    growing = rows * (store.row_bytes() + 2 * regions.most_row_bytes() + SCRATCH_PER_ROW)
-    upserts = 2 * retention.nbytes + UPSERT_SCRATCH_PER_ROW * held if settings.upsert else 0
+    index = int(INDEX_COPIES * regions.most_row_bytes())
+    growing = rows * (store.row_bytes() + index + SCRATCH_PER_ROW)
+    # The log of departed ids is copied for a snapshot, and again when it is trimmed.
+    upserts = 3 * retention.nbytes + UPSERT_SCRATCH_PER_ROW * held if settings.upsert else 0
     return stored + growing + upserts + SAMPLE_COPIES * min(held, SAMPLED_ROWS) * values
 
 

@@ -193,7 +193,10 @@ class Reducer:
         return self._announce()
 
     def reconfigure(self, settings: Settings, *, replay: bool = False) -> Change | None:
-        """Go on under other settings. Held objects have no value for a new attribute."""
+        """Go on under other settings. Held objects have no value for a new attribute.
+
+        With `replay`, it leaves the reduct to `adopt`.
+        """
         meta, arrays = self._freeze(values=True)
         self._load(*convert(meta, arrays(), settings))
         return None if replay or self._announced is None else self.settle()
@@ -215,7 +218,7 @@ class Reducer:
     def _restore_reduct(self) -> None:
         regions, size, tolerance = self._regions, self._store.size, self.settings.tolerance
         if len(regions.reduct) == len(self.settings.keep):
-            # Under so poor a B every object would be lost, so improve it on the first few.
+            # With nothing chosen yet every object would be lost, so choose on the first few.
             for stop in regions.warm_up_sizes():
                 regions.catch_up(stop)
                 self._repair.grow(int(tolerance * stop))
@@ -227,11 +230,11 @@ class Reducer:
         return int(loss * self._regions.positive)
 
     def _announce(self) -> Change | None:
-        before, now = self._announced, self.reduct
-        if before is not None and set(now) == set(before):
+        old, new = self._announced, self.reduct
+        if old is not None and set(new) == set(old):
             return None
-        self._announced, before = now, before or []
-        added, removed = [a for a in now if a not in before], [a for a in before if a not in now]
+        self._announced, old = new, old or []
+        added, removed = [a for a in new if a not in old], [a for a in old if a not in new]
         return Change(**vars(self.summary()), added=added, removed=removed)
 
     def _columns(self, names: Iterable[str]) -> Attributes:

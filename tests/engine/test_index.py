@@ -27,7 +27,7 @@ def awkward_table(kind, size):
 @pytest.mark.parametrize(("relation", "alpha"), RELATIONS)
 @pytest.mark.parametrize("kind", [*SHAPES, "ties", "sparse", "tiny", "huge", "offset"])
 def test_the_index_loses_no_pair(kind, relation, alpha):
-    lo, hi, labels = awkward_table(kind, 2600 if kind in ("gaps", "sparse") else 1100)
+    lo, hi, labels = awkward_table(kind, 2600 if kind in ("missing", "sparse") else 1100)
     index = Neighbours(lo, hi, labels, relation, alpha)
     for attributes in [3], [0, 1, 2, 4], [4, 1], []:
         similar = similar_pairs(lo, hi, attributes, alpha, relation)
@@ -108,7 +108,7 @@ def hard_table(kind, size):
         ("plain", {"relation": "dominance", "alpha": 0.1}, 80, 12),
         ("drift", {}, 95, 18),
         ("repeats", {}, 16, 3),
-        ("gaps", {}, 110, 18),
+        ("missing", {}, 110, 18),
         ("points", {}, 42, 5),
         ("classes", {}, 60, 3),
         ("boundary", {}, 24, 11),

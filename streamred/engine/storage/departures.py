@@ -21,7 +21,8 @@ MOST_BYTES = MOST_ENTRIES * _ENTRY.itemsize
 
 
 def _digests(names: Sequence[str]) -> Ints:
-    digests = [blake2b(name.encode(), digest_size=8).digest() for name in names]
+    texts = (name.encode("utf-8", "surrogatepass") for name in names)
+    digests = [blake2b(text, digest_size=8).digest() for text in texts]
     return np.frombuffer(b"".join(digests), ">i8").astype(np.int64)
 
 

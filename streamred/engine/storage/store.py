@@ -59,7 +59,8 @@ class Store:
             "labels": np.empty(0, np.int32),
             "numbers": np.empty(0, np.int64),
         }
-        names = "values", "labels", "numbers", *GROUP_COLUMNS, *WINDOW_COLUMNS
+        names = ["values", "labels", "numbers", *GROUP_COLUMNS]
+        names += WINDOW_COLUMNS if settings.window and settings.window.age else ()
         columns = {n: np.require(saved[n], None, ["C", "A", "W"]) for n in names if n in saved}
         self._values = Values(columns.pop("values"))
         self.size = self.held = len(columns["labels"])
