@@ -234,7 +234,7 @@ def test_an_ambiguous_number_needs_an_option(read):
         ("a_lo,a_hi\n1,2\n", "--decision"),
         ("a_lo,a_hi,c\n2,1,x\n", "line 2: .* lower bound exceeds"),
         ("id,c\n1,x\n2,y\n", "no attribute"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"\x89PNG\r\n" + bytes(999), "known format"),
         (b"PK\x03\x04 and no more", "workbook"),
         (b"PAR1\x15 and no more", "Parquet"),

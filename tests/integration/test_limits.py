@@ -30,7 +30,9 @@ def run_steadily(plant):
     daemon = plant.start("--until-end")
     daemon.process.wait(600)
     daemon.exits(0)
-    assert not daemon.logged("will try again") and not daemon.logged("waiting for the broker")
+    # A new broker has no group coordinator at first, which the fleet logs.
+    failures = [entry for entry in daemon.logged("will try again") if entry["stage"] != "fleet"]
+    assert not failures and not daemon.logged("waiting for the broker")
     assert len(daemon.logged("recovered")) == 1
     times = [entry["time"] for entry in map(json.loads, daemon.log.splitlines())]
     return (datetime.fromisoformat(times[-1]) - datetime.fromisoformat(times[0])).total_seconds()
