@@ -18,6 +18,9 @@ BROKER_FIXTURES = {"broker", "own_broker", "make_plant", "cluster"}
 COMPILER = pytest.StashKey()
 MOST_WORKERS = 8  # more would only queue at the one broker
 
+# The tests start hundreds of processes, and each takes a fifth longer without cached bytecode.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory, worker_id):
