@@ -17,7 +17,6 @@ from streamred.model.schema import Schema
 from streamred.sample import WEATHER
 
 NAMES = tuple("abcdefghijkl")
-WINDOW = Window(objects=5000, age=60)
 random = np.random.default_rng(1)
 decoder = decoder_for(Schema(NAMES, id="id", upsert=True))
 
@@ -33,8 +32,9 @@ def group(size):
 
 unpack([], [])  # its kernel takes the same types whatever the batches hold
 
-for alpha, tolerance in product((0.2, 0.8), (0.0, 0.05)):
-    reducer = Reducer(NAMES, alpha=alpha, tolerance=tolerance, window=WINDOW, upsert=True)
+for alpha, (tolerance, per_class) in product((0.2, 0.8), ((0.0, False), (0.05, True))):
+    window = Window(objects=5000, age=60, per_class=per_class)
+    reducer = Reducer(NAMES, alpha=alpha, tolerance=tolerance, window=window, upsert=True)
     for size in 1, 50, 4000, 1, 4000:
         reducer.apply(group(size))
     state, summary = reducer.state(), reducer.summary()
