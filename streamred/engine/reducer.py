@@ -160,10 +160,10 @@ class Reducer:
 
     def apply(self, group: Group, now: float | None = None) -> Change | None:
         """As `add`, for a group that may also delete."""
-        store, regions, was_empty = self._store, self._regions, not len(self)
-        start = store.size
+        store, regions, held = self._store, self._regions, len(self)
+        start, was_empty = store.size, not held
         new_rows = self._take_in(group, now)
-        if not len(group):
+        if not len(group) and len(self) == held:  # the real time alone can expire objects
             return None
         objects, usable = (store.values, store.labels), regions.attributes
         if not was_empty:

@@ -37,6 +37,9 @@ class State:
 class StoredClock(msgspec.Struct, frozen=True):
     now: float | None  # the stream's time
     doubts: list[tuple[int, float]]
+    rate: float = 0.0
+    leapt_from: float | None = None
+    went_back_from: float | None = None
 
 
 class Meta(msgspec.Struct, frozen=True, kw_only=True):
@@ -82,7 +85,9 @@ def convert(meta: Meta, arrays: Columns, new: Settings) -> tuple[Meta, Columns]:
     reduct = usable_reduct(meta.reduct, new)
     if similarity(new) != similarity(old) or set(reduct) != set(meta.reduct):
         del arrays["blockers"], arrays["confusers"]  # so every object looks for them again
-    if (new.window and new.window.age) != (old.window and old.window.age):
+    age, old_age = (settings.window and settings.window.age for settings in (new, old))
+    # A clock that is set holds for any age. Otherwise the held objects' times will set it.
+    if age != old_age and not (age and meta.clock and meta.clock.now is not None):
         meta = msgspec.structs.replace(meta, clock=None)
         arrays = {name: array for name, array in arrays.items() if name not in WINDOW_COLUMNS}
     settings = StoredSettings.of(new).json()

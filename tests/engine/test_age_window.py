@@ -11,8 +11,8 @@ from tests.support import naive
 NOW, DAY, YEAR = 1.8e9, 86_400, 3.2e7
 
 
-def table(age, per_class=False):
-    return Reducer(["a"], window=Window(age=age, per_class=per_class))
+def table(age, per_class=False, objects=None):
+    return Reducer(["a"], window=Window(objects, age, per_class))
 
 
 def held_times(reducer):
@@ -138,13 +138,92 @@ def test_a_wild_time_neither_empties_the_window_nor_stays_in_it(place):
     assert held_times(reducer) == list(range(180, 200))
 
 
-def test_the_window_follows_a_real_gap_and_does_not_go_back():
+@pytest.mark.parametrize(("now", "backlog_start"), [(1e6 + 9, 50), (None, 100)])
+def test_the_window_follows_a_real_pause_and_does_not_go_back(now, backlog_start):
     reducer = table(20)
-    add_at(reducer, np.arange(50.0))
-    add_at(reducer, 1e6 + np.arange(10.0))
+    add_at(reducer, np.arange(50.0), now=now and 50)
+    add_at(reducer, 1e6 + np.arange(10.0), now=now)
     assert reducer.held().times.min() == 1e6
-    add_at(reducer, np.arange(50.0, 1200))
+    add_at(reducer, np.arange(backlog_start, 1200.0), now=now)
     assert held_times(reducer) == (1e6 + np.arange(10.0)).tolist()
+
+
+@pytest.mark.parametrize("now", [None, NOW + YEAR])
+@pytest.mark.parametrize("per_class", [False, True])
+@pytest.mark.parametrize("spread", [200, 3000, DAY])
+@pytest.mark.parametrize(("count", "in_one_group"), [(5, False), (50, False), (5000, True)])
+def test_false_times_that_are_spread_out_cost_nothing(count, in_one_group, spread, per_class, now):
+    reducer, good = table(600, per_class), NOW + np.arange(1300.0)
+    wrong = good[1200] + 1800 + np.linspace(0, spread, count)
+    add_at(reducer, good[:1200], now=now)
+    for times in [np.append(wrong, good[1200:])] if in_one_group else [wrong, good[1200:]]:
+        reducer = reopened(reducer)
+        add_at(reducer, times, now=now)
+    assert [time for time in held_times(reducer) if time < wrong[0]] == good[700:].tolist()
+    assert reducer.late_records == 0
+
+
+@pytest.mark.parametrize("now", [None, NOW + 2 * YEAR])
+@pytest.mark.parametrize("objects", [None, 1000])
+@pytest.mark.parametrize("wrong", [1800 + np.arange(500.0), YEAR + DAY * np.arange(200.0)])
+def test_a_stream_goes_on_after_false_times_that_were_believed(wrong, objects, now):
+    reducer, good = table(600, objects=objects), NOW + np.arange(900.0)
+    add_at(reducer, good[:600], now=now)
+    add_at(reducer, good[600] + wrong, now=now)
+    assert reducer.held().times.min() > good[-1]
+    for times in np.split(good[600:], 3):
+        add_at(reducer := reopened(reducer), times, now=now)
+    assert (held_times(reducer)[-300:], reducer.late_records) == (good[600:].tolist(), 0)
+
+
+@pytest.mark.parametrize("objects", [None, 400])
+@pytest.mark.parametrize("per_class", [False, True])
+@pytest.mark.parametrize("before_pause", [0, 600])
+def test_a_backlog_that_takes_the_clock_back_costs_no_object(before_pause, per_class, objects):
+    reducer = table(600, per_class, objects)
+    current = NOW + DAY + np.linspace(0, 300 if before_pause else 1, 300)
+    add_at(reducer, NOW - np.arange(before_pause, 0.0, -1))
+    add_at(reducer, current[:250])
+    for backlog, more in zip(
+        np.split(np.arange(5000.0), 5), np.split(current[250:], 5), strict=True
+    ):
+        add_at(reducer := reopened(reducer), NOW + backlog)
+        add_at(reducer, more)
+    assert np.isin(current if before_pause else current[:250], held_times(reducer)).all()
+    assert len(reducer) <= (objects or 900)
+    add_at(reducer, current[-1] + np.arange(1.0, 200))
+    assert reducer.held().times.min() >= current[0]
+
+
+def test_a_stream_that_has_become_a_trickle_is_followed_after_100_records():
+    reducer = table(600)
+    add_at(reducer, np.linspace(0, 599, 5000))
+    add_at(reducer, DAY * np.arange(1.0, 100))
+    assert len(reducer) == 5099
+    add_at(reducer, [DAY * 100])
+    assert len(reducer) == 5
+
+
+def test_a_group_without_objects_repairs_the_reduct_if_objects_expire():
+    reducer = table(600)
+    reducer.add([[0]] * 5, [[0]] * 5, ["x"] * 5, times=[NOW] * 5, now=NOW)
+    assert reducer.add([[1]], [[1]], ["y"], times=[NOW + YEAR], now=NOW).reduct == ["a"]
+    nothing = np.empty((0, 1))
+    assert reducer.add(nothing, nothing, [], times=[], now=NOW + 700).removed == ["a"]
+
+
+def test_a_state_is_unaffected_by_a_real_time_that_steps_back():
+    reducer = table(600)
+    add_at(reducer, [NOW] * 5, now=NOW)
+    state = reducer.state()
+    add_at(reducer, [NOW], now=NOW - DAY)
+    assert state.arrays()["read_at"].tolist() == [NOW] * 5
+
+
+def test_a_shorter_age_is_judged_by_the_clock_as_it_stands():
+    reducer = table(7 * DAY)
+    add_at(reducer, [NOW - 2 * DAY] * 100 + [NOW - DAY] * 30, now=NOW)
+    assert reducer.would_discard(table(420).settings).objects == 100
 
 
 @pytest.mark.parametrize("lag", [None, 0, YEAR])
@@ -178,7 +257,10 @@ def test_any_times_give_what_the_rule_says_also_across_snapshots(seed):
     for _ in range(40):
         elapsed = random.choice([0, 5, 30, 30, 90, 900])
         stream, real_time = stream + elapsed, real_time + elapsed
-        size, now = random.choice([1, 2, 4, 9]), real_time if knows_time else None
+        size, now = (
+            random.choice([1, 2, 4, 9, 9 + 70 * (seed % 5 == 0)]),
+            real_time if knows_time else None,
+        )
         errors = random.choice(
             [0, 0, 0, 0, 40, 80, 500, -150, -900, 2 * YEAR], random.choice([1, size])
         )

@@ -61,7 +61,8 @@ class AgeWindow:
 
     def __init__(self, age, per_class=False):
         self.age, self.per_class = age, per_class
-        self.clock, self.now = -inf, None
+        self.clock, self.now, self.rate = -inf, None, 0
+        self.leapt_from = self.went_back_from = -inf
         self.held, self.run = [], []  # the run has the records since the last one in step
 
     def add(self, records, now=None):
@@ -69,15 +70,23 @@ class AgeWindow:
         for given in records:
             future = now is not None and given["time"] > now + 60
             believed = None if future else min(given["time"], inf if now is None else now)
-            record = {**given, "believed": believed, "stamp": inf, "read_at": now}
+            record = {**given, "believed": believed, "stamp": inf, "read_at": now, "weight": 1}
             self.held.append(record)
             self._judge(record, now, last=given is records[-1])
+        for record in self.held if self.went_back_from > self.clock else ():
+            if abs(record["time"] - self.went_back_from) < self.age:
+                record["stamp"] = max(record["stamp"], record["time"])
         self.held = [record for record in self.held if not self._expired(record)]
         # A burst that outlasts its group counts as its earliest time, and then its latest.
-        if len(burst := self._in_doubt()) > 5:
+        if len(burst := self._in_doubt()) > self._enough():
             times = [record["believed"] for record in burst]
             for record in burst:
                 record["believed"] = min(times) if record is burst[0] else max(times)
+            for record in burst[self._enough() :]:
+                record["weight"] = 0
+
+    def _enough(self):
+        return sorted([5, int(0.1 * self.rate), 100])[1]
 
     def _in_doubt(self):
         return [r for r in self.run if r["believed"] is not None and r["believed"] > self.clock]
@@ -85,17 +94,24 @@ class AgeWindow:
     def _judge(self, record, now, last):
         self.run.append(record)
         clock, time = self.clock, record["believed"]
+        late = time is not None and time <= clock - self.age
+        is_live = now is not None and clock > now - self.age
+        if late and not is_live and 0 <= time - self.leapt_from <= self.age / 2:
+            self.went_back_from, clock, self.leapt_from = clock, self.leapt_from, -inf
         if time is not None and clock - self.age < time <= clock + self.age / 2:
             self.clock = max(clock, time)
+            self.rate = self.rate * (1 - (self.clock - clock) / self.age) + record["weight"]
             for waiting in self.run:
                 waiting["stamp"] = self.clock
             self.run = []
         if len(doubts := [r["believed"] for r in self._in_doubt()]) < 5:
             return
         live = now is not None and min(doubts) > now - self.age and (last or clock == -inf)
-        if live or max(doubts) - min(doubts) >= self.age / 4:
+        if live or (len(doubts) >= self._enough() and max(doubts) - min(doubts) >= self.age / 4):
             run, opening = self.run, clock == -inf and len(doubts) > 5
-            self.clock, self.run = min(doubts), []
+            if self.leapt_from == -inf or self.rate >= 5:
+                self.leapt_from = clock
+            self.clock, self.run, self.rate = min(doubts), [], 0
             for earlier in run:
                 self._judge(earlier, now, last and earlier is record)
             for earlier in run[:-1] if opening else ():

@@ -56,13 +56,17 @@ def mark_expired(
 @kernel
 def oldest_rows(
     alive: Bools, labels: Ints, excess: Ints, per_class: bool, row: int, out: Ints
-) -> None:
-    """Fill `out` with the first living rows from `row` on: `excess[label]` of each, or of all."""
+) -> int:
+    """Put in `out` the first living rows from `row` on: `excess[label]` of each, or of all.
+
+    Returns how many it found, and takes them off `excess`.
+    """
     found = 0
-    while found < len(out):
+    while found < len(out) and row < len(alive):
         label = labels[row] if per_class else 0
         if alive[row] and excess[label] > 0:
             excess[label] -= 1
             out[found] = row
             found += 1
         row += 1
+    return found

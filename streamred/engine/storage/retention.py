@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamred.engine.state import Meta, StoredClock
-from streamred.engine.storage.clock import UNSET
+from streamred.engine.state import Meta
 from streamred.engine.storage.store import Columns, Store
 from streamred.engine.storage.upserts import Upserts
 from streamred.engine.storage.window import AgeWindow, CountWindow
@@ -66,7 +65,7 @@ class Retention:
         if not store.settings.window:
             return gone
         store.kill(too_old := self._ages.expired(self._now) if self._ages else NO_ROWS)
-        store.kill(too_many := self._counts.take_excess() if self._counts else NO_ROWS)
+        store.kill(too_many := self._counts.take_excess(self._ages) if self._counts else NO_ROWS)
         if self._upserts:
             # An older version of what is too old is late anyway, unless its class is another.
             self._upserts.evict(too_old, remember=self._per_class)
@@ -90,10 +89,8 @@ class Retention:
             "unknown_deletions": self.unknown_deletions,
             "late_records": self.late_records,
             "real_time": None if isnan(self._now) else self._now,
+            "clock": self._ages.save() if self._ages else None,
         }
-        if self._ages:
-            time, doubts = self._ages.clock.time, self._ages.clock.doubts
-            fields["clock"] = StoredClock(None if time == UNSET else time, doubts)
         return fields, self._upserts.departures.save() if self._upserts else {}
 
     def load(self, meta: Meta, arrays: Columns) -> Ints:
@@ -105,7 +102,7 @@ class Retention:
             gone = self._upserts.reindex()
         if self._ages and meta.clock:
             resume = self._ages.resume_from_format_1 if meta.format == 1 else self._ages.resume
-            resume(UNSET if meta.clock.now is None else meta.clock.now, meta.clock.doubts)
+            resume(meta.clock)
         elif self._ages:
             self._ages.admit(0, self._now)
         return self._let_go(gone)

@@ -202,7 +202,7 @@ class Store:
 
 def _unshared(columns: Columns) -> Columns:
     """With copies of the columns whose rows are written more than once."""
-    return columns | {name: columns[name].copy() for name in ("alive", "stamps") if name in columns}
+    return columns | {n: columns[n].copy() for n in ("alive", *WINDOW_COLUMNS) if n in columns}
 
 
 def _absent(column: str) -> str | float:
