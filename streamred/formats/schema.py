@@ -1,4 +1,4 @@
-"""How a file was understood. Stored pickles name this module."""
+"""What reading a file gives. Stored pickles name this module."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

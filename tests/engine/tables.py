@@ -1,6 +1,7 @@
 """Random tables, and a check of a reducer against the definitions."""
 
 import json
+from itertools import product
 
 import numpy as np
 
@@ -74,13 +75,15 @@ def check(reducer, held):
 def similar_pairs(lo, hi, attributes, alpha, relation):
     """The whole relation as a matrix, for tables too large for the naive loops."""
     similar = np.ones((len(lo), len(lo)), bool)
-    for a in attributes:
-        lo_x, hi_x, lo_y, hi_y = lo[:, a, None], hi[:, a, None], lo[:, a], hi[:, a]
+    blocks = [slice(start, start + 8) for start in range(0, len(lo), 8)]  # they stay in the cache
+    lo, hi = np.asfortranarray(lo), np.asfortranarray(hi)
+    for a, rows in product(attributes, blocks):
+        lo_x, hi_x, lo_y, hi_y = lo[rows, a, None], hi[rows, a, None], lo[:, a], hi[:, a]
         if relation == "jaccard":
             overlap = np.minimum(hi_x, hi_y) - np.maximum(lo_x, lo_y)
             near = overlap > (alpha + naive.TIE) * (np.maximum(hi_x, hi_y) - np.minimum(lo_x, lo_y))
         else:
             shift = abs((lo_x - lo_y) + (hi_x - hi_y))
             near = shift <= (alpha + naive.TIE) * ((hi_x - lo_x) + (hi_y - lo_y))
-        similar &= near | ((lo_x == lo_y) & (hi_x == hi_y)) | np.isnan(lo_x) | np.isnan(lo_y)
+        similar[rows] &= near | ((lo_x == lo_y) & (hi_x == hi_y)) | np.isnan(lo_x) | np.isnan(lo_y)
     return similar

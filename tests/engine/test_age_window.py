@@ -195,6 +195,14 @@ def test_a_backlog_that_takes_the_clock_back_costs_no_object(before_pause, per_c
     assert reducer.held().times.min() >= current[0]
 
 
+def test_a_count_window_still_moves_while_the_real_time_is_far_behind():
+    reducer = table(600, objects=50)
+    add_at(reducer, NOW + np.arange(300.0), now=NOW + 300)
+    add_at(reducer, [NOW + 500], now=NOW + 500)
+    add_at(reducer, NOW + np.arange(501.0, 600), now=NOW + 300)
+    assert held_times(reducer) == (NOW + np.arange(550.0, 600)).tolist()
+
+
 def test_a_stream_that_has_become_a_trickle_is_followed_after_100_records():
     reducer = table(600)
     add_at(reducer, np.linspace(0, 599, 5000))

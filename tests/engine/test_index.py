@@ -27,7 +27,7 @@ def awkward_table(kind, size):
 @pytest.mark.parametrize(("relation", "alpha"), RELATIONS)
 @pytest.mark.parametrize("kind", [*SHAPES, "ties", "sparse", "tiny", "huge", "offset"])
 def test_the_index_loses_no_pair(kind, relation, alpha):
-    lo, hi, labels = awkward_table(kind, 2600 if kind in ("missing", "sparse") else 1100)
+    lo, hi, labels = awkward_table(kind, 2600 if kind in ("gaps", "sparse") else 1100)
     index = Neighbours(lo, hi, labels, relation, alpha)
     for attributes in [3], [0, 1, 2, 4], [4, 1], []:
         similar = similar_pairs(lo, hi, attributes, alpha, relation)
@@ -50,16 +50,16 @@ def test_the_index_loses_no_pair(kind, relation, alpha):
 @pytest.mark.parametrize("kind", [*SHAPES, "ties"])
 def test_a_longer_stream_always_has_a_reduct(kind, alpha, tolerance, window):
     lo, hi, labels = awkward_table(kind, 2400)
-    similar = [similar_pairs(lo, hi, [a], alpha, "jaccard") for a in range(7)]
-    rivals = labels[:, None] != labels
+    similar = [np.packbits(similar_pairs(lo, hi, [a], alpha, "jaccard"), axis=1) for a in range(7)]
     reducer, stop = Reducer(names(7), alpha=alpha, tolerance=tolerance, window=window), 0
     for size in 700, 1, 30, 600, 300, 260, 1, 508:
         group, stop = slice(stop, stop + size), stop + size
         reducer.add(lo[group], hi[group], labels[group])
-        held = (slice(max(stop - (window or stop), 0), stop),) * 2
+        held = np.arange(max(stop - (window or stop), 0), stop)
+        rivals = np.packbits((labels[held, None] != labels) & np.isin(range(2400), held), axis=1)
 
-        def positive(attributes, held=held):
-            pairs = np.logical_and.reduce([rivals[held], *(similar[a][held] for a in attributes)])
+        def positive(attributes, held=held, rivals=rivals):
+            pairs = np.bitwise_and.reduce([rivals, *(similar[a][held] for a in attributes)])
             return int((~pairs.any(axis=1)).sum())
 
         summary, whole = reducer.summary(), positive(range(7))
@@ -101,14 +101,14 @@ def hard_table(kind, size):
     ("kind", "settings", "visits", "tests"),
     [
         ("plain", {}, 80, 12),
-        ("plain", {"alpha": 0.6}, 260, 12),
-        ("plain", {"alpha": 0.0}, 330, 35),
+        pytest.param("plain", {"alpha": 0.6}, 260, 12, marks=pytest.mark.slow),
+        pytest.param("plain", {"alpha": 0.0}, 330, 35, marks=pytest.mark.slow),
         ("plain", {"window": 20_000}, 32, 3),
         ("plain", {"tolerance": 0.01}, 20, 3),
         ("plain", {"relation": "dominance", "alpha": 0.1}, 80, 12),
         ("drift", {}, 95, 18),
         ("repeats", {}, 16, 3),
-        ("missing", {}, 110, 18),
+        ("gaps", {}, 110, 18),
         ("points", {}, 42, 5),
         ("classes", {}, 60, 3),
         ("boundary", {}, 24, 11),
@@ -126,6 +126,7 @@ def test_the_work_for_an_object_stays_small(kind, settings, visits, tests):
     assert work.whole_joins <= 22
 
 
+@pytest.mark.slow
 def test_the_kernels_also_run_as_python():
     """That checks every index against its array, and the vector operations against numpy."""
     case = f"{__file__}::test_the_index_loses_no_pair[ties-jaccard-0.8]"

@@ -101,6 +101,7 @@ def test_short_rows_under_a_wide_header_are_not_padded_all_at_once(packed, monke
     assert max(len(batch.rejections) for batch in open_file(path).batches()) <= 501
 
 
+@pytest.mark.slow
 def test_a_line_of_countless_fields_is_not_split(packed):
     path = packed(CSV * 200 + b"ab," * 2_000_000 + b"\n1,2,z\n")
     with at_most(100):

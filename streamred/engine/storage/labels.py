@@ -43,7 +43,7 @@ class Classes:
         return codes[places]
 
     def excess(self, classes: NDArray[Any], counts: Ints) -> Bools | None:
-        """The rows whose class finds no room. New classes get it in order of first appearance."""
+        """The rows whose class is one too many. New classes count in order of first appearance."""
         places = MAX_CLASSES - np.count_nonzero(counts[: len(self.names)])
         # True and 1 are one item of a set but two classes, hence the factor.
         if len(classes) <= places or 2 * len(set(classes.tolist())) <= places:

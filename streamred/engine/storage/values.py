@@ -75,7 +75,7 @@ class Values:
         return snapshot
 
     def move(self, rows: Ints, needed: int) -> None:
-        """Keep these rows, which rise, in a new array that has room for `needed` at least."""
+        """Keep these rows, which rise, in a new array of `needed` rows at least."""
         for snapshot in self._snapshots:
             snapshot()  # with a copy of its own, it does not keep the old array in memory
         old, row_bytes = self.array, 16 * self.array.shape[1]

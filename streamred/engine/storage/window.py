@@ -79,8 +79,8 @@ class AgeWindow:
         return late & self._expired(now)[start:] if late.any() else late
 
     def spared(self) -> Bools:
-        stamps = self._store.column("stamps")[: self._store.size]
-        return (self.clock.time < stamps) & (stamps < UNSTAMPED)
+        stamps, clock = self._store.column("stamps")[: self._store.size], self.clock.time
+        return (clock != UNSET) & (clock < stamps) & (stamps < UNSTAMPED)
 
     def expired(self, now: float) -> Ints:
         """The living rows that are past the age."""

@@ -32,7 +32,7 @@ def open_parquet(file: Input) -> Source:
         done, size = 0, min(BATCH_ROWS, _CHUNK_CELLS // len(schema) + 1)
         with reported():
             for frame in scan.collect_batches(chunk_size=size):
-                file.progress = (done + len(frame)) / max(rows, 1)
+                file.note_progress(done + len(frame), rows)
                 yield columnar.chunk(frame, done + 1)
                 done += len(frame)
 

@@ -103,6 +103,9 @@ class Input:
                     raise DataError(f"{self.name} holds over 1 GiB in one piece. {remedy}")
         return content.getvalue()
 
+    def note_progress(self, done: int, total: int) -> None:
+        self.progress = done / max(total, 1)
+
     def location(self) -> Path | bytes:
         """For a library that wants to seek in the file itself."""
         return self._path if self._content is None else self._content
@@ -134,7 +137,7 @@ class Input:
             if not encoding.startswith("utf-8") or b"\n" not in self.head:
                 stream = io.BufferedReader(_Recoded(stream, encoding))
             for line, block in split_lines(stream, first_bytes, BLOCK_BYTES, quote):
-                self.progress = file.tell() / self._size
+                self.note_progress(file.tell(), self._size)
                 yield line, block.removeprefix(codecs.BOM_UTF8) if line == 1 else block
 
 

@@ -126,7 +126,7 @@ class Profile:
 
 
 def reversed_share(lower: Profile, upper: Profile) -> float:
-    """How frequency the lower bound exceeds the upper; 0 while that could be a typo or two."""
+    """How often the lower bound exceeds the upper; 0 while that could be a typo or two."""
     reverse = np.count_nonzero(lower.numbers > upper.numbers)
     both = np.count_nonzero(~np.isnan(lower.numbers) & ~np.isnan(upper.numbers))
     return reverse / both if reverse > 2 else 0.0
