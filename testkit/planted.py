@@ -13,6 +13,8 @@ CAUSAL, SENSORS, SEEDS = 3, 40, 10  # for `causes_kept`
 
 def batches(objects, attributes=24, classes=4, seed=1, shape="plain", missing=0.03):
     """Yield lo and hi, both (objects, attributes), and each object's class number."""
+    if shape not in SHAPES:
+        raise ValueError(f"no shape {shape!r}; choose from {', '.join(SHAPES)}")
     random = np.random.default_rng(seed)
     sensors = random.normal(size=(CAUSES, attributes)) / CAUSES**0.5
     verdicts = random.normal(size=(CAUSES, classes))

@@ -74,11 +74,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if BROKER_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.broker)
-        if "store" in item.fixturenames:  # it takes 15 s to start, so only one worker starts it
+        if _uses_store(item):  # it takes 15 s to start, so only one worker starts it
             item.add_marker(pytest.mark.xdist_group("store"))
         elif _has_module_fixture(item):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
-    items.sort(key=_is_short)  # the short ones fill the gaps at the end
+    items.sort(key=_turn)
 
 
 def _has_module_fixture(item):
@@ -86,9 +86,16 @@ def _has_module_fixture(item):
     return any(overrides[-1].scope == "module" for overrides in definitions)
 
 
-def _is_short(item):
-    """By its module, which keeps the tests that share a fixture next to each other."""
-    return item.path.parent.name not in ("cluster", "integration", "kafka")
+def _uses_store(item):
+    """A fixture with the parameter "s3" asks for the store only when it runs."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return "store" in item.fixturenames or any(p == "s3" for p in parameters if isinstance(p, str))
+
+
+def _turn(item):
+    """Those that wait for servers go first, and the short ones fill the gaps at the end."""
+    on_kafka = item.path.parent.name in ("cluster", "integration", "kafka")
+    return not _uses_store(item), not on_kafka
 
 
 @pytest.hookimpl(wrapper=True)
