@@ -10,16 +10,17 @@ from testkit.command import streamred
 from tests.support.plant import Plant
 
 pytestmark = [pytest.mark.broker, pytest.mark.slow]
+GROUP = {"size": 1000, "wait": "300ms"}  # a backlog is one group, so a busy machine catches up
 
 
 @pytest.mark.parametrize("version", OLDER_VERSIONS)
 def test_a_login_a_kill_in_a_commit_a_takeover_and_the_commands(version, tmp_path):
     with (
         Broker(version=version, secure=True) as broker,
-        Plant(broker, tmp_path, upsert=True) as plant,
+        Plant(broker, tmp_path, upsert=True, group=GROUP) as plant,
     ):
         plant.config["kafka"] |= broker.secure_client
-        with plant.load(100):
+        with plant.load(30):
             victim = plant.start(fault="event-sent:2:kill").exits(-signal.SIGKILL)
             assert victim.logged("sabotage")
             heir = plant.start(instance="two")

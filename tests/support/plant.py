@@ -213,7 +213,8 @@ class Plant(ExitStack):
 
     def stored(self):
         """The objects in t0's newest snapshot."""
-        [journal] = self.admin.describe_topics([self.journal()])
+        with self.broker.admin() as admin:  # a new one, since an outage can strand a client
+            [journal] = admin.describe_topics([self.journal()])
         identity = f"{journal['name']} {journal['topic_id']}"
         snapshot = next(SnapshotStore(self.state).table("t0", identity).load())
         return Reducer.restore(snapshot.meta, snapshot.arrays).held()
