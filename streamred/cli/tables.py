@@ -78,7 +78,7 @@ def skip(
     name, _ = config.choose(name)
     offsets = dict(map(_partition_and_offset, targets or ()))
     control.skip(config, name, offsets, _confirmation(name, "Go on like this?", yes))
-    terminal.err.print("Allowed. The table goes on as soon as a daemon runs it.")
+    terminal.err.print("Allowed, for 24 hours. The table goes on as soon as a daemon runs it.")
 
 
 def _partition_and_offset(text: str) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Committed records, fetched by offset. Nothing here keeps a position."""
 
+import logging
 import time
 import uuid
 from collections import defaultdict
@@ -27,6 +28,8 @@ _HELD_BYTES = 32 << 20  # after decompression; the last batch or record may go b
 _NO_EPOCH = -1
 # A quota is measured over some 11 seconds, so this is long enough to have had many turns.
 _MOST_THROTTLED_SECONDS = 600
+
+log = logging.getLogger(__name__)
 
 
 class Position(NamedTuple):
@@ -102,10 +105,15 @@ def fetch_next(cluster: Cluster, topic: Topic, partition: int, position: Positio
 def forwards(
     cluster: Cluster, topic: Topic, partition: int, start: int, end: int
 ) -> Iterator[tuple[int, bytes | None, bytes | None]]:
-    """The offset, key and value of each record from `start` to before `end`."""
+    """The offset, key and value of each record from `start` to before `end`, but for damage."""
     position = Position(start)
     while position.offset < end:
-        fetched = fetch_next(cluster, topic, partition, position)
+        try:
+            fetched = fetch_next(cluster, topic, partition, position)
+        except UnreadableBatchError as error:
+            log.warning("damaged records passed over", extra={"reason": str(error)})
+            position = Position(error.resume_at)
+            continue
         records, position = fetched.records.split(end)[0], fetched.after(position)
         yield from zip(records.offsets.tolist(), records.keys, records.values, strict=True)
 

@@ -20,7 +20,7 @@ from streamred.service.errors import InputLostError
 from streamred.service.memory_limit import memory_limit
 from streamred.service.names import TableNames, fleet_name
 from streamred.service.sinks.remedies import with_remedy
-from streamred.service.sources.input_topic import find_input, readable_offsets
+from streamred.service.sources.input_topic import epochs_before, find_input, readable_offsets
 from streamred.service.status import is_member
 
 _OBJECT_OVERHEAD_BYTES = 300  # about what an object needs beside its values
@@ -48,8 +48,9 @@ def reset(config: Config, name: str, start: Literal["earliest", "end"]) -> int:
         producer = Transactions(cluster, names.owner)
         _, head = journal.head(producer.commit([journal.message(ours)]) + 1) or (0, None)
         offsets = cluster.starts(topic.name) if start == "earliest" else cluster.ends(topic.name)
-        signature, setup = {"fleet": ours.fleet, "instance": ""}, configured_setup(table, topic.id)
-        step = start_step(signature, head, setup, offsets, journal.last_event())
+        setup, event = configured_setup(table, topic.id), journal.last_event()
+        step = start_step(journal.signature(ours), head, setup, offsets, event)
+        step = replace(step, epochs=epochs_before(cluster, topic, offsets))
         entries = step, replace(ours, state="reset")
         producer.commit([journal.message(entry) for entry in entries], (topic.name, offsets))
     try:
@@ -105,7 +106,7 @@ def skip(config: Config, name: str, offsets: Mapping[int, int], confirm: Confirm
                 limits = f"{nearest} to {ends[partition]}"
                 raise UsageError(f"--to: partition {partition} can go on from offset {limits}.")
             ranges[partition] = stands, offset
-        gap = Gap(claim.base.step.id, ranges, topic.id)
+        gap = Gap(claim.base.step.id, ranges, topic.id, claim.lost_deletions)
         confirm(_describe_gap(gap, claim.base, journal.head()))
         append(cluster, journal.message(Permit(time=time.time(), gap=gap)))
 
@@ -147,6 +148,8 @@ def _describe_gap(gap: Gap, base: Mark, head: tuple[int, Step] | None) -> str:
             f"It held {head[1].objects:,} at step {head[1].sequence:,}, which cannot be rebuilt. "
             "What the topic still has of the input between the two is read again."
         )
+    if gap.lost_deletions:
+        lines.append("Objects whose deletions were compacted away unread stay in the table.")
     for partition, (stands, resumes) in gap.offsets.items():
         if gap.topic_id != base.setup.topic_id:
             lines.append(f"Partition {partition}: the new topic is read from offset {resumes}.")

@@ -22,6 +22,10 @@ class InputLostError(DataError):
 class TombstonesLostError(InputLostError):
     """Compaction may have removed deletions before they were read."""
 
+    def __init__(self, message: str, *, is_topic_whole: bool = False) -> None:
+        super().__init__(message)
+        self.is_topic_whole = is_topic_whole  # it has every key that lives, since nothing expires
+
 
 class UnapprovedChangeError(ConfigError):
     """New settings would discard data, and `streamred apply` has not allowed that."""

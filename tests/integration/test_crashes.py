@@ -44,6 +44,7 @@ def test_kill_at_every_step_of_a_commit(make_plant):
     assert written > 2 * len(plant.events()), "no event was left in an aborted transaction"
 
 
+@pytest.mark.slow
 def test_kill_at_every_step_of_a_snapshot(plant):
     for point in SNAPSHOT:
         crash(plant, point, nth=1)
@@ -51,6 +52,7 @@ def test_kill_at_every_step_of_a_snapshot(plant):
     finish(plant)
 
 
+@pytest.mark.slow
 def test_kill_at_every_step_of_a_recovery(make_plant):
     plant = make_plant(upsert=True, window=None)
     crash(plant, "snapshot-renamed", nth=1)
@@ -76,6 +78,7 @@ def test_kill_at_fifty_random_moments(make_plant, settings):
     assert len({step["sequence"] for step in plant.entries("step")}) > 500
 
 
+@pytest.mark.slow
 def test_a_torn_foreign_stale_or_missing_snapshot(plant, make_plant):
     def recover():
         plant.feed(30)
@@ -118,6 +121,7 @@ def test_a_full_disk_does_not_stop_the_stream(plant):
     finish(plant)
 
 
+@pytest.mark.slow
 def test_a_broker_killed_and_restarted_under_load(plant, own_broker):
     """The daemon is frozen in mid-commit while the broker dies, so that a transaction is hit."""
     daemon = plant.start(fault="event-sent:3:freeze")
@@ -214,6 +218,7 @@ def test_an_owner_frozen_in_a_commit_replaced_and_woken(plant, successor):
     plant.judge()
 
 
+@pytest.mark.slow
 def test_an_owner_yields_to_another_fleet_instead_of_fighting_it(plant):
     with plant.load():
         first = plant.start()

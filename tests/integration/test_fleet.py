@@ -57,6 +57,7 @@ def status(plant):
     return {row["table"]: row for row in json.loads(shown)}
 
 
+@pytest.mark.slow
 def test_members_join_die_and_leave(make_plant):
     plant = make_plant(tables=4)
     fleet = {"a": plant.start(instance="a")}
@@ -90,6 +91,7 @@ def test_a_lone_instance_never_waits_for_its_old_session(make_plant):
     plant.judge("t1")
 
 
+@pytest.mark.slow
 def test_a_standby_without_the_snapshot_says_where_it_is_and_gives_the_table_back(plant):
     def start(name):
         plant.config["snapshots"]["path"] = str(plant.state / name)
@@ -114,6 +116,7 @@ def test_a_standby_without_the_snapshot_says_where_it_is_and_gives_the_table_bac
     plant.judge()
 
 
+@pytest.mark.slow
 def test_an_old_instance_of_a_rollout_keeps_the_stored_settings(plant):
     plant.feed(20)
     old = plant.start(instance="old")
@@ -133,6 +136,7 @@ def test_an_old_instance_of_a_rollout_keeps_the_stored_settings(plant):
     plant.judge()
 
 
+@pytest.mark.slow
 def test_a_slow_a_full_and_a_stopped_table_hold_up_no_other(make_plant):
     plant = make_plant(tables=4)
     plant.config["tables"]["t1"] |= {"window": None, "max_objects": 15}

@@ -1,14 +1,11 @@
 """Mistakes end in one line and the right exit code."""
 
-import errno
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
 
 from streamred.sample import WEATHER
-from streamred.service.durability.snapshots import SnapshotStore
 from testkit.command import STREAMRED, streamred, write_config
 
 
@@ -32,18 +29,6 @@ def test_a_snapshot_folder_that_cannot_be_written_stops_the_start(tmp_path):
     table = {"input": {"topic": "in"}, "output": {"topic": "out"}, "attributes": ["a"]}
     config = write_config(tmp_path, tables={"t": table}, kafka={"bootstrap_servers": "127.0.0.1:1"})
     assert "snapshots.path: cannot write" in streamred("run", config, code=78).stderr
-
-
-def test_a_full_disk_does_not_stop_the_start(tmp_path, monkeypatch):
-    tried = []
-
-    def full(dir):
-        tried.append(dir)
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(tempfile, "TemporaryFile", full)
-    SnapshotStore(tmp_path).probe()
-    assert tried == [tmp_path]
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

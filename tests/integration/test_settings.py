@@ -4,6 +4,8 @@ import json
 import signal
 import time
 
+import pytest
+
 from testkit.command import streamred
 from tests.support.judge import ATTRIBUTES
 
@@ -28,6 +30,7 @@ def test_a_slip_ends_a_lone_daemon_and_costs_nothing_until_it_is_allowed(make_pl
     assert len(plant.stored()) == len(plant.judge().held) == 2
 
 
+@pytest.mark.slow
 def test_each_change_takes_effect_and_each_group_replays_under_its_own_settings(make_plant):
     plant = make_plant(attributes=ATTRIBUTES[1:], window={"objects": 40})
     plant.feed(60)

@@ -22,6 +22,7 @@ def skip(plant, *arguments, code=0, typed=""):
     return streamred("skip", "--config", config, *arguments, code=code, typed=typed)
 
 
+@pytest.mark.slow
 def test_skip_gives_up_the_expired_offsets_and_keeps_the_table(plant):
     held = plant.stored().ids.tolist()
     plant.table["window"] = None
@@ -93,6 +94,7 @@ def test_a_recreated_topic_stops_it_while_running_and_at_the_next_start(plant):
     assert plant.entries("step")[-1]["seen"] > seen + 70
 
 
+@pytest.mark.slow
 def test_a_journal_that_is_gone_leaves_the_table_in_its_snapshot(plant):
     held, [old] = plant.stored().ids.tolist(), {path.parent for path in plant.snapshots()}
     plant.delete(plant.journal())
@@ -114,6 +116,7 @@ def test_a_reset_also_deletes_the_snapshots_of_a_journal_that_is_gone(plant):
     assert not plant.snapshots()
 
 
+@pytest.mark.slow
 def test_a_journal_that_is_gone_with_its_snapshots(plant):
     version = plant.events()[-1]["version"]
     plant.delete(plant.journal())
@@ -177,6 +180,7 @@ def test_a_full_table_stops_with_nothing_lost(make_plant):
     assert plant.judge().seen > 70
 
 
+@pytest.mark.slow
 def test_reset_refuses_while_an_owner_runs(plant):
     daemon = plant.start()
     plant.catch_up(daemon)
@@ -187,3 +191,21 @@ def test_reset_refuses_while_an_owner_runs(plant):
     plant.remember()
     plant.run(instance="two")
     plant.judge()
+
+
+def test_an_input_that_is_deleted_in_mid_commit_stops_the_table(plant):
+    plant.feed(30)
+    daemon = plant.start(fault="computed:1:freeze")
+    daemon.wait(lambda: daemon.logged("sabotage"), "a group")
+    plant.delete(plant.input())
+    daemon.wake()
+    assert f"topic {plant.input()} was deleted" in daemon.exits(65).log
+
+
+def test_a_deleted_dead_letter_topic_is_created_again(plant):
+    daemon = plant.start()
+    plant.catch_up(daemon)
+    plant.delete(f"{plant.output()}.rejected")
+    plant.broker.send(plant.input(), [b"bad"])
+    plant.catch_up(daemon)
+    assert [letter.value for letter in plant.broker.read(f"{plant.output()}.rejected")] == [b"bad"]

@@ -5,15 +5,17 @@ fleet tells each of them that the table is theirs, so only the fence and the jou
 """
 
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
 from streamred.config.model import Grouping
 from streamred.kafka.errors import UnreachableError
+from streamred.model.errors import DataError
 from streamred.model.settings import Window
 from tests.support.judge import stream
 from tests.support.memory_broker import Crash
-from tests.support.rig import Rig, shown
+from tests.support.rig import JOURNAL, Rig, shown
 
 
 def simulate(rig, seed):
@@ -76,3 +78,86 @@ def test_no_fault_loses_or_repeats_anything(seeds, tmp_path, monkeypatch):
     for kind in "Fetch", "Produce", "EndTxn":
         for fault in Crash, UnreachableError:
             assert faults[kind, fault, True] and faults[kind, fault, False]
+
+
+LOSSES = [
+    ["journal"],
+    ["retention"],
+    ["journal", "retention"],
+    ["input", "retention"],
+    ["journal", "input"],
+    ["journal", "input", "retention", "reset"],
+]
+
+
+def simulate_losses(rig, losses):
+    """The broker also loses records, instances have their own folders, and an operator skips."""
+    broker, dice, sent = rig.broker, rig.broker.dice, 0
+    settings, rig.fleet.is_lone = {"window": Window(objects=12), "alpha": 0.4}, False
+
+    def start(instance=None):
+        group, every = Grouping(size=dice.randint(1, 8), wait=0), dice.choice([0, 20, 1e9])
+        return rig.make(instance or dice.choice("ab"), group=group, every=every, **settings)
+
+    def operate(command, *arguments):
+        risk, broker.risk = broker.risk, 0
+        with suppress(DataError):  # the table's stop may not have reached the journal yet
+            command(*arguments, **settings)
+        broker.risk = risk
+
+    def lose(loss):
+        place = (JOURNAL, 0) if loss == "journal" else ("in", dice.randrange(3))
+        offset = max(broker.expired[place], broker.end(*place) - dice.randint(1, 15))
+        if loss == "retention":
+            broker.expired[place] = offset
+        elif loss == "reset":
+            operate(rig.reset, "earliest")
+        else:
+            broker.truncate(*place, offset)
+            broker.epoch, broker.open = broker.epoch + 1, []  # its producer's sequence is broken
+
+    broker.risk, table = 0.02, start()
+    for _ in range(300):
+        sent += len(rig.send(dice.random() < 0.4))
+        if dice.random() < 0.02:
+            lose(dice.choice(losses))
+        if dice.random() < 0.02:
+            table.leave()
+        try:
+            rig.run(table, 1)
+        except Crash:
+            table = start()
+        assert "unexpected" not in str(table.error)
+        if table.finished:
+            table = start()
+        if table.needs_operator and dice.random() < 0.2:
+            operate(rig.skip)
+
+    broker.risk, table = 0, start()
+    for attempt in range(12):
+        if shown(rig.run(table))["state"] == "waiting" and attempt < 2:
+            table = start(rig.left_to[-1])  # as the fleet would
+        elif table.needs_operator:
+            operate(rig.skip)
+    now, events = shown(table), rig.read("out")
+    assert now["state"] == "running" or "there is no usable snapshot" in now["problem"]
+    assert [event["version"] for event in events] == list(range(1, len(events) + 1))
+    assert now["state"] != "running" or not now["objects"] or now["reduct"] == events[-1]["reduct"]
+    if losses == ["journal"]:
+        seen = [event["seen"] for event in events]
+        assert now["seen"] == sent and seen == sorted(set(seen))
+    return {step["kind"] for step in rig.steps()}
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(12), pytest.param(range(12, 300), marks=pytest.mark.soak)], ids=["few", "many"]
+)
+def test_no_loss_on_the_broker_repeats_a_version_or_leaves_a_table_stuck(
+    seeds, tmp_path, monkeypatch
+):
+    kinds = set()
+    for seed in seeds:
+        print(f"seed {seed}")
+        rig = Rig(tmp_path / str(seed), monkeypatch, seed)
+        kinds |= simulate_losses(rig, LOSSES[seed % len(LOSSES)])
+    assert {"skip", "repair"} <= kinds

@@ -117,6 +117,9 @@ class Rig:
         control.skip(self.config(**settings), "t", to or {}, shown.append)
         return shown[0]
 
+    def reset(self, start, **settings):
+        control.reset(self.config(**settings), "t", start)
+
     def apply(self, **settings):
         shown = []
         control.apply(self.config(**settings), "t", shown.append)

@@ -51,12 +51,13 @@ class Checkpointer:
             return writing.stored.done()
         return self._unsaved and time.monotonic() >= self._save_at
 
-    def maintain(self, mark: Mark) -> None:
-        """Never waits for the store."""
-        if self.is_due() and (stored := self._collect()):
+    def maintain(self, mark: Mark) -> bool:
+        """Returns whether a snapshot has just been stored. It never waits for the store."""
+        if stored := self._collect() if self.is_due() else None:
             self._trim(stored)
         if self.is_due():
             self._save(mark)
+        return stored is not None
 
     def finish(self, mark: Mark) -> None:
         """Take a last snapshot, unless the store has this state already."""

@@ -6,10 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from streamred.kafka.errors import UnknownTopicError
 from streamred.kafka.records import partition_for
 from streamred.kafka.transactions import Message
 from streamred.model.results import Summary
 from streamred.service.durability.entries import Mark, Rebase, Step, empty_ranges
+from streamred.service.durability.journal import create_topics
 from streamred.service.durability.writer import JournalWriter
 from streamred.service.errors import ReopenError
 from streamred.service.events import Event
@@ -25,7 +27,7 @@ class Committer:
         writer: JournalWriter,
         pipeline: Pipeline,
         mark: Mark,
-        head: tuple[int, Step] | None,
+        head: Step | None,
         event: Event | None,
     ) -> None:
         """`head` is the journal's newest step, which `mark` is unless something was lost."""
@@ -33,7 +35,9 @@ class Committer:
         self.pending: Step | None = None
         self._problem: str | None = None
         self._writer = writer
-        self._head_offset, self._head = head[0] if head else -1, head[1] if head else None
+        self._head = head
+        self._earlier_snapshots = head.snapshots if head else {}
+        self._has_input = True
         known = filter(None, [mark.step, self._head, event])
         latest = max(known, key=lambda published: published.version)
         self.version, self.reduct = latest.version, latest.reduct  # as subscribers have them
@@ -51,8 +55,10 @@ class Committer:
         newest = max(last, self._head or last, key=lambda step: step.sequence)
         sequence, rebases = newest.sequence + 1, newest.rebases
         if self._head is None or self._head.id != last.id:
-            rebases += (Rebase(last.id, last.sequence, sequence, self._head_offset + 1),)
-        unchanged: dict[str, Any] = {
+            rebases += (Rebase(last.id, last.sequence, sequence),)
+        signature = self._writer.signature
+        defaults: dict[str, Any] = signature | {
+            "snapshots": self._earlier_snapshots | signature["snapshots"],
             "time": time.time(),
             "ranges": empty_ranges(next_offsets(last.ranges)),
             "epochs": last.epochs,
@@ -69,7 +75,7 @@ class Committer:
             witnesses=summary.witnesses,
             seen=summary.seen,
             objects=summary.objects,
-            **self._writer.signature | unchanged | details,
+            **defaults | details,
         )
         self._event = self._event_for(summary, self.pending) if publish else None
 
@@ -83,10 +89,9 @@ class Committer:
                 output, key = journal.names.output, journal.names.table.encode()
                 place = output, self.partition_in(output)
                 messages.append(Message(*place, key, event.encode(), event.headers(output)))
-            read = self.mark.setup.topic, next_offsets(step.ranges)
-            offset = self._writer.commit([*messages, journal.message(step)], read)
+            offset = self._writer.commit([*messages, journal.message(step)], self._offsets(step))
         self.mark = Mark(offset, step, step.setup or self.mark.setup)
-        self._head_offset, self._head = offset, step
+        self._head = step
         self.version, self.reduct = step.version, step.reduct
         self.pending, self._revision = None, self.pipeline.revision
         return self._event
@@ -95,24 +100,37 @@ class Committer:
         """Tell `status` what is amiss with the running table, now and in each later step."""
         if problem != self._problem:
             self._problem = problem
-            self._writer.announce("owns", problem)
+            self._writer.announce(problem=problem)
+
+    def note_snapshot(self) -> None:
+        """Once this owner has stored one, no successor needs those of earlier owners."""
+        self._earlier_snapshots = {}
 
     def refresh_offsets(self) -> None:
         """The broker forgets the offsets of a group that commits none, and lag tools need them."""
         self._reclaim()
-        self._writer.commit([], (self.mark.setup.topic, next_offsets(self.mark.step.ranges)))
+        self._writer.commit([], self._offsets(self.mark.step))
 
     def partition_in(self, topic: str) -> int:
         """Where Kafka's usual partitioner puts the table's name, so that order is kept."""
         journal = self._writer.journal
-        partitions = len(journal.cluster.topic(topic).leaders)
+        try:
+            partitions = len(journal.cluster.topic(topic).leaders)
+        except UnknownTopicError:
+            create_topics(journal.cluster, [journal.names])
+            raise
         return partition_for(journal.names.table.encode(), partitions)
+
+    def _offsets(self, step: Step) -> tuple[str, dict[int, int]] | None:
+        """The broker takes none for a topic that was deleted, which is the source's to report."""
+        return (self.mark.setup.topic, next_offsets(step.ranges)) if self._has_input else None
 
     def _reclaim(self) -> int | None:
         """After a failure, claim again. Returns the pending step's offset if it was committed."""
         if self._writer.holds_claim:
             return None
-        self._writer.open()
+        cluster = self._writer.open().cluster
+        self._has_input = cluster.find(self.mark.setup.topic) is not None
         offset, head = self._writer.claim() or (None, None)
         if head and self.pending and head.id == self.pending.id:
             return offset

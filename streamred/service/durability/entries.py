@@ -46,6 +46,7 @@ class Gap(msgspec.Struct, frozen=True):
     base: str  # the id of the newest step that can be rebuilt
     offsets: Ranges  # partition -> where that step stands, and where to read on
     topic_id: str  # of the input as it is now
+    lost_deletions: bool = False  # whether those are accepted too
 
 
 class Rebase(msgspec.Struct, frozen=True):
@@ -54,7 +55,6 @@ class Rebase(msgspec.Struct, frozen=True):
     base: str
     base_sequence: int
     sequence: int
-    offset: int  # in the journal, at or before step `sequence`
 
 
 class _Entry(msgspec.Struct, frozen=True, kw_only=True, tag_field="entry"):
@@ -74,7 +74,11 @@ class Step(_Entry, frozen=True, kw_only=True, tag="step"):
     # Of its writer, so that the newest entry alone says who has the table.
     fleet: str
     instance: str
-    snapshots: str | None = None  # where the writer keeps them
+    # The journal's leader epoch when the writer claimed it. Where an unclean election has forked
+    # the history, the branch with the higher one is the journal's.
+    term: int = 0
+    # Place -> instance: the writer's, and those of earlier owners until it has stored a snapshot.
+    snapshots: dict[str, str] = {}
     problem: str | None = None
 
     setup: Setup | None = None  # in force from this step on
@@ -118,6 +122,7 @@ class Claim(_Entry, frozen=True, kw_only=True, tag="claim"):
     state: Literal["owns", "waiting", "stopped", "left", "reset"]
     problem: str | None = None
     base: Mark | None = None  # where input is lost, the newest step that can be rebuilt
+    lost_deletions: bool = False  # whether that input may have held tombstones
 
 
 class Permit(_Entry, frozen=True, kw_only=True, tag="permit"):

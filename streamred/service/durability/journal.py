@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
 import msgspec
 
@@ -68,6 +69,9 @@ class Journal:
                     extra={"table": self.names.table, "topic": self.names.output},
                 )
 
+    def signature(self, claim: Claim) -> dict[str, Any]:
+        return {"fleet": claim.fleet, "instance": claim.instance, "term": self.topic.epochs[0]}
+
     def message(self, entry: Entry) -> Message:
         return Message(self.topic.name, 0, self.names.table.encode(), msgspec.json.encode(entry))
 
@@ -106,7 +110,7 @@ class Journal:
             if isinstance(entry, Step):
                 break
             if isinstance(entry, Permit) and entry.gap:
-                return entry.gap
+                return entry.gap if entry.time >= time.time() - PERMIT_SECONDS else None
         return None
 
     def permits(self, setup: Setup, start: int, end: int) -> bool:

@@ -69,7 +69,7 @@ class Recovery:
 
         Reading it as new would publish its changes and its dead letters a second time.
         """
-        _, mark = self.rebuilt()
+        pipeline, mark = self.rebuilt()
         read = next_offsets(mark.step.ranges)
         offsets = read | {p: max(at, read.get(p, 0)) for p, at in (event.offsets or {}).items()}
         lost = replace(
@@ -86,6 +86,14 @@ class Recovery:
             reduct=event.reduct,
         )
         self._replay(mark.offset, lost)
+        # An age window may hold more, since all of that input now came at once.
+        if pipeline.reducer.seen != event.seen or len(pipeline.reducer) < event.objects:
+            self.mark = mark
+            raise InputLostError(
+                f"{self._journal}, has lost its last steps, and the input alone does not give the "
+                f"{event.objects:,} objects of version {event.version}. A change of settings or a "
+                "reset may have been among them."
+            )
 
     def rebuilt(self) -> tuple[Pipeline, Mark]:
         if self.pipeline is None or self.mark is None:
@@ -110,17 +118,22 @@ class Recovery:
             self._outage = error
 
     def _is_usable(self, mark: Mark) -> bool:
+        """Whether the snapshot is of the journal's history, even of a part that it has lost."""
         head, step = self.head, mark.step
-        if head is None or step.sequence > head.sequence:  # the journal has lost its last steps
+        if head is None:
             return True
         if head.voids(step.sequence):
             return False
-        if step.id == head.id or any(rebase.base == step.id for rebase in head.rebases):
-            return True
-        if mark.offset < self._journal.start():  # too old to check, but all that there is
-            return True
-        found = self._journal.steps(mark.offset, min(mark.offset, self._head_offset) + 1)
-        return any(other.id == step.id for _, other in found)
+        is_known = head.term <= step.term or any(r.base == step.id for r in head.rebases)
+        # One from before the journal's start is too old to check, but is all that there is.
+        return is_known or mark.offset < self._journal.start() or self._is_journalled(mark)
+
+    def _is_journalled(self, mark: Mark) -> bool:
+        if not self._journal.start() <= mark.offset <= self._head_offset:
+            return False
+        return any(
+            s.id == mark.step.id for _, s in self._journal.steps(mark.offset, mark.offset + 1)
+        )
 
     def _load_start(self, head: Step) -> None:
         for offset, step in self._journal.steps(self._journal.start(), self._head_offset + 1):
@@ -132,9 +145,7 @@ class Recovery:
 
     def _steps_after(self, mark: Mark, head: Step) -> Iterator[tuple[int, Step]]:
         if mark.step.sequence < head.sequence:
-            # The base of a rebase may have been cut from the journal, and then its offset is void.
-            jumps = (rebase.offset for rebase in head.rebases if rebase.base == mark.step.id)
-            start = max(next(jumps, mark.offset + 1), self._journal.start())
+            start = mark.offset + 1 if self._is_journalled(mark) else self._journal.start()
             for offset, step in self._journal.steps(start, self._head_offset + 1):
                 if step.sequence > mark.step.sequence and not head.voids(step.sequence):
                     yield offset, step

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -11,12 +12,13 @@ from streamred.engine.state import State
 from streamred.service.durability.committer import Committer
 from streamred.service.durability.entries import Gap, Mark, Setup, Step, empty_ranges, start_step
 from streamred.service.durability.recovery import Recovery, mark_of
-from streamred.service.durability.snapshots import Snapshots, SnapshotStore
+from streamred.service.durability.snapshots import Snapshot, Snapshots, SnapshotStore, StoreError
 from streamred.service.durability.writer import JournalWriter
 from streamred.service.errors import InputLostError, ReopenError
 from streamred.service.events import Event
 from streamred.service.names import TableNames
 from streamred.service.sources.grouping import next_offsets
+from streamred.service.sources.input_topic import epochs_before
 from streamred.service.tables.interfaces import Cancelled
 from streamred.service.tables.pipeline import Pipeline
 
@@ -40,10 +42,10 @@ class Takeover:
         self._journal = journal = writer.open()
         if journal.head() is None:
             first_setup()  # waiting for the input topic must not fill the journal with claims
-        self._head = writer.claim()
+        head = writer.claim()
         journal.check_output()
         self.snapshots: Snapshots = store.table(journal.names.table, journal.identity, metrics)
-        self._recovery = Recovery(journal, self.snapshots, self._head)
+        self._recovery = Recovery(journal, self.snapshots, head)
         self._orphan: Mark | None = None
 
     @property
@@ -71,19 +73,20 @@ class Takeover:
         if event and recovery.mark and not gap and event.version > recovery.mark.step.version:
             recovery.catch_up_with(event)
         if recovery.mark is None:
-            return self._without_journal(event, gap) if event else self._begin()
+            self._check_never_ran(event, gap)
+            return self._begin()
         pipeline, mark = recovery.rebuilt()
         if recovery.replayed and mark.step.announced:
             pipeline.reducer.adopt(mark.step.reduct, mark.step.witnesses)
-        committer = Committer(self._writer, pipeline, mark, self._head, event)
+        committer = Committer(self._writer, pipeline, mark, head, event)
         if gap and gap.base == mark.step.id:
-            _mend(committer, kind="skip", **_after_gap(mark, gap))
+            self._mend(committer, "skip", gap)
         elif head is None or head.id != mark.step.id:
             details = {"table": self._journal.names.table, "topic": self._journal.topic.name}
             log.error("the broker has lost the journal's last steps", extra=details)
-            _mend(committer, kind="repair")
-        elif not recovery.is_exact:
-            _mend(committer, kind="repair")
+            self._mend(committer, "repair")
+        elif gap or not recovery.is_exact:  # any step ends a permit that proved needless
+            self._mend(committer, "repair")
         return committer
 
     def _begin(self) -> Committer:
@@ -95,38 +98,56 @@ class Takeover:
         step = start_step(self._writer.signature, None, setup, offsets, None)
         offset = self._writer.commit([self._journal.message(step)])
         pipeline = Pipeline.new(setup.settings.live())
-        return Committer(self._writer, pipeline, Mark(offset, step, setup), (offset, step), None)
+        return Committer(self._writer, pipeline, Mark(offset, step, setup), step, None)
 
-    def _without_journal(self, event: Event, gap: Gap | None) -> Committer:
-        """The table has run, and its journal was deleted. A snapshot of that one may remain."""
-        names = self._journal.names
-        former = snapshots_of(self._store, names)
-        found = [(s, snapshots) for snapshots in former if (s := next(snapshots.load(), None))]
-        if found:
-            snapshot, origin = max(found, key=lambda pair: mark_of(pair[0]).step.version)
+    def _check_never_ran(self, event: Event | None, gap: Gap | None) -> None:
+        """An event or a snapshot shows that the table had a journal, which was deleted."""
+        if orphan := self._find_orphan(event):
+            snapshot, origin = orphan
             self._orphan = mark_of(snapshot)
             if gap and gap.base == self._orphan.step.id:
                 state = State(snapshot.meta, lambda: snapshot.arrays)
                 if self.snapshots.save(snapshot.sequence, snapshot.service, state).result():
                     origin.clear()
                     raise ReopenError("its snapshot now belongs to the new journal")
-        raise InputLostError(
-            f"{self._journal}, is gone or empty, although topic {names.output} has its events up "
-            f"to version {event.version}."
-        )
+        if event:
+            raise InputLostError(
+                f"{self._journal}, is gone or empty, although topic {self._journal.names.output} "
+                f"has its events up to version {event.version}."
+            )
+        if orphan:
+            raise InputLostError(
+                f"{self._journal}, is gone or empty, and so are its events, but its snapshot "
+                "remains. If you deleted them to start afresh, `streamred reset` completes that."
+            )
+
+    def _find_orphan(self, event: Event | None) -> tuple[Snapshot, Snapshots] | None:
+        found = []
+        with suppress(*[] if event else [StoreError]):  # an outage must not hold up a new table
+            former = snapshots_of(self._store, self._journal.names)
+            found = [(s, snapshots) for snapshots in former if (s := next(snapshots.load(), None))]
+        if not event:  # if the input is new too, so is the whole deployment
+            topic_id = self._first_setup().topic_id
+            found = [pair for pair in found if mark_of(pair[0]).setup.topic_id == topic_id]
+        return max(found, key=lambda pair: mark_of(pair[0]).step.version, default=None)
+
+    def _mend(self, committer: Committer, kind: str, gap: Gap | None = None) -> None:
+        """The objects may differ from those of the last event, so its reduct needs a new proof."""
+        mark, reducer, cluster = committer.mark, committer.pipeline.reducer, self._journal.cluster
+        details: dict[str, Any] = _after_gap(mark, gap) if gap else {"epochs": mark.step.epochs}
+        if topic := cluster.find(mark.setup.topic):
+            offsets = next_offsets(details.get("ranges", mark.step.ranges))
+            unknown = {p: offset for p, offset in offsets.items() if p not in details["epochs"]}
+            details["epochs"] = details["epochs"] | epochs_before(cluster, topic, unknown)
+        summary = (mark.step.announced and reducer.settle()) or reducer.summary()
+        publish = mark.step.announced and summary.reduct != committer.reduct
+        committer.propose(summary, publish=publish, kind=kind, **details)
 
 
 def snapshots_of(store: SnapshotStore, names: TableNames) -> list[Snapshots]:
     """Those of the table's present journal, and of any deleted one of that name."""
     identities = store.identities(names.table)
     return [store.table(names.table, i) for i in identities if i.split()[0] == names.journal]
-
-
-def _mend(committer: Committer, **details: Any) -> None:
-    """The objects may differ from those of the last event, so its reduct needs a new proof."""
-    reducer, announced = committer.pipeline.reducer, committer.mark.step.announced
-    summary = (announced and reducer.settle()) or reducer.summary()
-    committer.propose(summary, publish=announced and summary.reduct != committer.reduct, **details)
 
 
 def _after_gap(mark: Mark, gap: Gap) -> dict[str, Any]:
@@ -137,6 +158,6 @@ def _after_gap(mark: Mark, gap: Gap) -> dict[str, Any]:
         "setup": replace(mark.setup, topic_id=gap.topic_id),
         "ranges": empty_ranges(next_offsets(gap.offsets)),
         "epochs": {p: e for p, e in mark.step.epochs.items() if same_topic and p not in skipped},
-        "caught_up_at": time.time(),
+        "caught_up_at": time.time() if gap.lost_deletions else mark.step.caught_up_at,
         "skipped": skipped,
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from streamred.kafka.cluster import Cluster
 from streamred.kafka.errors import TransactionTimeoutError
 from streamred.kafka.transactions import Message, Transactions
 from streamred.model.errors import StreamredError
-from streamred.service.durability.entries import Claim, Mark, Step
+from streamred.service.durability.entries import Claim, Step
 from streamred.service.durability.journal import Journal, create_topics
 from streamred.service.errors import NotYetError
 from streamred.service.names import TableNames
@@ -33,13 +33,8 @@ class JournalWriter:
         snapshots: str,
         is_assigned: Callable[[], bool],
     ) -> None:
-        self.signature: dict[str, Any] = {
-            "fleet": claim.fleet,
-            "instance": claim.instance,
-            "snapshots": snapshots,
-        }
         self._cluster, self._names, self._claim = cluster, names, claim
-        self._is_assigned = is_assigned
+        self._snapshots, self._is_assigned = snapshots, is_assigned
         self._producer: Transactions | None = None
         self._timeout_seconds: float | None = None
         self._has_claimed = False
@@ -47,6 +42,13 @@ class JournalWriter:
     @property
     def holds_claim(self) -> bool:
         return self._producer is not None
+
+    @property
+    def signature(self) -> dict[str, Any]:
+        """The fields of a step that say who wrote it."""
+        return self.journal.signature(self._claim) | {
+            "snapshots": {self._snapshots: self._claim.instance}
+        }
 
     def open(self) -> Journal:
         create_topics(self._cluster, [self._names])
@@ -86,21 +88,22 @@ class JournalWriter:
         self._producer = producer
         return offset
 
-    def announce(
-        self,
-        state: Literal["owns", "waiting", "stopped", "left"],
-        problem: str | None = None,
-        base: Mark | None = None,
-    ) -> None:
-        """Tell the operator's commands. A crash skips this, so no guarantee relies on it."""
-        claim = replace(self._claim, state=state, problem=problem, base=base)
+    def announce(self, **details: Any) -> bool:
+        """Tell the operator's commands, in a claim with these fields. False if that failed.
+
+        A crash skips this, so no guarantee relies on it.
+        """
+        claim, announced = replace(self._claim, **details), False
         with suppress(StreamredError):
-            if state == "stopped" and not self._producer and self._still_owns():
+            is_blocked = claim.state in ("stopped", "waiting")
+            if is_blocked and not self._producer and self._still_owns():
                 self._fence()  # its last commit failed
             if self._producer:
                 self.commit([self.journal.message(claim)])
-        if state != "owns":
+            announced = True
+        if claim.state != "owns":
             self._producer = None
+        return announced
 
     def _fence(self) -> None:
         self._producer = Transactions(self._cluster, self._names.owner, self._timeout_seconds)

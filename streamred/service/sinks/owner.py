@@ -109,7 +109,8 @@ class Owner:
         return self._checkpointer.is_due() or time.monotonic() >= due_at
 
     def maintain(self) -> None:
-        self._checkpointer.maintain(self.committer.mark)
+        if self._checkpointer.maintain(self.committer.mark):
+            self.committer.note_snapshot()
         if time.monotonic() >= self._offsets_at:
             self.committer.refresh_offsets()
             self._offsets_at = time.monotonic() + _OFFSETS_SECONDS
@@ -131,7 +132,7 @@ class Owner:
         self._offsets_at = time.monotonic() + _OFFSETS_SECONDS
         deleted = group.objects.deleted if group else None
         erases = step.kind == "settings" or (deleted is not None and bool(deleted.any()))
-        self._checkpointer.note_step(erases=erases, urgent=step.kind in ("skip", "repair"))
+        self._checkpointer.note_step(erases=erases, urgent=step.kind != "group")
         if step.kind == "skip":
             log.warning(
                 "input skipped", extra={"table": self._monitor.name, "ranges": step.skipped}

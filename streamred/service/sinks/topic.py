@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from streamred.config.model import Config
 from streamred.model.errors import StreamredError
@@ -13,7 +14,12 @@ from streamred.service.durability.entries import Claim, Setup, Step
 from streamred.service.durability.journal import Journal
 from streamred.service.durability.takeover import Takeover
 from streamred.service.durability.writer import JournalWriter
-from streamred.service.errors import InputLostError, ReopenError, SnapshotElsewhereError
+from streamred.service.errors import (
+    InputLostError,
+    ReopenError,
+    SnapshotElsewhereError,
+    TombstonesLostError,
+)
 from streamred.service.fleet import Fleet
 from streamred.service.names import TableNames
 from streamred.service.sinks.owner import Owner
@@ -47,12 +53,13 @@ class TopicSink:
         self._owner: Owner | None = None
         self._elsewhere: SnapshotElsewhereError | None = None
         self._blocked_on: object = None  # what `_operator_state` was
+        self._unannounced: dict[str, Any] | None = None  # why it is blocked, for the journal
         self._look_at = 0.0
 
     def restore(self, is_leaving: Cancelled) -> tuple[Pipeline, Cursor]:
         if self._elsewhere and not self.can_resume():
             raise self._elsewhere.with_traceback(None)
-        self._elsewhere = None
+        self._elsewhere = self._unannounced = None
         with self._forgetting_if_stale():
             self._owner = owner = self._owner or self._take_over(is_leaving)
             owner.configure(self._table, is_lone=self._fleet.is_lone)
@@ -75,22 +82,22 @@ class TopicSink:
                 raise ReopenError("its new settings have been allowed")
 
     def stop(self, error: Exception) -> Exception:
-        base = None
+        base = head = None
         if self._owner:
             self._owner.finish()
             base = self._owner.committer.mark
         elif self._takeover:
-            base = self._takeover.base
+            base, head = self._takeover.base, self._takeover.head
         base = base if isinstance(error, InputLostError) else None
-        error = with_remedy(error, self._name, base)
-        if self._fleet.watcher.is_reachable:
-            self._writer.announce("stopped", str(error), base)
-        self._block()
+        lost_deletions = isinstance(error, TombstonesLostError)
+        error = with_remedy(error, self._name, base, head)
+        self._block(state="stopped", problem=str(error), base=base, lost_deletions=lost_deletions)
         return error
 
     def can_resume(self) -> bool:
         if time.monotonic() < self._look_at:
             return False
+        self._announce_block()
         state = self._operator_state()
         return state is not None and state != self._blocked_on
 
@@ -98,7 +105,7 @@ class TopicSink:
         if self._owner:
             self._owner.finish()
         if self._name in self._fleet.leases and self._fleet.watcher.is_reachable:
-            self._writer.announce("left")
+            self._writer.announce(state="left")
         self._owner = self._takeover = None
 
     def _take_over(self, is_leaving: Cancelled) -> Owner:
@@ -108,8 +115,8 @@ class TopicSink:
         try:
             committer = takeover.run(is_leaving)
         except InputLostError as error:
-            if takeover.head and self._has_other_store(takeover.head):
-                raise self._leave_to(takeover, takeover.head, error) from None
+            if takeover.head and (other := self._other_store(takeover.head)):
+                raise self._leave_to(*other, takeover, error) from None
             raise
         log.info("recovered", extra={"table": self._name, "steps_replayed": takeover.replayed})
         journal, pipeline = self._writer.journal, committer.pipeline
@@ -123,26 +130,36 @@ class TopicSink:
         topic = find_input(self._cluster, self._names.input, None, wait=not self._until_end)
         return configured_setup(self._table, topic.id)
 
-    def _has_other_store(self, step: Step) -> bool:
-        """Whether the step's writer keeps its snapshots where this instance does not look."""
-        location = self._fleet.store.location
-        if step.snapshots:
-            return step.snapshots != location
-        return "://" not in location and step.instance not in ("", self._fleet.instance)
+    def _other_store(self, head: Step) -> tuple[str, str] | None:
+        """A place out of this instance's reach that may have a snapshot, and whose it is."""
+        location, places = self._fleet.store.location, head.snapshots
+        if head.format == 1 and "://" not in location and head.instance != self._fleet.instance:
+            places = {"its `snapshots.path`": head.instance}  # that format does not say where
+        others = [(place, owner) for place, owner in places.items() if owner and place != location]
+        return others[-1] if others else None
 
-    def _leave_to(self, takeover: Takeover, head: Step, cause: Exception) -> StreamredError:
-        problem = snapshot_elsewhere(cause, self._name, head)
-        self._writer.announce("waiting", problem, takeover.base)
-        self._fleet.leave_to(head.instance, self._name)
-        self._block()
-        if self._until_end and not self._fleet.has_peer(head.instance):
+    def _leave_to(
+        self, place: str, instance: str, takeover: Takeover, cause: Exception
+    ) -> StreamredError:
+        problem = snapshot_elsewhere(cause, self._name, place, instance)
+        self._block(state="waiting", problem=problem, base=takeover.base)
+        self._fleet.leave_to(instance, self._name)
+        if self._until_end and not self._fleet.has_peer(instance):
             return StreamredError(problem)
         self._elsewhere = SnapshotElsewhereError(problem)
         return self._elsewhere
 
-    def _block(self) -> None:
+    def _block(self, **claim: Any) -> None:
         self._owner = self._takeover = None
+        self._unannounced = claim
+        self._announce_block()
         self._blocked_on = self._operator_state() if self._fleet.watcher.is_reachable else None
+
+    def _announce_block(self) -> None:
+        """Tried until it succeeds, since `skip` goes by this claim."""
+        claim = self._unannounced
+        if claim and self._fleet.watcher.is_reachable and self._writer.announce(**claim):
+            self._unannounced = None
 
     def _operator_state(self) -> tuple[int | None, list[int]] | None:
         """It changes with a reset, a permit or a restored snapshot. None if it cannot be read."""

@@ -1,6 +1,7 @@
 """Checks that an input topic still has what a table needs."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 from streamred.kafka.cluster import Cluster, Topic
@@ -42,8 +43,21 @@ def check_tombstones(
         raise TombstonesLostError(
             f"topic {topic}, partition {partition}: compaction has removed unread records from "
             f"offset {gap} on, and the table was last up to date more than "
-            f"delete.retention.ms={kept_ms} ago. So deletions may be among them."
+            f"delete.retention.ms={kept_ms} ago. So deletions may be among them.",
+            is_topic_whole=settings.get("cleanup.policy") == "compact",
         )
+
+
+def epochs_before(cluster: Cluster, topic: Topic, offsets: Mapping[int, int]) -> dict[int, int]:
+    """For positions that were not reached by reading, so that a later cut is noticed there too."""
+    epochs = {}
+    for partition, offset in offsets.items():
+        with suppress(LostRecordsError):
+            if offset:
+                fetched = fetch(cluster, topic, {partition: Position(offset - 1)}).get(partition)
+                if fetched and fetched.epochs:
+                    epochs[partition] = fetched.epochs[0][1]
+    return epochs
 
 
 def readable_offsets(cluster: Cluster, topic: Topic, cursor: Cursor) -> Ranges:

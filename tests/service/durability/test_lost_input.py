@@ -4,9 +4,13 @@ import json
 
 import pytest
 
+from streamred.kafka.errors import UnreachableError
 from streamred.model.errors import DataError, UsageError
 from tests.support.judge import ATTRIBUTES
 from tests.support.rig import JOURNAL, shown
+
+VALUE = json.dumps({"decision": 0, **dict.fromkeys(ATTRIBUTES, 1)}).encode()
+KEYED = {"id": "@key", "upsert": True}
 
 
 def problem(table):
@@ -108,7 +112,7 @@ def test_a_restored_snapshot_starts_a_stopped_table(rig):
     [snapshot] = rig.snapshots()
     backup = snapshot.rename(rig.folder / "backup")
     table = rig.start()
-    assert "No snapshot covers" in problem(table)
+    assert "No snapshot covers" in problem(table) and "That keeps all 16" in problem(table)
     backup.rename(snapshot)
     now = shown(rig.run(table))
     assert (now["state"], now["objects"]) == ("running", 16)
@@ -131,25 +135,93 @@ def test_a_standby_without_the_snapshot_waits_and_says_where_it_is(rig):
     assert (now["state"], now["objects"]) == ("running", 16)
 
 
-@pytest.mark.parametrize(("hours", "stops"), [(23, False), (25, True)])
-def test_compaction_that_may_have_taken_a_tombstone(rig, hours, stops):
-    settings = {"id": "@key", "upsert": True}
-    value = json.dumps({"decision": 0, **dict.fromkeys(ATTRIBUTES, 1)}).encode()
-    for key in b"a", b"b":
-        rig.broker.produce(value, 1000, 0, key)
-    rig.elapsed += 100 * 3600  # the age of the topic, and of the table, does not count
-    table = rig.start(**settings)
-    rig.elapsed += 100 * 3600
-    rig.broker.produce(value, 1000, 0, b"c")
-    rig.stop(rig.run(table))
+def test_the_snapshot_may_be_with_an_owner_before_the_last(rig):
+    rig.send(80, partition=0)
+    rig.stop(rig.start(instance="first"))
+    rig.send(8, partition=0)
+    rig.start(instance="second")  # and it is killed before its first snapshot
+    rig.broker.expired["in", 0] = 40
+    assert str(rig.folder / "first") in shown(rig.start(instance="second"))["problem"]
+    assert shown(rig.start(instance="first"))["objects"] == 88
 
+
+@pytest.mark.parametrize("ending", ["the owner returns", "a day passes"])
+def test_a_permit_that_was_not_used_lapses(rig, ending):
+    rig.send(80, partition=0)
+    rig.stop(rig.start(instance="owner"))
+    rig.broker.expired["in", 0] = 80
+    rig.stop(rig.start(instance="standby"))
+    rig.skip()
+    if ending == "the owner returns":
+        rig.stop(rig.start(instance="owner"))
+    else:
+        rig.elapsed += 24 * 3600 + 1
+    assert shown(rig.start(instance="standby"))["state"] == "waiting"
+    assert shown(rig.start(instance="owner"))["objects"] == 80
+
+
+def test_a_stop_reaches_the_journal_although_its_first_try_is_lost(rig):
+    rig.send(20, partition=0)
+    table, ask, lost = rig.start(), rig.broker.ask, []
+
+    def lose_one(broker, request, *rest):
+        if type(request).__name__.startswith("AddPartitions") and not lost:
+            lost.append(request)
+            raise UnreachableError("lost")
+        return ask(broker, request, *rest)
+
+    rig.broker.truncate("in", 0, 10)
+    rig.broker.ask = lose_one
+    rig.run(table)
+    assert lost and "lost offsets 10 to 19" in rig.skip()
+
+
+def test_a_cut_is_noticed_at_a_position_that_a_reset_chose(rig):
+    rig.send(20, partition=0)
+    rig.stop(rig.start())
+    rig.reset("end")
+    table = rig.start()
+    rig.broker.truncate("in", 0, 10)
+    rig.send(15, partition=0)
+    assert "cut it back to 10" in problem(rig.run(table))
+
+
+def lose_a_tombstone(rig, hours):
+    """The table holds a, b and c. While it is away, a is deleted and d is added."""
+    for key in b"a", b"b":
+        rig.broker.produce(VALUE, 1000, 0, key)
+    rig.elapsed += 100 * 3600  # the age of the topic, and of the table, does not count
+    table = rig.start(**KEYED)
+    rig.elapsed += 100 * 3600
+    rig.broker.produce(VALUE, 1000, 0, b"c")
+    rig.stop(rig.run(table))
     rig.broker.produce(None, 1000, 0, b"a")
-    rig.broker.produce(value, 1000, 0, b"d")
+    rig.broker.produce(VALUE, 1000, 0, b"d")
     rig.broker.compact("in", 0, [0, 3])
     rig.elapsed += hours * 3600
-    table = rig.start(**settings)
-    assert bool(table.error) == stops
-    if stops:
-        assert "deletions may be among them" in problem(table) and "reset" in problem(table)
-        rig.skip(**settings)
+
+
+def test_compaction_within_the_life_of_a_tombstone_stops_nothing(rig):
+    lose_a_tombstone(rig, hours=23)
+    assert shown(rig.start(**KEYED))["state"] == "running"
+
+
+@pytest.mark.parametrize("policy", ["compact", "compact,delete"])
+def test_compaction_that_may_have_taken_a_tombstone(rig, policy):
+    rig.broker.configs["in"]["cleanup.policy"] = policy
+    lose_a_tombstone(rig, hours=25)
+    table = rig.start(**KEYED)
+    assert "deletions may be among them" in problem(table)
+    assert ("reset" in problem(table)) == (policy == "compact"), "a reset could lose objects"
+    assert "deletions were compacted away" in rig.skip(**KEYED)
     assert shown(rig.run(table))["objects"] == 4
+
+
+def test_skipping_other_input_does_not_accept_lost_tombstones(rig):
+    lose_a_tombstone(rig, hours=25)
+    for key in b"x", b"y":
+        rig.broker.produce(VALUE, 1000, 1, key)
+    rig.broker.expired["in", 1] = 1
+    table = rig.start(**KEYED)
+    assert "deletions" not in rig.skip(**KEYED)
+    assert "deletions may be among them" in problem(rig.run(table))

@@ -1,9 +1,12 @@
 """A journal that is cut, deleted or written by others costs no object and repeats no version."""
 
+import dataclasses
 import json
+import uuid
 
 import pytest
 
+from streamred.config.model import Grouping
 from streamred.model.settings import Window
 from tests.support.rig import JOURNAL, logged, shown
 
@@ -78,3 +81,86 @@ def test_an_entry_of_a_later_release_is_refused_by_name(rig, named):
     entries, now = rig.read(JOURNAL), shown(rig.start())
     assert named in now["problem"] and "Upgrade" in now["problem"]
     assert now["state"] == "stopped" and rig.read(JOURNAL) == entries
+
+
+def test_a_snapshot_from_a_branch_that_the_journal_has_left_is_not_used(rig):
+    ids = rig.send(20, partition=0)
+    rig.stop(rig.start(instance="a", group=Grouping(size=1, wait=0)))
+    rig.broker.truncate(JOURNAL, 0, 5)
+    ids += rig.send(20, partition=0)
+    rig.stop(rig.start(instance="b"))
+    assert int(rig.snapshots("a")[-1].stem) > rig.steps()[-1]["sequence"]
+    for instance in "ab":
+        assert shown(rig.start(instance=instance))["seen"] == len(ids)
+    assert "repair" not in [step["kind"] for step in rig.steps()[-3:]]
+
+
+def test_such_a_snapshot_does_not_undo_a_reset(rig):
+    rig.send(80, partition=0)
+    rig.stop(rig.start())
+    rig.broker.truncate(JOURNAL, 0, 5)
+    rig.reset("end", instance="laptop")
+    assert rig.snapshots() and shown(rig.start())["objects"] == 0
+
+
+def test_a_snapshot_of_a_lost_step_serves_where_its_owner_went_on(rig):
+    ids = rig.send(80, partition=0)
+    rig.stop(rig.start())
+    table, rig.broker.expired["in", 0] = rig.start(), 80
+    rig.broker.truncate(JOURNAL, 0, 5)
+    ids += rig.send(8, partition=0)
+    rig.run(table)
+    assert rig.held(rig.start()) == ids
+
+
+@pytest.mark.parametrize("lost", ["settings", "reset"])
+def test_a_cut_that_takes_more_than_groups_is_never_passed_in_silence(rig, lost):
+    rig.send(16, partition=0)
+    rig.stop(rig.start(**SETTINGS | {"window": Window(objects=10)}))
+    kept = rig.broker.end(JOURNAL, 0)
+    if lost == "reset":
+        rig.reset("end", **SETTINGS)
+    rig.send(80, partition=0)
+    rig.start(**SETTINGS)
+    rig.broker.truncate(JOURNAL, 0, kept)
+    rig.lose_snapshots()
+    assert "the input alone does not give" in shown(rig.start(**SETTINGS))["problem"]
+
+
+def test_a_cut_of_the_input_is_noticed_after_a_repair(rig):
+    rig.send(8, partition=0)
+    rig.start()
+    rig.broker.truncate(JOURNAL, 0, 2)
+    table = rig.start()
+    assert rig.steps()[-1]["kind"] == "repair"
+    rig.broker.truncate("in", 0, 4)
+    rig.send(10, partition=0)
+    assert "cut it back to 4" in shown(rig.run(table))["problem"]
+
+
+@pytest.mark.parametrize(("topic", "offset"), [("out", 0), (JOURNAL, 5)])
+def test_damage_in_its_own_topics_is_passed_over(rig, caplog, topic, offset):
+    ids = rig.send(80, partition=0)
+    rig.start(**SETTINGS)
+    rig.broker.damage(topic, 0, offset)
+    assert rig.held(rig.start(**SETTINGS)) == ids[-25:]
+    assert logged(caplog, "damaged records passed over")
+
+
+@pytest.mark.parametrize("input_is_new", [False, True])
+def test_a_deleted_journal_is_noticed_even_if_the_events_have_expired(rig, input_is_new):
+    rig.send(80, partition=0)
+    rig.stop(rig.start())
+    broker, topic = rig.broker, rig.broker.topic
+    broker.logs[JOURNAL, 0], broker.expired["out", 0] = [], broker.end("out", 0)
+    broker.expired["in", 0], new = 72, (JOURNAL, "in") if input_is_new else (JOURNAL,)
+
+    def recreated(name, fresh=False):
+        return dataclasses.replace(topic(name), id=str(uuid.UUID(int=1 + (name in new))))
+
+    broker.topic = recreated
+    table = rig.start()
+    if not input_is_new:
+        assert "its snapshot remains" in shown(table)["problem"]
+        rig.skip()
+    assert shown(rig.run(table))["objects"] == (8 if input_is_new else 80)

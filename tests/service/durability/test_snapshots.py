@@ -251,3 +251,15 @@ def test_probing_leaves_nothing_and_refuses_a_wrong_place(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(ConfigError, match="cannot write in"):
         SnapshotStore(tmp_path / "file" / "state").probe()
+
+
+def test_a_full_disk_does_not_stop_the_start(tmp_path, monkeypatch):
+    tried = []
+
+    def full(path):
+        tried.append(path.parent)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "touch", full)
+    SnapshotStore(tmp_path).probe()
+    assert tried == [tmp_path]
