@@ -20,6 +20,7 @@ from streamred.service.errors import InputLostError
 from streamred.service.memory_limit import memory_limit
 from streamred.service.names import TableNames, fleet_name
 from streamred.service.sinks.remedies import with_remedy
+from streamred.service.sources.grouping import next_offsets
 from streamred.service.sources.input_topic import epochs_before, find_input, readable_offsets
 from streamred.service.status import is_member
 
@@ -106,7 +107,8 @@ def skip(config: Config, name: str, offsets: Mapping[int, int], confirm: Confirm
                 limits = f"{nearest} to {ends[partition]}"
                 raise UsageError(f"--to: partition {partition} can go on from offset {limits}.")
             ranges[partition] = stands, offset
-        gap = Gap(claim.base.step.id, ranges, topic.id, claim.lost_deletions)
+        epochs = epochs_before(cluster, topic, next_offsets(ranges))
+        gap = Gap(claim.base.step.id, ranges, epochs, topic.id, claim.lost_deletions)
         confirm(_describe_gap(gap, claim.base, journal.head()))
         append(cluster, journal.message(Permit(time=time.time(), gap=gap)))
 

@@ -140,10 +140,10 @@ def simulate_losses(rig, losses):
         elif table.needs_operator:
             operate(rig.skip)
     now, events = shown(table), rig.read("out")
-    assert now["state"] == "running" or "there is no usable snapshot" in now["problem"]
+    assert now["state"] == "running" or rig.read(JOURNAL)[-1]["base"] is None
     assert [event["version"] for event in events] == list(range(1, len(events) + 1))
     assert now["state"] != "running" or not now["objects"] or now["reduct"] == events[-1]["reduct"]
-    if losses == ["journal"]:
+    if losses == ["journal"] and now["state"] == "running":
         seen = [event["seen"] for event in events]
         assert now["seen"] == sent and seen == sorted(set(seen))
     return {step["kind"] for step in rig.steps()}

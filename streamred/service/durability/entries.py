@@ -45,6 +45,7 @@ class Gap(msgspec.Struct, frozen=True):
 
     base: str  # the id of the newest step that can be rebuilt
     offsets: Ranges  # partition -> where that step stands, and where to read on
+    epochs: dict[int, int]  # the leader epochs there
     topic_id: str  # of the input as it is now
     lost_deletions: bool = False  # whether those are accepted too
 

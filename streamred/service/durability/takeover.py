@@ -133,15 +133,18 @@ class Takeover:
 
     def _mend(self, committer: Committer, kind: str, gap: Gap | None = None) -> None:
         """The objects may differ from those of the last event, so its reduct needs a new proof."""
-        mark, reducer, cluster = committer.mark, committer.pipeline.reducer, self._journal.cluster
-        details: dict[str, Any] = _after_gap(mark, gap) if gap else {"epochs": mark.step.epochs}
-        if topic := cluster.find(mark.setup.topic):
-            offsets = next_offsets(details.get("ranges", mark.step.ranges))
-            unknown = {p: offset for p, offset in offsets.items() if p not in details["epochs"]}
-            details["epochs"] = details["epochs"] | epochs_before(cluster, topic, unknown)
+        mark, reducer = committer.mark, committer.pipeline.reducer
+        details = _after_gap(mark, gap) if gap else {"epochs": self._epochs_at(mark)}
         summary = (mark.step.announced and reducer.settle()) or reducer.summary()
         publish = mark.step.announced and summary.reduct != committer.reduct
         committer.propose(summary, publish=publish, kind=kind, **details)
+
+    def _epochs_at(self, mark: Mark) -> dict[int, int]:
+        """The step's own, and where it has none, those that the input has now."""
+        cursor, cluster = mark.cursor(), self._journal.cluster
+        unknown = {p: offset for p, offset in cursor.offsets.items() if p not in cursor.epochs}
+        topic = cluster.find(cursor.topic)
+        return {**cursor.epochs, **(epochs_before(cluster, topic, unknown) if topic else {})}
 
 
 def snapshots_of(store: SnapshotStore, names: TableNames) -> list[Snapshots]:
@@ -153,11 +156,10 @@ def snapshots_of(store: SnapshotStore, names: TableNames) -> list[Snapshots]:
 def _after_gap(mark: Mark, gap: Gap) -> dict[str, Any]:
     """The fields of a step that moves the table to where the operator said."""
     skipped = {partition: (a, b) for partition, (a, b) in gap.offsets.items() if a != b}
-    same_topic = gap.topic_id == mark.setup.topic_id
     return {
         "setup": replace(mark.setup, topic_id=gap.topic_id),
         "ranges": empty_ranges(next_offsets(gap.offsets)),
-        "epochs": {p: e for p, e in mark.step.epochs.items() if same_topic and p not in skipped},
+        "epochs": gap.epochs,
         "caught_up_at": time.time() if gap.lost_deletions else mark.step.caught_up_at,
         "skipped": skipped,
     }

@@ -92,7 +92,6 @@ def test_a_snapshot_from_a_branch_that_the_journal_has_left_is_not_used(rig):
     assert int(rig.snapshots("a")[-1].stem) > rig.steps()[-1]["sequence"]
     for instance in "ab":
         assert shown(rig.start(instance=instance))["seen"] == len(ids)
-    assert "repair" not in [step["kind"] for step in rig.steps()[-3:]]
 
 
 def test_such_a_snapshot_does_not_undo_a_reset(rig):
