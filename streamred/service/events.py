@@ -1,5 +1,6 @@
 """What subscribers receive. The names here are public; docs/event.schema.json describes them."""
 
+import time
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
@@ -59,4 +60,5 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    moment = datetime.fromtimestamp(time.time(), UTC)  # the clock of the journal's steps too
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
