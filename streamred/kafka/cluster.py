@@ -149,6 +149,11 @@ class Cluster:
             cut = {TopicPartition(topic, partition): before}
             self._admin.delete_records(cut, partition_leader_id=leader)
 
+    def committed_offsets(self, group: str, topic: str) -> dict[int, int]:
+        with self._asking(f"group {group}"):
+            found = self._admin.list_group_offsets(group)[group]
+        return {place.partition: at.offset for place, at in found.items() if place.topic == topic}
+
     def members(self, group: str) -> list[Member]:
         broker = self.coordinator(CoordinatorType.GROUP, group)
         with self._asking(f"group {group}"), suppress(errors.GroupIdNotFoundError):

@@ -68,6 +68,9 @@ class Broker(cluster.Cluster):
     def delete_records(self, topic, partition, before):
         self.expired[topic, partition] = max(self.expired[topic, partition], before)
 
+    def committed_offsets(self, group, topic):
+        return {p: offset for (name, p), offset in self.group_offsets.items() if name == topic}
+
     def members(self, group):
         return []
 

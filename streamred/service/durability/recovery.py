@@ -1,7 +1,7 @@
 """Rebuilding a table: its newest usable snapshot, and then a replay of the later steps."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 
 import msgspec
@@ -65,35 +65,27 @@ class Recovery:
             raise
 
     def catch_up_with(self, event: Event) -> None:
-        """Take in the input up to an event whose step the journal has lost.
+        """Take in the input of steps that the journal has lost, as an event of theirs shows.
 
         Reading it as new would publish its changes and its dead letters a second time.
         """
         pipeline, mark = self.rebuilt()
-        read = next_offsets(mark.step.ranges)
-        offsets = read | {p: max(at, read.get(p, 0)) for p, at in (event.offsets or {}).items()}
-        lost = replace(
-            mark.step,
-            kind="group",
-            id=f"version {event.version}",
-            sequence=mark.step.sequence + 2,  # so that it does not seem to follow
-            time=datetime.fromisoformat(event.time).timestamp(),
-            setup=None,
-            ranges=empty_ranges(offsets),
-            epochs={},
-            version=event.version,
-            announced=True,
-            reduct=event.reduct,
-        )
-        self._replay(mark.offset, lost)
-        # An age window may hold more, since all of that input now came at once.
-        if pipeline.reducer.seen != event.seen or len(pipeline.reducer) < event.objects:
-            self.mark = mark
-            raise InputLostError(
-                f"{self._journal}, has lost its last steps, and the input alone does not give the "
-                f"{event.objects:,} objects of version {event.version}. A change of settings or a "
-                "reset may have been among them."
-            )
+        # Those for lag tools were committed with each step, so they reach beyond the event.
+        group, cluster = self._journal.names.owner, self._journal.cluster
+        committed = cluster.committed_offsets(group, mark.setup.topic)
+        try:
+            self._replay_up_to(event.offsets or {}, event)
+            # An age window may hold more, since all of that input now came at once.
+            if pipeline.reducer.seen != event.seen or len(pipeline.reducer) < event.objects:
+                raise InputLostError(
+                    f"{self._journal}, has lost its last steps, and the input alone does not give "
+                    f"the {event.objects:,} objects of version {event.version}. A change of "
+                    "settings or a reset may have been among them."
+                )
+            self._replay_up_to(committed, event)
+        except InputLostError:
+            self.mark = mark  # which is where `skip` can go on from
+            raise
 
     def rebuilt(self) -> tuple[Pipeline, Mark]:
         if self.pipeline is None or self.mark is None:
@@ -149,6 +141,25 @@ class Recovery:
             for offset, step in self._journal.steps(start, self._head_offset + 1):
                 if step.sequence > mark.step.sequence and not head.voids(step.sequence):
                     yield offset, step
+
+    def _replay_up_to(self, offsets: Mapping[int, int], event: Event) -> None:
+        """As one step that stands in for the lost ones."""
+        _, mark = self.rebuilt()
+        read = next_offsets(mark.step.ranges)
+        lost = replace(
+            mark.step,
+            kind="group",
+            id=f"version {event.version}",
+            sequence=mark.step.sequence + 2,  # so that it does not seem to follow
+            time=datetime.fromisoformat(event.time).timestamp(),
+            setup=None,
+            ranges=empty_ranges(read | {p: max(at, read.get(p, 0)) for p, at in offsets.items()}),
+            epochs={},
+            version=event.version,
+            announced=True,
+            reduct=event.reduct,
+        )
+        self._replay(mark.offset, lost)
 
     def _replay(self, offset: int, step: Step) -> None:
         pipeline, mark = self.rebuilt()

@@ -71,7 +71,11 @@ class JournalWriter:
         # A reader that reaches the claim has seen the outcome of every transaction before it.
         offset = self.commit([self.journal.message(self._claim)])
         self._has_claimed = True
-        return self.journal.head(offset + 1)
+        # If this read fails, the caller has not learnt where the journal stands and must not write.
+        producer, self._producer = self._producer, None
+        head = self.journal.head(offset + 1)
+        self._producer = producer
+        return head
 
     def commit(
         self, messages: Sequence[Message], read: tuple[str, Mapping[int, int]] | None = None

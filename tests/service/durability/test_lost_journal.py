@@ -163,3 +163,13 @@ def test_a_deleted_journal_is_noticed_even_if_the_events_have_expired(rig, input
         assert "its snapshot remains" in shown(table)["problem"]
         rig.skip()
     assert shown(rig.run(table))["objects"] == (8 if input_is_new else 80)
+
+
+def test_dead_letters_after_the_last_event_are_not_written_again(rig):
+    rig.send(40, partition=0)
+    table = rig.start(**SETTINGS)
+    rig.broker.produce(b"bad", 1000, 0)
+    rig.run(table)
+    rig.broker.truncate(JOURNAL, 0, 2)
+    rig.start(**SETTINGS)
+    assert rig.steps()[-1]["kind"] == "repair" and len(rig.broker.read("out.rejected")) == 1

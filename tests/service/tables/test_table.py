@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from streamred.kafka.errors import UnreachableError
 from streamred.model.settings import Window
 from tests.support.judge import ATTRIBUTES
 from tests.support.rig import JOURNAL, logged, shown
@@ -123,3 +124,20 @@ def test_a_step_that_drops_most_of_a_table_is_logged(rig, caplog):
     rig.run(table)
     [line] = logged(caplog, "most objects have left")
     assert (line.before, line.after) == (20, 8)
+
+
+def test_a_claim_whose_read_fails_does_not_let_a_committed_step_be_written_again(rig):
+    table, ask, losses = rig.start(), rig.broker.ask, ["EndTxn", "Fetch"]
+
+    def lossy(broker, request, *rest):
+        answer, kind = ask(broker, request, *rest), type(request).__name__
+        if losses and kind.startswith(losses[0]):
+            is_after_new_claim = rig.read(JOURNAL)[-1]["entry"] == "claim"
+            if kind.startswith("EndTxn") or is_after_new_claim:
+                raise UnreachableError(f"the answer to {losses.pop(0)} was lost")
+        return answer
+
+    rig.broker.ask = lossy
+    rig.send(8, partition=0)
+    assert shown(rig.run(table))["seen"] == 28 and not losses
+    rig.judge()
