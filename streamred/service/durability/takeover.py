@@ -71,6 +71,9 @@ class Takeover:
             if not (gap and recovery.mark and recovery.mark.step.id == gap.base):
                 raise
         if event and recovery.mark and not gap and event.version > recovery.mark.step.version:
+            _, newest = self._journal.head() or (0, None)
+            if newest != head:  # the event is a successor's, and nothing was lost
+                raise ReopenError("another instance has taken it meanwhile")
             recovery.catch_up_with(event)
         if recovery.mark is None:
             self._check_never_ran(event, gap)
