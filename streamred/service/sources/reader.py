@@ -108,8 +108,8 @@ class TopicReader:
             self._close_group(counts)
         elif self._failure:
             raise self._failure
-        room = self._size - sum(weights.sum() for weights in self._weights.values())
-        self._worth_fetching = float(np.clip(room / self._heaviest, 1, _TRICKLE_RECORDS))
+        lacking = self._size - sum(weights.sum() for weights in self._weights.values())
+        self._worth_fetching = float(np.clip(lacking / self._heaviest, 1, _TRICKLE_RECORDS))
 
     def _unchecked(self, seen: TopicEnds) -> list[int]:
         """Partitions with a new leader. Its log may lack what was read, and a fetch would say."""

@@ -86,3 +86,18 @@ def test_a_terminal_gets_words_and_names_stay_text(tmp_path):
         while chunk := screen.read(4096):
             shown += chunk
     assert b"[red]pumps v1" in shown and b"30 objects, dependency" in shown
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it removes what Linux has")
+def test_run_needs_nothing_that_windows_lacks():
+    script = """if True:
+        import mmap, os, signal, sys, psutil, numpy
+        del os.sysconf, os.fork, os.getuid, signal.SIGHUP, mmap.MADV_DONTNEED, mmap.MADV_HUGEPAGE
+        sys.modules.update(fcntl=None, resource=None)
+        from streamred.cli.main import main
+        main()
+    """
+    command = [sys.executable, "-c", script, "run"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout.splitlines()[-1])["table"] == "weather"
