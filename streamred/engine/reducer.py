@@ -125,12 +125,20 @@ class Reducer:
         excess[rows] = refused
         return excess
 
-    def would_discard(self, settings: Settings) -> Discarded:
-        """What `reconfigure` would lose. It raises as that does, and changes nothing."""
+    def would_discard(self, settings: Settings, now: float | None = None) -> Discarded:
+        """What `reconfigure` would lose. It raises as that does, and changes nothing.
+
+        Given the real time, it adds what a shorter age window would lose to the next live records.
+        """
         meta, arrays = self._freeze(values=False)
         meta, converted = convert(meta, arrays(), settings)
         trial = Store(settings, converted, meta.classes, meta.seen)
         Retention(trial).load(meta, converted)
+        old, new = ((s.window and s.window.age) or np.inf for s in (self.settings, settings))
+        if now is not None and new < old:
+            rows = trial.living()
+            ages = now - trial.column("times")[rows]
+            trial.kill(rows[(ages >= new) & (ages < old)])
         values = {
             name: count
             for column, name in enumerate(self.settings.attributes)

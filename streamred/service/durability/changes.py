@@ -1,5 +1,7 @@
 """What new settings would do to the objects that a table holds."""
 
+import time
+
 from streamred.config.model import TableConfig
 from streamred.engine.reducer import Reducer
 from streamred.engine.state import IncompatibleSettingsError
@@ -16,7 +18,7 @@ def configured_setup(table: TableConfig, topic_id: str) -> Setup:
 def describe_loss(reducer: Reducer, old: Setup, new: Setup) -> str | None:
     """What the change would discard, if anything. Raises if the held objects cannot serve it."""
     _check_meaning(old, new)
-    discarded, losses = reducer.would_discard(new.settings.live()), []
+    discarded, losses = reducer.would_discard(new.settings.live(), time.time()), []
     if discarded.objects:
         losses.append(f"{discarded.objects:,} of the {len(reducer):,} objects held")
     if values := discarded.values:

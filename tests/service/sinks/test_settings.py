@@ -86,3 +86,12 @@ def test_apply_says_so_where_it_cannot_measure_the_loss(rig):
     rig.broker.expired["in", 0] = 30
     assert "cannot be measured" in rig.apply(instance="laptop", window=Window(objects=5))
     assert rig.held(rig.start(window=Window(objects=5))) == rig.ids[-5:]
+
+
+@pytest.mark.parametrize(("hours", "is_refused"), [(0, False), (24, True)])
+def test_a_shorter_age_counts_what_the_next_live_records_would_push_out(rig, hours, is_refused):
+    """The objects came within seconds, so by the stream's own clock none is seven minutes old."""
+    rig.stop(rig.start(window=Window(age=7 * 86400)))
+    rig.elapsed += hours * 3600
+    table = rig.start(window=Window(age=7 * 60))
+    assert ("30 of the 30 objects" in str(table.error)) == is_refused == bool(table.error)
