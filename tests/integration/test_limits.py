@@ -51,7 +51,7 @@ def test_a_recovery_under_a_quota_ends(plant, own_broker, megabytes):
     throttle(plant, consumer_byte_rate=150_000)
     assert run_steadily(plant) > 2 * megabytes, "it was not throttled"
     assert len(plant.entries("claim")) == 4
-    plant.judge()
+    plant.judge(least_events=1)  # there are as few as three groups
 
 
 @pytest.mark.parametrize("count", [2000, pytest.param(9000, marks=pytest.mark.soak)])

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 from kafka import OffsetSpec, TopicPartition
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 from streamred.engine.reducer import Reducer
 from streamred.service.durability.snapshots import SnapshotStore
@@ -124,9 +124,14 @@ class Plant(ExitStack):
 
     def create_inputs(self, settings=None):
         options = {"num_partitions": 3, "configs": settings or {}}
-        self.admin.create_topics(
-            {self.input(n): options for n in self.names}, wait_for_metadata=True
-        )
+
+        def create():
+            with suppress(TopicAlreadyExistsError):  # under ZooKeeper, a deletion ends later
+                wanted = {self.input(name): options for name in self.names}
+                self.admin.create_topics(wanted, wait_for_metadata=True)
+                return True
+
+        wait_until(create, "the input topics")
 
     def delete(self, topic):
         self.admin.delete_topics([topic])
