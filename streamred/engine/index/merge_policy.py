@@ -6,6 +6,8 @@ The rebuild happens once that exceeds its cost. This one rule suits any size of 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -35,6 +37,14 @@ BYTES_PER_ROW = 48
 BYTES_PER_BAND = 112
 
 
+@dataclass
+class _Usage:
+    """What the searches have learnt of one segment."""
+
+    waste: float = 0  # work that building it anew, with all later rows, would have saved
+    plans: dict[Attributes, tuple[Keys, bool]] = field(default_factory=dict)
+
+
 class Segments:
     def __init__(self, table: Callable[[], TableArrays], work: Work) -> None:
         self._table = table  # not the arrays themselves, which would outlive a move of the store
@@ -43,6 +53,7 @@ class Segments:
         self.built: list[Segment] = []  # oldest first
         self.tail = Tail(0)
         self._work = work
+        self._usages: WeakKeyDictionary[Segment, _Usage] = WeakKeyDictionary()
         self._band_count = 1
         self._band_waste = 0.0  # for the failed tests that one more band would have saved
         self._chosen_for: tuple[Attributes, int] | None = None
@@ -77,7 +88,7 @@ class Segments:
             self._chosen_for = self.attributes, self._band_count
             self.bands.choose(self.table, *self._chosen_for, stop)
             for segment in self.built:
-                segment.plans.clear()
+                self._usage(segment).plans.clear()
         self.bands.extend(self.table, stop)
         segment = build(self.table, start, stop, self.bands)
         if segment.size:
@@ -99,7 +110,7 @@ class Segments:
 
     def forget_boundary(self) -> None:
         for segment in self.built:
-            segment.leaves.nodes[:, tree.SETTLED] = 0
+            segment.forget_boundary()
 
     def note_closed(self, partners: Ints) -> None:
         """Mark the nodes that have no open object, for searches that ask about these partners."""
@@ -109,16 +120,17 @@ class Segments:
 
     def plan(self, segment: Segment, wanted: Attributes) -> tuple[Keys, bool]:
         """A probe's `ignored` lanes for a search on `wanted`, and if no filter could do better."""
-        if wanted not in segment.plans:
-            if len(segment.plans) > MOST_PLANS:
-                segment.plans.clear()
+        plans = self._usage(segment).plans
+        if wanted not in plans:
+            if len(plans) > MOST_PLANS:
+                plans.clear()
             places = zip(segment.layout, self.bands.layout, strict=False)
             usable = [then == now and then[0] >> 1 in wanted for then, now in places]
             ignored = np.repeat(np.where(usable, OPEN, SHUT).astype(np.int32), 2).reshape(-1, LANES)
             complete = sum(usable) == len(ranges_of(self.table, wanted))
             widest = self._band_count == MOST_BANDS and not self._is_stale(segment)
-            segment.plans[wanted] = ignored, complete or widest
-        return segment.plans[wanted]
+            plans[wanted] = ignored, complete or widest
+        return plans[wanted]
 
     def test_order(self, wanted: Attributes) -> Ints:
         """The attributes that the bands filter least come first, as they are likeliest to fail."""
@@ -133,7 +145,7 @@ class Segments:
         if probed is self.tail:
             return
         for segment in self.built[: self.built.index(probed)]:
-            segment.waste += PROBE + queries + visits + waste
+            self._usage(segment).waste += PROBE + queries + visits + waste
         if not self._is_stale(probed):
             self._band_waste = max(self._band_waste + waste - BAND_PER_VISIT * visits, 0)
             return
@@ -143,7 +155,11 @@ class Segments:
             for then, now in places
             if then[0] != UNUSED
         )
-        probed.waste += waste + visits * (1 - VISITS_LEFT**lost)  # it splits on those in vain
+        # It splits on those in vain.
+        self._usage(probed).waste += waste + visits * (1 - VISITS_LEFT**lost)
+
+    def _usage(self, segment: Segment) -> _Usage:
+        return self._usages.get(segment) or self._usages.setdefault(segment, _Usage())
 
     def _is_stale(self, segment: Segment) -> bool:
         chosen = self._chosen_for == (self.attributes, self._band_count)
@@ -159,6 +175,6 @@ class Segments:
                 self._band_count += 1
                 return 0
         for number, segment in enumerate(self.built):
-            if segment.waste > BUILD_PER_SEGMENT + cost * (stop - segment.start):
+            if self._usage(segment).waste > BUILD_PER_SEGMENT + cost * (stop - segment.start):
                 return number
         return len(self.built)

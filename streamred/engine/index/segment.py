@@ -6,7 +6,7 @@ its reach, and one AND with that edge's set tests all BITS objects. As the edges
 own, skew, drift and scale do not matter.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +40,6 @@ class Segment:
     size: int
     leaves: Leaves
     layout: Layout
-    waste: float = 0  # work that building it anew, with all later rows, would have saved
-    plans: dict[tuple[int, ...], tuple[Keys, bool]] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> int:
@@ -55,6 +53,9 @@ class Segment:
             return int(np.count_nonzero(labels[1:] == labels[:-1])) / len(labels)
 
         return sorted(range(0, self.size, step), key=agreeing)
+
+    def forget_boundary(self) -> None:
+        self.leaves.nodes[:, tree.SETTLED] = 0
 
     def has_exactly(self, rows: Ints) -> bool:
         return len(rows) == self.size and np.array_equal(rows, np.sort(self.leaves.rows))
