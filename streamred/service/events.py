@@ -60,5 +60,10 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def now() -> str:
-    moment = datetime.fromtimestamp(time.time(), UTC)  # the clock of the journal's steps too
+    return timestamp(time.time())  # the clock of the journal's steps too
+
+
+def timestamp(seconds: float) -> str:
+    """RFC 3339 in UTC, to the millisecond."""
+    moment = datetime.fromtimestamp(seconds, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

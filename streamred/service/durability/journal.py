@@ -86,8 +86,9 @@ class Journal:
         entry = next((e for _, e in self._newest_first() if not isinstance(e, Permit)), None)
         if not isinstance(entry, Step):
             return entry
-        writer = {"fleet": entry.fleet, "instance": entry.instance, "problem": entry.problem}
-        return msgspec.convert(writer | {"state": "owns"}, Claim)
+        return Claim(
+            fleet=entry.fleet, instance=entry.instance, state="owns", problem=entry.problem
+        )
 
     def head(self, end: int | None = None) -> tuple[int, Step] | None:
         """The newest step, and its offset."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import inf
 from typing import Self
 
@@ -65,7 +66,7 @@ class TopicGroup:
         decoded = decoder.decode(values, keys, records.timestamps)
         return cls(ranges, partitions, records, checksum, decoder, decoded, read_at)
 
-    @property
+    @cached_property
     def objects(self) -> Group:
         if not self.decoder.schema.upsert:
             return self.decoded.group

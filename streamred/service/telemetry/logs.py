@@ -14,6 +14,8 @@ from datetime import UTC, datetime
 from math import inf
 from typing import Any
 
+from streamred.service.events import timestamp
+
 _SECRET_SETTING = re.compile("password|secret|token")
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _REPEAT_SECONDS = 30
@@ -92,11 +94,12 @@ class _Lines(logging.Formatter):
         elif record.exc_info:
             details["traceback"] = self.formatException(record.exc_info)
         details, message = self._masked(details), self._masked(record.getMessage())
-        moment, level = datetime.fromtimestamp(record.created, UTC), record.levelname.lower()
+        level = record.levelname.lower()
         if self._as_json:
-            stamp = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+            stamp = timestamp(record.created)
             head = {"time": stamp, "level": level, "logger": record.name, "message": message}
             return json.dumps(head | details)
+        moment = datetime.fromtimestamp(record.created, UTC)
         traceback = details.pop("traceback", "").splitlines()
         pairs = "".join(f" {key}={value}" for key, value in details.items())
         lines = [f"{moment.astimezone():%H:%M:%S} {level:<7} {message}{pairs}", *traceback]
