@@ -1,7 +1,7 @@
 """A table with its settings, and the way between its names and its numbers."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from streamred.batch.covers.table import DecisionTable
 from streamred.formats.schema import LoadedTable
 from streamred.model.arrays import Floats, Ints
 from streamred.model.errors import DataError, UsageError, suggestion
-from streamred.model.results import ObjectName, Status
+from streamred.model.results import ObjectName, Scale, Status
 from streamred.model.settings import MAX_CLASSES, Settings
 
 Value = str | int | float | tuple[float, float] | None
@@ -42,15 +42,24 @@ class Dataset:
         return [name for name in self.settings.attributes if name not in self.settings.exclude]
 
     @cached_property
+    def scale(self) -> Scale:
+        """Of `table`."""
+        return self.settings.stated_scale()
+
+    def at(self, scale: Scale) -> "Dataset":
+        """The same table at a scale that was fitted."""
+        return Dataset(self.source, replace(self.settings, size=None, **vars(scale)))
+
+    @cached_property
     def table(self) -> DecisionTable:
         settings, lo, hi = self.settings, self.source.group.lo, self.source.group.hi
         if settings.exclude:
             active = ~np.isin(settings.attributes, settings.exclude)
             lo, hi = (lo[:, active],) * 2 if hi is lo else (lo[:, active], hi[:, active])
-        radius = np.array([settings.radius.get(name, 0.0) for name in self.names], np.float64)
+        radius = np.array([self.scale.radius.get(name, 0.0) for name in self.names], np.float64)
         if radius.any():
             lo, hi = lo - radius, hi + radius
-        return DecisionTable(lo, hi, self._labels(), settings.relation, settings.alpha)
+        return DecisionTable(lo, hi, self._labels(), settings.relation, self.scale.alpha)
 
     def _labels(self) -> Ints:
         classes = self.source.group.classes

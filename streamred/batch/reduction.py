@@ -85,7 +85,7 @@ class Reduction:
     def substitutes(self) -> dict[str, Replacement]:
         """What would restore the positive region if an attribute of the reduct were lost."""
         data = self._data
-        found = substitutes(data.table, self._solution.reduct, data.costs, data.settings.tolerance)
+        found = substitutes(data.table, self._solution.reduct, data.costs, data.scale.tolerance)
         return {
             data.names[column]: Replacement(
                 [data.named(option) for option in one.options], one.kept_without, one.kept_at_best

@@ -34,7 +34,7 @@ def init(
 
     reader = open_file(file, table)
     layout, comments = reader.layout, {}
-    settings = table.settings(layout.schema.attributes)
+    settings = table.settings(layout.schema)
     terminal.print_layout(layout)
     if layout.ignored:
         usual = settings_of(table)["attributes"].metadata["help"]

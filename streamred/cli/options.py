@@ -4,7 +4,7 @@
 @with_table_options
 def reduce(file: FileArgument, table: TableOptions, trace: bool = False) -> None:
     data = read_table(file, table)
-    settings = table.settings(data.layout.schema.attributes)
+    settings = table.settings(data.layout.schema)
 """
 
 import csv
@@ -19,6 +19,7 @@ import typer
 from streamred.model.declarations import Scope, keyword_default, settings_of
 from streamred.model.errors import ConfigError, UsageError
 from streamred.model.options import TableOptions
+from streamred.model.settings import alpha_of
 
 Command = Callable[..., None]
 
@@ -95,6 +96,8 @@ def _parameter(declared: Field[Any]) -> inspect.Parameter:
 
 
 def _parsed(name: str, typed: Any) -> Any:
+    if name == "alpha" and isinstance(typed, str):
+        return alpha_of(typed)
     if not isinstance(typed, list):
         return typed
     try:

@@ -19,7 +19,7 @@ import yaml
 from streamred.config.model import Config, Input
 from streamred.model.errors import ConfigError, placed, suggestion
 from streamred.model.schema import STANDARD_INPUT
-from streamred.model.settings import Seconds, Window
+from streamred.model.settings import Alpha, Seconds, Window, alpha_of
 
 _SECONDS_PER = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "one value"}
@@ -93,6 +93,8 @@ def _anchored(config: Config, path: Path) -> Config:
 def _build(kind: Any, value: Any, place: str) -> Any:
     """`value`, as YAML gave it, turned into the type `kind`."""
     origin, parts = get_origin(kind), get_args(kind)
+    if kind == Alpha:
+        return alpha_of(_build(str, value, place))
     if origin in (Union, UnionType):
         [kind] = (part for part in parts if part is not NoneType)
         return _build(kind, value, place)

@@ -92,9 +92,7 @@ class TableConfig(TableOptions):
             raise ConfigError("widen: a topic's spread is not known beforehand. Use `radius`.")
 
     def _check_attributes(self) -> None:
-        settings = self.settings(self.attributes)
-        for name in self.categories:
-            settings.column("categories", name)
+        self.settings(self.schema())
         if (decision := self.decision or Schema.decision) in self.attributes:
             raise ConfigError(f"attributes: {decision!r} is the class. Take it off this list.")
 

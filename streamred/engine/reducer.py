@@ -105,6 +105,7 @@ class Reducer:
             },
             evidence=self._predictions.evidence(),
             warnings=self._predictions.warnings(names, regions.reduct) + self._valueless_warning(),
+            scale=store.scale,
         )
 
     def memory_bytes(self) -> int:
@@ -197,7 +198,7 @@ class Reducer:
     def trim(self) -> Change | None:
         """Drop all that the full tolerance allows. A stream stops at half, so as not to flap."""
         self._restore_reduct()
-        self._repair.shrink(self._allowed(self.settings.tolerance))
+        self._repair.shrink(self._allowed(self._store.scale.tolerance))
         return self._announce()
 
     def reconfigure(self, settings: Settings, *, replay: bool = False) -> Change | None:
@@ -224,7 +225,7 @@ class Reducer:
             self._repair.renumber(renumbered)
 
     def _restore_reduct(self) -> None:
-        regions, size, tolerance = self._regions, self._store.size, self.settings.tolerance
+        regions, size, tolerance = self._regions, self._store.size, self._store.scale.tolerance
         if len(regions.reduct) == len(self.settings.keep):
             # With nothing chosen yet every object would be lost, so choose on the first few.
             for stop in regions.warm_up_sizes():

@@ -1,6 +1,6 @@
 """The settings that say how a table's objects are read, and all of a table's settings together."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -31,14 +31,6 @@ def _bounds(name: str, value: Any) -> tuple[str, ...]:
 class ReadOptions(CommonOptions):
     """How to read a table. In a file, what is left unset is inferred."""
 
-    categories: tuple[str, ...] = setting(
-        (),
-        texts,
-        "columns",
-        "A,B",
-        "Those of them that are nominal.",
-        "Columns of text always are.",
-    )
     # A name's columns: the lower and the upper bound, or one column twice for ranges in cells.
     intervals: Mapping[str, tuple[str, ...]] = setting(
         {},
@@ -83,17 +75,14 @@ class ReadOptions(CommonOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_categories(self.categories)
+        object.__setattr__(self, "categories", texts("categories", self.categories))
+        if self.hold_out is not None and self.attributes:
+            self._include("attributes", self.hold_out)
 
     def schema(self) -> Schema:
         """As stated, with nothing inferred: what is unset has the default of a topic."""
         values = {field.name: getattr(self, field.name) for field in fields(Schema)}
         return Schema(**{name: value for name, value in values.items() if value is not None})
-
-    def check_categories(self, categories: Collection[str]) -> None:
-        """A reader calls this again with the categories that it inferred."""
-        if nominal := [name for name in self.radius if name in categories]:
-            raise ConfigError(f"radius: {nominal[0]!r} is a category. Only numbers can widen.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,19 @@
 """What the engine says of a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Status = Literal["ok", "one_class", "no_positive_region"]
 ObjectName = str | int  # its id, or else its number in order of acceptance, from 1
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The settings under which a set of attributes is a reduct, whether stated or fitted."""
+
+    alpha: float
+    radius: dict[str, float]  # an attribute without one has 0
+    tolerance: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +40,10 @@ class Summary:
     witnesses: dict[str, tuple[ObjectName, ObjectName]]
     evidence: Evidence | None
     warnings: list[str]
+    scale: Scale | None = None  # None only in what release 0.1.0 stored
+    # Under a fitted scale, for each measurement of the reduct: values that are this close, in its
+    # own unit, count as the same.
+    resolution: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,10 @@ A new setting of the engine is a field of `ReductOptions`, and one of `StoredSet
 # ruff: noqa: RUF009 (`setting` makes a dataclass field)
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from math import inf
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Final, Literal, Self, get_args
 
 from streamred.model.declarations import (
     flag,
@@ -24,17 +24,38 @@ from streamred.model.declarations import (
     setting,
     settings_of,
     share,
+    text,
 )
 from streamred.model.errors import ConfigError, suggestion
+from streamred.model.results import Scale
+from streamred.model.schema import Schema
 
 RelationName = Literal["jaccard", "dominance"]
 Seconds = Annotated[float, "seconds"]  # in YAML also 250ms, 30s, 5m, 12h or 7d
 
+Alpha = float | Literal["auto"]
+
+AUTO: Final = "auto"
+EXACT_ALPHA = 0.8  # of an exact reduct, where the settings state none
 MAX_ATTRIBUTES = 10_000
 MAX_CLASSES = 10_000
 
 _count = number(lambda value: 1 <= value < inf, "1 or more, or an `age` in seconds", int)
 _age = number(lambda value: 0 < value < inf, "more than 0, in seconds")
+_size = number(lambda value: value >= 1 and value % 1 == 0, "a whole number from 1", int)
+_threshold = number(lambda value: 0 <= value < 1, "auto, or 0 to just below 1")
+
+
+def alpha_of(typed: str) -> Any:
+    """From text, as YAML and the command line have it. The setting's check judges the result."""
+    try:
+        return float(typed)
+    except ValueError:
+        return typed.lower()
+
+
+def _alpha(name: str, value: Any) -> Any:
+    return AUTO if isinstance(value, str) and value == AUTO else _threshold(name, value)
 
 
 @dataclass(frozen=True)
@@ -83,6 +104,21 @@ class CommonOptions:
         "Default: the intervals, else every other column.",
     )
     _: KW_ONLY
+    categories: tuple[str, ...] = setting(
+        (),
+        names,
+        "columns",
+        "A,B",
+        "Those of them that are nominal.",
+        "Columns of text always are.",
+    )
+    hold_out: str | None = setting(
+        None,
+        text,
+        "columns",
+        "NAME",
+        "Names each object's run or machine, so that accuracy is measured on others.",
+    )
     exclude: tuple[str, ...] = setting(
         (), names, "reduct", "A,B", "Never in the reduct.", "They count as absent."
     )
@@ -91,19 +127,40 @@ class CommonOptions:
         per_attribute(non_negative),
         "reduct",
         "A=NUMBER",
-        "Widen on both sides. Single numbers are similar only when they are equal.",
+        "Widen on both sides, in the attribute's own unit.",
+        "With alpha auto, the others' are fitted.",
     )
     upsert: bool = setting(False, flag, "stream", "", "A repeated id replaces its object.")
 
     def __post_init__(self) -> None:
         run_checks(self)
+        self.check_categories(self.categories)
+        if self.hold_out is not None:  # it is stored as a category that no reduct may have
+            self._include("categories", self.hold_out)
+            self._include("exclude", self.hold_out)
+
+    def _include(self, setting: str, name: str) -> None:
+        if name not in getattr(self, setting):
+            object.__setattr__(self, setting, (*getattr(self, setting), name))
+
+    def check_categories(self, categories: Collection[str]) -> None:
+        """A reader calls this again with the categories that it inferred."""
+        if nominal := [name for name in self.radius if name in categories]:
+            raise ConfigError(f"radius: {nominal[0]!r} is a category. Only numbers can widen.")
 
 
 @dataclass(frozen=True)
 class ReductOptions(CommonOptions):
     """The engine's settings, while the attributes may still have to be found in a file."""
 
-    alpha: float = setting(0.8, share, "reduct", "0..1", "The threshold of similarity.")
+    alpha: Alpha = setting(
+        0.8,
+        _alpha,
+        "reduct",
+        "auto|0..1",
+        "auto chooses what predicts, and fits the scale. A threshold gives an exact reduct.",
+    )
+    size: int | None = setting(None, _size, "reduct", "K", "Choose at most so many attributes.")
     relation: RelationName = setting(
         "jaccard",
         one_of(*get_args(RelationName)),
@@ -112,12 +169,13 @@ class ReductOptions(CommonOptions):
         "When two intervals count as similar.",
         "Use jaccard or dominance.",
     )
-    tolerance: float = setting(
-        0.0,
+    tolerance: float | None = setting(
+        None,
         share,
         "reduct",
         "0..1",
         "Give up this share of the positive region for a shorter reduct.",
+        "Default: fitted with alpha auto, else 0.",
     )
     keep: tuple[str, ...] = setting((), names, "reduct", "A,B", "Always in the reduct.")
     cost: Mapping[str, float] = setting(
@@ -133,12 +191,21 @@ class ReductOptions(CommonOptions):
         super().__post_init__()
         if both := [name for name in self.keep if name in self.exclude]:
             raise ConfigError(f"keep: {both[0]!r} is also excluded. Choose one of the two.")
+        if self.size is not None and self.alpha != AUTO:
+            raise ConfigError("size: an exact reduct has the size that it needs. Use alpha auto.")
+        if self.size is not None and self.size < len(set(self.keep)):
+            raise ConfigError(f"size: `keep` alone names more than {self.size}. Raise the size.")
 
-    def settings(self, attributes: Iterable[str]) -> "Settings":
-        """The engine's settings for these attributes."""
+    def settings(self, schema: Schema) -> "Settings":
+        """The engine's settings for the attributes that a reader has found."""
         values = {name: getattr(self, name) for name in settings_of(Settings)}
-        values["attributes"] = attributes
+        values.update(attributes=schema.attributes, categories=schema.categories)
         return Settings(**values)
+
+    def stated_scale(self) -> Scale:
+        """The scale of an exact reduct: what the settings state, with nothing fitted."""
+        alpha = EXACT_ALPHA if self.alpha == AUTO else self.alpha
+        return Scale(alpha, dict(self.radius), self.tolerance or 0.0)
 
 
 @dataclass(frozen=True)
@@ -159,7 +226,9 @@ class Settings(ReductOptions):
         known = Counter(self.attributes)
         if twice := [name for name, count in known.items() if count > 1]:
             raise ConfigError(f"attributes: {twice[0]!r} is named twice. Name each once.")
-        for naming in "radius", "keep", "exclude", "cost":
+        if self.hold_out is not None:
+            self.column("hold_out", self.hold_out)
+        for naming in "categories", "radius", "keep", "exclude", "cost":
             for name in getattr(self, naming):
                 self.column(naming, name)
         if len(set(self.exclude)) == len(known):

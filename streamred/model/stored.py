@@ -13,7 +13,7 @@ import msgspec
 
 from streamred.model.errors import NewerReleaseError
 from streamred.model.schema import Schema
-from streamred.model.settings import RelationName, Settings, Window
+from streamred.model.settings import Alpha, RelationName, Settings, Window
 
 
 def check_format(subject: str, found: int, newest: int) -> None:
@@ -52,15 +52,18 @@ class StoredWindow(Stored, frozen=True):
 
 class StoredSettings(Stored, frozen=True):
     attributes: tuple[Any, ...]  # text, but the library also takes numbers as names
-    alpha: float = 0.8
+    alpha: Alpha = 0.8
     relation: RelationName = "jaccard"
     window: StoredWindow | None = None
     upsert: bool = False
     radius: dict[Any, float] = {}
-    tolerance: float = 0.0
+    tolerance: float | None = 0.0
     keep: tuple[Any, ...] = ()
     exclude: tuple[Any, ...] = ()
     cost: dict[Any, float] = {}
+    categories: tuple[Any, ...] = ()
+    hold_out: str | None = None
+    size: int | None = None
 
     def live(self) -> Settings:
         values = msgspec.structs.asdict(self)

@@ -52,7 +52,7 @@ class Findings:
         return {
             "recommended": asdict(self.recommendation),
             "trials": [asdict(trial) for trial in self.trials],
-            "alpha": self.data.settings.alpha,
+            "alpha": self.data.scale.alpha,
             "reduct": self.data.named(self.solution.reduct),
             "status": self.status,
             "gains": [asdict(gain) for gain in self.gains],
@@ -69,7 +69,7 @@ def investigate(
     for trial in sweep(data.source.group, data.settings):
         trials.append(trial)
         advance(len(trials))
-    recommendation = recommend(trials, data.settings.alpha)
+    recommendation = recommend(trials, data.scale.alpha)
     if choose_alpha:
         data = replace(data, settings=replace(data.settings, alpha=recommendation.alpha))
     solution = Algorithm().solve(data)

@@ -43,7 +43,7 @@ def recommend_alpha(group: Group, settings: Settings) -> Recommendation:
         if trials and trial.dependency < ENOUGH_POSITIVE * trials[0].dependency:
             break  # a looser α can only lower the dependency further
         trials.append(trial)
-    return recommend(trials, settings.alpha)
+    return recommend(trials, settings.stated_scale().alpha)
 
 
 def recommend(trials: Sequence[Trial], default: float) -> Recommendation:

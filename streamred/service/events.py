@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from streamred.model.results import Evidence, ObjectName, Status, Summary
+from streamred.model.results import Evidence, ObjectName, Scale, Status, Summary
 
 EVENT_TYPE = "streamred.reduct.changed.v1"
 
@@ -28,6 +28,8 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     witnesses: dict[str, tuple[ObjectName, ObjectName]]
     evidence: Evidence | None
     warnings: list[str]
+    scale: Scale | None = None  # None only in events of release 0.1.0
+    resolution: dict[str, float] = {}
     offsets: dict[int, int] | None = None  # per partition, the next to read; topics only
 
     @classmethod

@@ -90,7 +90,7 @@ def test_init_recommends_alpha_and_its_examples_are_settings(tmp_path):
     write_csv(tmp_path / "pumps.csv", *plant(600, attributes=4))
     table, text = initialise(tmp_path / "pumps.csv")
     data = read_table(tmp_path / "pumps.csv")
-    settings = TableOptions().settings(data.layout.schema.attributes)
+    settings = TableOptions().settings(data.layout.schema)
     assert table.alpha == recommend_alpha(data.group, settings).alpha
 
     for setting in "tolerance", "radius", "keep", "cost", "window", "group":

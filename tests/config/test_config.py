@@ -47,7 +47,7 @@ tables:
     assert config.snapshots.path == str(tmp_path / "state")
     assert (first.attributes, first.decision, first.id) == (("no", "1", "on"), "fault", "${kept}")
     assert (first.alpha, second.alpha, first.group.wait, second.upsert) == (0.6, 0.1, 0.25, True)
-    settings = first.settings(first.attributes)
+    settings = first.settings(first.schema())
     assert (settings.window, settings.radius) == (Window(10_000, 7 * 86400), {"no": 0.5})
     client = client_settings(config.kafka)
     assert (client["sasl_plain_password"], client["session_timeout_ms"]) == ("0123", 9000)
@@ -63,7 +63,7 @@ tables:
         ("tables: {t: {input: a.csv}}", "tables.t.input: expected settings"),
         ("tables: [\n\t", "line 2, column 1 is not valid YAML"),
         (table("alhpa: 1"), "tables.t.alhpa: unknown setting. Did you mean 'alpha'?"),
-        (table("alpha: high"), "tables.t.alpha: expected a number"),
+        (table("alpha: high"), "tables.t.alpha: 'high' will not do"),
         (table("alpha: 1"), "tables.t.alpha: 1.0 is out of range"),
         (table("alpha: nan"), "tables.t.alpha: nan is out of range"),
         (table("alpha: 0.1, alpha: 0.2"), "line 1: 'alpha' is set twice"),

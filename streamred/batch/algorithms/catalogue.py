@@ -93,7 +93,7 @@ class Algorithm:
 
     def search(self, data: Dataset) -> Search:
         """A new search for this algorithm's measure."""
-        if data.settings.tolerance and self.measure is not POSITIVE_REGION:
+        if data.scale.tolerance and self.measure is not POSITIVE_REGION:
             raise UsageError(
                 f"tolerance: it is a share of the positive region, and {self.name} preserves "
                 "another measure. Leave it out, or use auto, smallest, car, mag-qpr or bgrap."
@@ -103,10 +103,10 @@ class Algorithm:
                 f"granularity is exact for at most {MAX_GRANULARITY_OBJECTS:,} objects, and the "
                 f"table has {len(data.table):,}. Use a sample, or another algorithm."
             )
-        return Search(data.table, self.measure, data.keep, data.settings.tolerance)
+        return Search(data.table, self.measure, data.keep, data.scale.tolerance)
 
     def solve(self, data: Dataset) -> Solution:
-        tolerance = data.settings.tolerance
+        tolerance = data.scale.tolerance
         if self.name == "auto" and data.table.nominal and not tolerance:
             # The engine's rule, on partitions, which answer faster than its index.
             merits = data.table.merits(data.costs)

@@ -54,6 +54,7 @@ class Store:
     ) -> None:
         """`saved` are the columns that `freeze` gave. It takes them over where it can."""
         self.settings, self.classes, self.seen = settings, Classes(classes), seen
+        self.scale = settings.stated_scale()
         saved = saved or {
             "values": np.empty((0, len(settings.attributes), 2)),
             "labels": np.empty(0, np.int32),
@@ -79,13 +80,13 @@ class Store:
         return int(np.count_nonzero(self.counts[: len(self.classes.names)]))
 
     def _use(self, columns: Columns) -> None:
-        self.columns, settings = columns, self.settings
+        self.columns, settings, scale = columns, self.settings, self.scale
         self.labels, self.alive = columns["labels"], columns["alive"]
         self.numbers = columns["numbers"]
-        radius = np.array([settings.radius.get(name, 0) for name in settings.attributes], float)
+        radius = np.array([scale.radius.get(name, 0) for name in settings.attributes], float)
         dominance = settings.relation == "dominance"
         self.table = TableArrays(
-            self.values, self.labels, self.alive, radius, settings.alpha, dominance
+            self.values, self.labels, self.alive, radius, scale.alpha, dominance
         )
 
     def column(self, name: str) -> NDArray[Any]:

@@ -12,7 +12,7 @@ _NAMED_ATTRIBUTES = 5
 
 def configured_setup(table: TableConfig, topic_id: str) -> Setup:
     schema = table.schema()
-    return Setup.of(str(table.input.topic), topic_id, schema, table.settings(schema.attributes))
+    return Setup.of(str(table.input.topic), topic_id, schema, table.settings(schema))
 
 
 def describe_loss(reducer: Reducer, old: Setup, new: Setup) -> str | None:

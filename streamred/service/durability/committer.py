@@ -73,6 +73,7 @@ class Committer:
             announced=last.announced or publish,
             reduct=summary.reduct if publish else self.reduct,
             witnesses=summary.witnesses,
+            scale=summary.scale,
             seen=summary.seen,
             objects=summary.objects,
             **defaults | details,

@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 import msgspec
 
 from streamred.model.errors import NewerReleaseError
-from streamred.model.results import ObjectName
+from streamred.model.results import ObjectName, Scale
 from streamred.model.schema import Schema
 from streamred.model.settings import Settings
 from streamred.model.stored import StoredSchema, StoredSettings, check_format
@@ -93,6 +93,7 @@ class Step(_Entry, frozen=True, kw_only=True, tag="step"):
     announced: bool = False  # whether an event has gone out since the start
     reduct: list[str]  # of the latest event
     witnesses: dict[str, tuple[ObjectName, ObjectName]] = {}
+    scale: Scale | None = None  # at which that reduct holds after this step
     seen: int = 0
     objects: int = 0
 
