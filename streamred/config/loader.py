@@ -1,7 +1,7 @@
 """Reads the configuration from YAML.
 
-An error names the setting's place. It never quotes a value of `kafka` or `snapshots`, nor the
-file's text, since those may hold secrets.
+An error names the setting's place. It never quotes a value of `kafka`, `schema_registry` or
+`snapshots`, nor the file's text, since those may hold secrets.
 """
 
 import os
@@ -16,8 +16,9 @@ from typing import Any, ClassVar, Literal, Union, get_args, get_origin, get_type
 import msgspec
 import yaml
 
-from streamred.config.model import Config, Input
+from streamred.config.model import Config
 from streamred.model.errors import ConfigError, placed, suggestion
+from streamred.model.inputs import Input
 from streamred.model.schema import STANDARD_INPUT
 from streamred.model.settings import Alpha, Seconds, Window, alpha_of
 
@@ -86,6 +87,13 @@ def _anchored(config: Config, path: Path) -> Config:
         if key.endswith("file") and isinstance(value, str)
     }
     snapshots = replace(config.snapshots, path=absolute(config.snapshots.path, "snapshots.path"))
+    if registry := config.schema_registry:
+        files: dict[str, Any] = {
+            key: absolute(value, f"schema_registry.{key}")
+            for key, value in vars(registry).items()
+            if key.endswith("file") and value
+        }
+        config = replace(config, schema_registry=replace(registry, **files))
     tables, kafka = config.tables | tables, config.kafka | kafka
     return replace(config, tables=tables, kafka=kafka, snapshots=snapshots, path=path)
 
@@ -126,6 +134,8 @@ def _build_section(kind: Any, given: dict[str, Any], place: str) -> Any:
         if given.get(key) is None and setting.default is setting.default_factory is MISSING:
             raise ConfigError(f"{prefix}{key}: missing. This setting is required.")
     hints = get_type_hints(kind, include_extras=True)
+    if isinstance(given.get("attributes"), dict):  # names with their paths
+        hints["attributes"] = dict[str, str]
     values = {k: _build(hints[k], v, prefix + k) for k, v in given.items() if v is not None}
     with placed(prefix.removesuffix("window.") if kind is Window else prefix):  # it names itself
         return kind(**values)

@@ -1,23 +1,18 @@
 """The daemon's configuration: its shape and its checks."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from streamred.model.errors import ConfigError, suggestion
+from streamred.model.inputs import Input as Input
+from streamred.model.inputs import RegistryConfig, check_kafka_name
 from streamred.model.options import TableOptions
-from streamred.model.schema import KEY, STANDARD_INPUT, Schema
+from streamred.model.schema import KEY, STANDARD_INPUT
 from streamred.model.settings import Seconds
 
 MAX_GROUP_SIZE = 1_000_000  # a group is held whole in memory until it is applied
 MAX_NAME_LENGTH = 100  # a table's name becomes part of topics' and folders' names
-
-
-def _check_kafka_name(setting: str, name: str | None) -> None:
-    # Kafka allows 249 characters; the rest is left for the names derived from this one.
-    if name is not None and not re.fullmatch(r"(?!\.\.?$)[A-Za-z0-9._-]{1,200}", name):
-        raise ConfigError(f"{setting}: use 1 to 200 ASCII letters, digits, '.', '_' and '-'.")
 
 
 @dataclass(frozen=True)
@@ -25,18 +20,7 @@ class Destination:
     topic: str
 
     def __post_init__(self) -> None:
-        _check_kafka_name("topic", self.topic)
-
-
-@dataclass(frozen=True)
-class Input:
-    topic: str | None = None
-    file: str | None = None  # absolute once loaded, or STANDARD_INPUT
-
-    def __post_init__(self) -> None:
-        if (self.topic is None) == (self.file is None):
-            raise ConfigError("topic: give either `topic` or `file`.")
-        _check_kafka_name("topic", self.topic)
+        check_kafka_name("topic", self.topic)
 
 
 @dataclass(frozen=True)
@@ -92,8 +76,8 @@ class TableConfig(TableOptions):
             raise ConfigError("widen: a topic's spread is not known beforehand. Use `radius`.")
 
     def _check_attributes(self) -> None:
-        self.settings(self.schema())
-        if (decision := self.decision or Schema.decision) in self.attributes:
+        self.settings(schema := self.schema())
+        if (decision := schema.decision) in map(schema.path, schema.attributes):
             raise ConfigError(f"attributes: {decision!r} is the class. Take it off this list.")
 
 
@@ -121,7 +105,7 @@ class FleetConfig:
 
     def __post_init__(self) -> None:
         for setting, name in vars(self).items():
-            _check_kafka_name(setting, name)
+            check_kafka_name(setting, name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +113,7 @@ class Config:
     tables: dict[str, TableConfig]
     # As written, so mostly text; kafka/clients.py checks the keys and types the values.
     kafka: dict[str, Any] = field(default_factory=dict, repr=False)
+    schema_registry: RegistryConfig | None = None
     snapshots: SnapshotsConfig = field(default_factory=SnapshotsConfig)
     http: HttpConfig | None = None
     fleet: FleetConfig = field(default_factory=FleetConfig)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -83,6 +83,23 @@ class Rejections:
 
 
 @dataclass(frozen=True)
+class Entry:
+    """An object as plain values, for input that is too sparse to need arrays."""
+
+    values: dict[str, Any]  # by field; one that is absent or null is left out
+    deleted: bool
+    record: int  # this and the next two are as in `Rejection`
+    position: int | None = None
+    raw: bytes = b""
+    hints: dict[str, str] = field(default_factory=dict)  # why a field may be absent, if known
+
+    def reject(self, reason: Reason, message: str, missing: str = "") -> Rejection:
+        """`missing` names the field whose absence is the cause."""
+        message = f"{message} {self.hints.get(missing, '')}".rstrip()
+        return Rejection(reason, message, self.record, self.position, self.raw)
+
+
+@dataclass(frozen=True)
 class Decoded:
     """Accepted rows and rejections, both in the order of the input.
 
@@ -93,6 +110,10 @@ class Decoded:
     group: Group
     rejections: list[Rejection]
     records: Ints  # for each row, as in `Rejection.record`
+    texts: dict[float, str] = field(default_factory=dict)  # of the categories met, by code
+    # What the registry said of each schema id: a digest, or 0 for unknown. A replay needs it.
+    schemas: dict[int, int] = field(default_factory=dict)
+    entries: list[Entry] = field(default_factory=list)  # in place of rows, from `entry_decoder_for`
 
     @staticmethod
     def join(parts: Sequence["Decoded"]) -> "Decoded":
@@ -100,4 +121,7 @@ class Decoded:
             Group.join([part.group for part in parts]),
             [rejection for part in parts for rejection in part.rejections],
             np.concatenate([part.records for part in parts]),
+            {code: text for part in parts for code, text in part.texts.items()},
+            {number: digest for part in parts for number, digest in part.schemas.items()},
+            [entry for part in parts for entry in part.entries],
         )

@@ -1,7 +1,7 @@
 """The settings that say how a table's objects are read, and all of a table's settings together."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from streamred.model.declarations import (
@@ -72,8 +72,13 @@ class ReadOptions(CommonOptions):
     )
     header: int | None = setting(None, _line, "file", "LINE", "The header's line; 0 for none.")
     sheet: str | None = setting(None, text, "file", "NAME", "A workbook's sheet.")
+    # What is left of `attributes` where that maps names to paths.
+    paths: tuple[tuple[str, str], ...] = field(default=(), metadata={"setting": False})
 
     def __post_init__(self) -> None:
+        if isinstance(given := self.attributes, Mapping):
+            paths = tuple((str(name), str(path)) for name, path in given.items() if name != path)
+            object.__setattr__(self, "paths", paths)
         super().__post_init__()
         object.__setattr__(self, "categories", texts("categories", self.categories))
         if self.hold_out is not None and self.attributes:
@@ -81,7 +86,7 @@ class ReadOptions(CommonOptions):
 
     def schema(self) -> Schema:
         """As stated, with nothing inferred: what is unset has the default of a topic."""
-        values = {field.name: getattr(self, field.name) for field in fields(Schema)}
+        values = {part.name: getattr(self, part.name, None) for part in fields(Schema)}
         return Schema(**{name: value for name, value in values.items() if value is not None})
 
 

@@ -1,6 +1,7 @@
 """The fields that make an object, and the limits on them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 STANDARD_INPUT = "-"  # as a file's name
 KEY = "@key"  # as an id: the Kafka key
@@ -14,13 +15,27 @@ MAX_TEXT_LENGTH = 1024  # characters of an id, a class or a category
 
 @dataclass(frozen=True)
 class Schema:
-    """The fields that make an object."""
+    """The fields that make an object. In a message, a field's name may be a dotted path."""
 
     attributes: tuple[str, ...]
     categories: tuple[str, ...] = ()
-    decision: str = "decision"
+    decision: str = "decision"  # "" where raw readings get their class from label spans
     id: str | None = None
     time: str | None = None
     upsert: bool = False
     max_missing: float = 0.5
     exclude: tuple[str, ...] = ()  # still read, but never the cause of a rejection
+    paths: tuple[tuple[str, str], ...] = ()  # each attribute that is not named as its field is
+    # Rows are readings. `id` then names their key, and any number of values may be missing.
+    raw: bool = False
+    # Where a message holds one reading: the fields with the sensor's name and with its value.
+    sensor: str | None = None
+    value: str | None = None
+
+    def path(self, attribute: str) -> str:
+        """The attribute's field; with `sensor`, the name by which the messages call it."""
+        return self._paths.get(attribute, attribute)
+
+    @cached_property
+    def _paths(self) -> dict[str, str]:
+        return dict(self.paths)

@@ -80,6 +80,10 @@ class StoredSchema(Stored, frozen=True):
     upsert: bool = False
     max_missing: float = 0.5
     exclude: tuple[str, ...] = ()
+    paths: tuple[tuple[str, str], ...] = ()
+    raw: bool = False
+    sensor: str | None = None
+    value: str | None = None
 
     def live(self) -> Schema:
         return Schema(**msgspec.structs.asdict(self))

@@ -117,7 +117,7 @@ def test_from_the_configuration(name, path, arrived):
     arrived(name)
 
 
-@pytest.mark.parametrize("name", [field.name for field in fields(Schema)])
+@pytest.mark.parametrize("name", [f.name for f in fields(Schema) if f.name in DECLARED])
 def test_from_the_configuration_to_messages(name, tmp_path):
     table = {"input": {"topic": "in"}, "attributes": ["a", "b"], "id": "id", "decision": "kind"}
     table |= {"attributes": ["a", "c"]} if name == "categories" else {}
