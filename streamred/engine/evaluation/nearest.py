@@ -32,7 +32,7 @@ class KnnSample:
         random: np.random.Generator,
     ) -> None:
         sample = balanced_sample(labels, rows, size, random)
-        bounds = _bounds(values, sample)
+        bounds = bounds_of(values, sample)
         self._attributes = np.array(attributes, np.int64)
         # In about nanoseconds: to sort the bounds, to draw the sample, and to list the rows.
         self.work = 25 * bounds.size + 20 * min(len(rows), LOOKED_AT * size) + len(rows)
@@ -60,7 +60,7 @@ class KnnSample:
         """
         outcomes = np.empty((len(rows), 3), np.int64)
         outcomes[:, 0] = labels[rows]
-        asked = self._scaled(_bounds(values, rows))
+        asked = self._scaled(bounds_of(values, rows))
         _guess(*self._sample, asked, np.array(reduct, np.int64), outcomes, 1, False)
         _guess(*self._sample, asked, self._attributes, outcomes, 2, False)
         return outcomes[outcomes[:, 1] >= 0]
@@ -96,12 +96,13 @@ def balanced_sample(labels: Ints, rows: Ints, size: int, random: np.random.Gener
     return chosen
 
 
-def _bounds(values: Values, rows: Ints) -> Floats:
+def bounds_of(values: Values, rows: Ints, attributes: Columns | None = None) -> Floats:
     """The rows as lo, hi, lo, hi, ..."""
+    cells = rows if attributes is None else np.ix_(rows, np.array(attributes, np.int64))
     if isinstance(values, tuple):
-        pairs = np.stack([values[0][rows], values[1][rows]], axis=2)
+        pairs = np.stack([values[0][cells], values[1][cells]], axis=2)
     else:
-        pairs = values[rows]
+        pairs = values[cells]
     return pairs.reshape(len(rows), 2 * pairs.shape[1])
 
 

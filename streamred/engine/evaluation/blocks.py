@@ -1,0 +1,146 @@
+"""Which rows must be held out together, because they would give each other's class away.
+
+In a log, a row's nearest neighbours in value are the rows just before and after it, and they share
+its class. A sensor that drifts then works as a clock, and seems to predict any labels that last.
+A table that is merely sorted by class has no such link: within a class, its order means nothing.
+"""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+
+from streamred.engine.evaluation.nearest import Columns, Values, bounds_of
+from streamred.model.arrays import Bools, Floats, Ints
+
+FEWEST_ROWS = 30  # fewer show no order that luck would not
+STRETCHES, STRETCH = 8, 256  # the test reads so many stretches of so many consecutive rows
+LONGEST_LAG = 64  # as many machines may take turns, for the test of a single attribute
+MEMORY = 0.25  # the autocorrelation, beyond luck, at which an attribute drifts
+PROBES = 128  # rows whose nearest neighbour is looked up
+BINS = 128  # the classes' memory is measured in so many parts of the table
+COMMON_CLASSES = 32  # and on so many classes
+FORGOTTEN = 0.1  # the autocorrelation at which classes no longer remember
+LEFT = 0.15  # a class can be tested if holding out a row leaves this share of it, on average
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Rows are named by their place among those that `find_blocks` was given."""
+
+    block: Ints  # each row's run of a class, or its group
+    gap: int  # rows up to so far apart are held out together too; 0 for the user's groups
+    lone: Bools  # by class: it lies within one block, so that no other can vouch for it
+
+    def together(self, probes: Ints, voters: Ints) -> Bools:
+        """For each probe, the voters that may not vote on it. A row is together with itself."""
+        near = abs(probes[:, None] - voters) <= self.gap
+        return np.asarray(near | (self.block[probes, None] == self.block[voters]))
+
+
+def find_blocks(
+    values: Values, labels: Ints, rows: Ints, attributes: Columns, groups: Floats | None = None
+) -> Blocks | None:
+    """None if any row may vote on any other. `rows` are oldest first.
+
+    `groups` has a code for each of `rows`, such as its machine. Those without one are one group.
+    """
+    if groups is not None:
+        return blocks_of_groups(labels[rows], groups)
+    if drifts(values, labels, rows, attributes):
+        return blocks_of_runs(labels[rows])
+    return None
+
+
+def blocks_of_groups(classes: Ints, groups: Floats) -> Blocks:
+    block = np.unique(groups, return_inverse=True)[1]
+    pairs = np.unique(block * (int(classes.max()) + 1) + classes)
+    return Blocks(block, 0, np.bincount(pairs % (int(classes.max()) + 1)) == 1)
+
+
+def blocks_of_runs(classes: Ints) -> Blocks:
+    """Runs serve one machine with clean labels. The gap serves where runs are broken up."""
+    changes = np.append(True, classes[1:] != classes[:-1])
+    block, starts, gap = np.cumsum(changes) - 1, np.flatnonzero(changes), _memory(classes)
+    # Each class's rows in a line of their own, where a search counts those within a span.
+    count, stops = len(classes), np.append(starts[1:], len(classes))
+    line = np.sort(classes.astype(np.int64) * count + np.arange(count))
+    sizes = np.bincount(classes)
+    own, places = np.divmod(line[:: max(1, count // (STRETCHES * STRETCH))], count)
+    first = np.minimum(starts[block[places]], np.maximum(places - gap, 0))
+    stop = np.maximum(stops[block[places]], np.minimum(places + gap + 1, count))
+    taken = np.searchsorted(line, own * count + stop) - np.searchsorted(line, own * count + first)
+    left = np.bincount(own, 1 - taken / sizes[own], len(sizes))
+    return Blocks(block, gap, (left <= LEFT * np.bincount(own, None, len(sizes))) & (sizes > 0))
+
+
+def drifts(values: Values, labels: Ints, rows: Ints, attributes: Columns) -> bool:
+    """Whether rows that are near in order are more alike than their classes explain."""
+    if len(rows) < FEWEST_ROWS or not len(attributes):
+        return False
+    if len(rows) <= STRETCHES * STRETCH:
+        places = np.arange(len(rows))[None]
+    else:
+        starts = np.linspace(0, len(rows) - STRETCH, STRETCHES).astype(np.int64)
+        places = starts[:, None] + np.arange(STRETCH)
+    sample = rows[places.ravel()]
+    classes = np.unique(labels[sample], return_inverse=True)[1]
+    residuals = _residuals(bounds_of(values, sample, attributes), classes)
+    return _remembers(residuals.reshape(len(residuals), *places.shape)) or _follows(
+        residuals, classes, places.ravel()
+    )
+
+
+def _residuals(bounds: Floats, classes: Ints) -> Floats:
+    """A line for each bound that varies: its ranks less their mean in the class, of length 1."""
+    points = (bounds[:, 0::2] < bounds[:, 1::2]).sum(axis=0) == 0
+    lines = []
+    for bound in bounds.T[~np.column_stack([np.zeros_like(points), points]).ravel()]:
+        _, codes, counts = np.unique(bound, return_inverse=True, return_counts=True)
+        ranks = (counts.cumsum() - counts / 2)[codes]
+        line = ranks - (np.bincount(classes, ranks) / np.bincount(classes))[classes]
+        # What a class all but decides has only a few stray values left, which show nothing.
+        if np.count_nonzero(abs(line) > abs(line).max() / 4) >= FEWEST_ROWS / 3:
+            lines.append(line / sqrt(line @ line))
+    return np.array(lines).reshape(len(lines), len(classes))
+
+
+def _remembers(residuals: Floats) -> bool:
+    """Whether any one of (bounds, stretches, rows) is like itself a few rows on."""
+    _, stretches, length = residuals.shape
+    lags = min(LONGEST_LAG, length // 8)
+    size = 1 << (length + lags).bit_length()
+    power = (abs(np.fft.rfft(residuals, size)) ** 2).sum(axis=1)
+    correlations = np.fft.irfft(power, size)[:, 1 : lags + 1]
+    luck = sqrt(2 * np.log(correlations.size + 1) / (stretches * length))
+    return bool((correlations > MEMORY + luck).any())
+
+
+def _follows(residuals: Floats, classes: Ints, places: Ints) -> bool:
+    """Whether a row's nearest in its class is mostly a near one in order, however rows mingle."""
+    probes = np.unique(np.linspace(0, len(places) - 1, PROBES).astype(np.int64))
+    distances = (residuals**2).sum(axis=0) - 2 * residuals[:, probes].T @ residuals
+    apart = abs(places[probes, None] - places)
+    kin = (classes[probes, None] == classes) & (apart > 0)
+    distances[~kin] = np.inf
+    tied = kin & (distances <= distances.min(axis=1, keepdims=True) + 1e-12)
+    near = apart <= len(places) // 16
+    found, expected = (
+        ((among & near).sum(axis=1) / np.maximum(among.sum(axis=1), 1)).mean()
+        for among in (tied, kin)
+    )
+    return bool(found - expected > (1 - expected) / 2 + 1 / len(probes))
+
+
+def _memory(classes: Ints) -> int:
+    """After how many rows the mix of classes says nothing of what it was."""
+    bins, sizes = min(BINS, len(classes)), np.bincount(classes)
+    width = len(classes) // bins
+    common = np.argsort(-sizes, kind="stable")[:COMMON_CLASSES]
+    parts = classes[: len(classes) // width * width].reshape(-1, width)
+    mix = np.array([(parts == label).mean(axis=1) for label in common if sizes[label]])
+    mix -= mix.mean(axis=1, keepdims=True)
+    lag, longest = 2, len(parts) // 4
+    while lag < longest and (mix[:, lag:] * mix[:, :-lag]).sum() > FORGOTTEN * (mix**2).sum():
+        lag += 1
+    return lag * width
