@@ -21,6 +21,7 @@ class Group:
     times: Floats | None = None  # seconds since 1970
     deleted: Bools | None = None  # such a row deletes its id; its values and class are ignored
     partitions: Ints | None = None  # within one, a later row is a later version whatever its time
+    sensors: Ints | None = None  # readings of one attribute each: its number; `lo` has one column
 
     def __len__(self) -> int:
         return len(self.classes)

@@ -1,0 +1,98 @@
+"""The settings that turn raw readings into objects, and the spans of time that label them."""
+
+import re
+from dataclasses import dataclass
+from datetime import timedelta
+from math import inf, isclose
+from typing import Any, NamedTuple
+
+from streamred.model.declarations import non_negative, run_checks, setting, text
+from streamred.model.errors import ConfigError
+from streamred.model.labels import class_text
+from streamred.model.settings import Seconds
+
+# An id gives its window's start to the millisecond, and a window of years holds no stream.
+SHORTEST_WINDOW, LONGEST_WINDOW = 0.001, 366 * 86400
+_SECONDS_PER = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def duration(name: str, value: Any) -> float:
+    """Seconds, from a number of them, a `timedelta`, or text such as 30s."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    if not isinstance(value, str):
+        return float(non_negative(name, value))
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([a-z]*)", value)
+    if not match or match[2] not in _SECONDS_PER or float(match[1]) == inf:
+        raise ConfigError(f"{name}: expected a length of time, such as 250ms, 30s, 5m, 12h or 7d.")
+    return float(match[1]) * _SECONDS_PER[match[2]]
+
+
+def _window_length(name: str, value: Any) -> float:
+    length = duration(name, value)
+    if not SHORTEST_WINDOW <= length <= LONGEST_WINDOW:
+        raise ConfigError(f"{name}: {length:g} seconds is out of range. Use 1ms to 366d.")
+    if not isclose(length, round(length, 3)):
+        raise ConfigError(f"{name}: give a whole number of milliseconds.")
+    return round(length, 3)
+
+
+def _class(name: str, value: Any) -> str:
+    if not (label := class_text(value)):
+        raise ConfigError(f"{name}: it is empty. Name a class, such as none.")
+    return label
+
+
+@dataclass(frozen=True)
+class Readings:
+    """One key's readings in one window of time make one object."""
+
+    every: Seconds = setting(None, _window_length, "stream", "TIME", "The length of a window.")
+    by: str | None = setting(None, text, "stream", "NAME", "The field that names the machine.")
+    grace: Seconds | None = setting(
+        None, duration, "stream", "TIME", "How long a window stays open after its end."
+    )
+    name: str | None = setting(None, text, "stream", "NAME", "The field with a sensor's name.")
+    value: str | None = setting(None, text, "stream", "NAME", "The field with that sensor's value.")
+
+    def __post_init__(self) -> None:
+        if self.every is None:
+            raise ConfigError("every: missing. Give the length of a window, such as 1m.")
+        run_checks(self)
+        if (self.name is None) != (self.value is None):
+            absent = "name" if self.name is None else "value"
+            raise ConfigError(f"{absent}: missing. `name` and `value` go together.")
+
+    @property
+    def delay(self) -> float:
+        """`grace`, or its default."""
+        return self.every / 2 if self.grace is None else self.grace
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The fields of a log of spans. In a file, those that are left unset are found by name."""
+
+    by: str | None = setting(None, text, "stream", "NAME", "The field that names the machine.")
+    start: str | None = setting(None, text, "stream", "NAME", "When a span starts.")
+    end: str | None = setting(None, text, "stream", "NAME", "When it ends; null while it lasts.")
+    decision: str | None = setting(None, text, "stream", "NAME", "The field with its class.")
+    id: str | None = setting(None, text, "stream", "NAME", "A repeated id corrects its span.")
+    default: str | None = setting(None, _class, "stream", "CLASS", "The class outside every span.")
+    wait: Seconds = setting(
+        0.0, duration, "stream", "TIME", "How long to wait for a span before `default` applies."
+    )
+
+    def __post_init__(self) -> None:
+        run_checks(self)
+
+
+class Span(NamedTuple):
+    """From `start` until just before `end`, in seconds since 1970, a key is of one class."""
+
+    key: str  # "" in a log without `by`, whose spans hold for every key
+    start: float
+    end: float  # infinite while it lasts
+    decision: str
+    id: str = ""
+    deleted: bool = False  # it withdraws the span; with an id, its other fields are ignored
