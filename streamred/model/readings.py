@@ -1,5 +1,7 @@
 """The settings that turn raw readings into objects, and the spans of time that label them."""
 
+# ruff: noqa: RUF009 (`setting` makes a dataclass field)
+
 import re
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,6 +10,7 @@ from typing import Any, NamedTuple
 
 from streamred.model.declarations import non_negative, run_checks, setting, text
 from streamred.model.errors import ConfigError
+from streamred.model.inputs import Input
 from streamred.model.labels import class_text
 from streamred.model.settings import Seconds
 
@@ -73,6 +76,7 @@ class Readings:
 class Labels:
     """The fields of a log of spans. In a file, those that are left unset are found by name."""
 
+    input: Input | None = None
     by: str | None = setting(None, text, "stream", "NAME", "The field that names the machine.")
     start: str | None = setting(None, text, "stream", "NAME", "When a span starts.")
     end: str | None = setting(None, text, "stream", "NAME", "When it ends; null while it lasts.")
