@@ -3,8 +3,8 @@
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -39,6 +39,8 @@ _LEAST_TIMEOUT_MS = 1_000  # no commit could be relied on to fit in less
 _SEQUENCES = 1 << 31
 _ALL_REPLICAS = -1
 
+Offsets = Mapping[str, Mapping[int, int]]  # by topic and partition
+
 log = logging.getLogger(__name__)
 
 
@@ -72,20 +74,37 @@ class Transactions:
         self._batch_bytes: dict[str, int] = defaultdict(lambda: _BATCH_BYTES)  # by topic
 
     def commit(
-        self, messages: Sequence[Message], read: tuple[str, Mapping[int, int]] | None = None
+        self,
+        messages: Sequence[Message],
+        read: Offsets | None = None,
+        then: Callable[[int], Message] | None = None,
     ) -> int:
         """Write all or none, and return the offset of the last message, or -1 if there is none.
 
-        `read` is a topic and its next offsets, committed for a group named as this id.
+        `read` has the next offsets to read, which are committed for a group named as this id.
+        `then` makes one more message from the offset of the last of the others.
         """
         if not messages and not read:
             return -1
-        by_partition = defaultdict(list)
-        for message in messages:
-            by_partition[message.topic, message.partition].append(message)
+        with self._transaction():
+            offset = self._write(messages) if messages else -1
+            if then:
+                offset = self._write([then(offset)])
+            if read:
+                self._send_offsets(read)
+        return offset
+
+    def commit_marker(self, topic: str, partition: int) -> None:
+        """Write nothing but a marker, which ends this id's transaction if the log lost its own."""
+        with self._transaction():
+            self._begin([(topic, partition)])
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
         opened_at = time.monotonic()
         try:
-            last = self._write(by_partition, read)
+            with self._aborting_on_failure():
+                yield
             self._end(committed=True)
         except RetriableError as error:
             if time.monotonic() - opened_at < self.timeout_seconds:
@@ -94,7 +113,16 @@ class Transactions:
                 f"transaction {self._id} outlasted its timeout of {self.timeout_seconds:g} s "
                 f"(kafka.transaction_timeout_ms): {error}"
             ) from None
-        return last[messages[-1].topic, messages[-1].partition] if messages else -1
+
+    @contextmanager
+    def _aborting_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaError as error:
+            if not isinstance(error, UnreachableError):
+                with suppress(KafkaError):  # or it holds up subscribers until the next fence
+                    self._end(committed=False)
+            raise
 
     def _initialise(self, wanted_ms: int) -> tuple[Any, int]:
         """The broker does not say what its longest timeout is, so a refused one is halved."""
@@ -113,23 +141,13 @@ class Transactions:
             _log_lowered_timeout(wanted_ms, milliseconds)
         return response, milliseconds
 
-    def _write(
-        self,
-        by_partition: Mapping[tuple[str, int], Sequence[Message]],
-        read: tuple[str, Mapping[int, int]] | None,
-    ) -> dict[tuple[str, int], int]:
-        try:
-            if by_partition:
-                self._begin(list(by_partition))
-            last = {place: self._send(place, batch) for place, batch in by_partition.items()}
-            if read:
-                self._send_offsets(*read)
-        except KafkaError as error:
-            if not isinstance(error, UnreachableError):
-                with suppress(KafkaError):  # or it holds up subscribers until the next fence
-                    self._end(committed=False)
-            raise
-        return last
+    def _write(self, messages: Sequence[Message]) -> int:
+        by_partition = defaultdict(list)
+        for message in messages:
+            by_partition[message.topic, message.partition].append(message)
+        self._begin(list(by_partition))
+        last = {place: self._send(place, batch) for place, batch in by_partition.items()}
+        return last[messages[-1].topic, messages[-1].partition]
 
     def _begin(self, partitions: Sequence[tuple[str, int]]) -> None:
         topics = defaultdict(list)
@@ -157,13 +175,16 @@ class Transactions:
                 sent, self._sequences[place] = sent + count, sequence + count
         return last
 
-    def _send_offsets(self, topic: str, offsets: Mapping[int, int]) -> None:
+    def _send_offsets(self, read: Offsets) -> None:
         common = {**self._identity, "group_id": self._id, "max_version": 3}
-        doing = f"committing offsets of topic {topic} for group {self._id}"
+        doing = f"committing offsets of topic {', '.join(read)} for group {self._id}"
         self._ask(self._coordinator, AddOffsetsToTxnRequest(**common), doing)
         part = TxnOffsetCommitRequest.TxnOffsetCommitRequestTopic.TxnOffsetCommitRequestPartition
-        parts = [part(partition_index=p, committed_offset=at) for p, at in offsets.items()]
-        request = TxnOffsetCommitRequest(**common, topics=[(topic, parts)])
+        topics = [
+            (topic, [part(partition_index=p, committed_offset=at) for p, at in offsets.items()])
+            for topic, offsets in read.items()
+        ]
+        request = TxnOffsetCommitRequest(**common, topics=topics)
         self._ask(
             lambda: self._cluster.coordinator(CoordinatorType.GROUP, self._id), request, doing
         )

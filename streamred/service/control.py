@@ -13,6 +13,7 @@ from streamred.model.errors import ConfigError, DataError, StreamredError, Usage
 from streamred.service.durability.changes import configured_setup, describe_loss
 from streamred.service.durability.entries import Claim, Gap, Mark, Permit, Setup, Step, start_step
 from streamred.service.durability.journal import Journal, create_topics
+from streamred.service.durability.output import last_event
 from streamred.service.durability.recovery import Recovery
 from streamred.service.durability.snapshots import SnapshotStore, StoreError
 from streamred.service.durability.takeover import snapshots_of
@@ -49,11 +50,11 @@ def reset(config: Config, name: str, start: Literal["earliest", "end"]) -> int:
         producer = Transactions(cluster, names.owner)
         _, head = journal.head(producer.commit([journal.message(ours)]) + 1) or (0, None)
         offsets = cluster.starts(topic.name) if start == "earliest" else cluster.ends(topic.name)
-        setup, event = configured_setup(table, topic.id), journal.last_event()
+        setup, event = configured_setup(table, topic.id), last_event(cluster, names)
         step = start_step(journal.signature(ours), head, setup, offsets, event)
         step = replace(step, epochs=epochs_before(cluster, topic, offsets))
         entries = step, replace(ours, state="reset")
-        producer.commit([journal.message(entry) for entry in entries], (topic.name, offsets))
+        producer.commit([journal.message(entry) for entry in entries], {topic.name: offsets})
     try:
         for snapshots in store.table(name, journal.identity), *snapshots_of(store, names):
             snapshots.clear()

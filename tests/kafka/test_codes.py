@@ -92,7 +92,7 @@ def test_every_code_at_every_step_of_a_commit(memory, monkeypatch, failing):
     for code in set(CODES) - SHARE_GROUPS_ONLY:
         pending[:], before = [code], memory.end("out", 0)
         try:
-            Transactions(memory, "id").commit([Message("out", 0, None, b"v")], ("in", {0: 1}))
+            Transactions(memory, "id").commit([Message("out", 0, None, b"v")], {"in": {0: 1}})
         except errors.KafkaError as error:
             assert type(error) is type(error_for(code, "")), code
             assert code not in RETRIABLE - {3, 7, 100, 103}, code  # a missing topic, or a timeout

@@ -106,7 +106,7 @@ def test_only_a_new_producer_fences(broker, connect):
 
 def test_offsets_alone_can_be_committed(broker, connect):
     topic, name = broker.topic(), unique("id")
-    assert Transactions(connect(broker), name).commit([], (topic, {0: 5})) == -1
+    assert Transactions(connect(broker), name).commit([], {topic: {0: 5}}) == -1
     with broker.admin() as admin:
         offsets = wait_until(lambda: admin.list_group_offsets(name)[name], "the offsets")
     assert offsets[TopicPartition(topic, 0)].offset == 5

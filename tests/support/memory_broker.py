@@ -33,7 +33,8 @@ class Broker(cluster.Cluster):
     """Every topic exists. A transaction's batches reach the logs when it commits, with no marker.
 
     Tests may set `configs[topic][name]`, `expired[topic, partition]`, `partitions` (of the topic
-    "in"), `denied` (topics), `offline` (topic and partition pairs) and `longest_timeout_ms`.
+    "in"), `denied` (topics), `offline` (topic and partition pairs), `longest_timeout_ms`, and
+    `unstable[topic, partition]`: the offset at which somebody else's transaction is open.
     """
 
     settings = {"transaction_timeout_ms": 60_000, "max_partition_fetch_bytes": 1}  # noqa: RUF012
@@ -44,6 +45,7 @@ class Broker(cluster.Cluster):
         self.logs = defaultdict(list)  # of batches, each with the offset after it
         self.epoch, self.open = 0, []  # of the one transactional producer
         self.partitions, self.expired, self.denied, self.offline = 3, Counter(), set(), set()
+        self.unstable = {}
         self.elections = defaultdict(lambda: [(0, 0)])  # each leader epoch, and its first offset
         self.configs = defaultdict(lambda: LASTING | {"max.message.bytes": "1048588"})
         self.longest_timeout_ms, self.group_offsets, self._open_offsets = 900_000, {}, {}
@@ -58,7 +60,7 @@ class Broker(cluster.Cluster):
         return cluster.Topic(name, str(uuid.UUID(int=1)), leaders, epochs)
 
     def _offsets(self, topics, edge):
-        at = self.end if edge is OffsetSpec.LATEST else lambda *place: self.expired[place]
+        at = self.stable_end if edge is OffsetSpec.LATEST else lambda *place: self.expired[place]
         online = {t.name: [p for p, leader in t.leaders.items() if leader >= 0] for t in topics}
         return {name: {p: at(name, p) for p in online[name]} for name in online}, None
 
@@ -107,8 +109,8 @@ class Broker(cluster.Cluster):
             self.faults["fenced"] += 1
             return Answer(error_code=errors.ProducerFencedError.errno)
         if kind == "TxnOffsetCommit":
-            [(topic, parts)] = request.topics
-            self._open_offsets = {(topic, p.partition_index): p.committed_offset for p in parts}
+            parts = ((topic, part) for topic, parts in request.topics for part in parts)
+            self._open_offsets = {(t, p.partition_index): p.committed_offset for t, p in parts}
         if kind == "EndTxn":
             for write in self.open if request.committed else []:
                 self.append(*write)
@@ -151,13 +153,17 @@ class Broker(cluster.Cluster):
         elif last >= 0 and (last not in dict(elections) or epoch_end < offset):
             part.diverging_epoch = Fields(end_offset=epoch_end)
         else:
-            batches = [batch for batch, after in self.logs[place] if after > offset]
+            stable = self.stable_end(*place)
+            batches = [batch for batch, after in self.logs[place] if offset < after <= stable]
             part.records = b"".join(batches[: self.dice.randint(1, 8)])
         return part
 
     def end(self, topic, partition):
         log = self.logs[topic, partition]
         return log[-1][1] if log else 0
+
+    def stable_end(self, *place):
+        return self.unstable.get(place, self.end(*place))
 
     def append(self, topic, partition, batch):
         placed = bytearray(batch)

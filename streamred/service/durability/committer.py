@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from streamred.kafka.errors import UnknownTopicError
 from streamred.kafka.records import partition_for
-from streamred.kafka.transactions import Message
+from streamred.kafka.transactions import Message, Offsets
 from streamred.model.results import Summary
-from streamred.service.durability.entries import Mark, Rebase, Step, empty_ranges
+from streamred.service.durability.entries import Mark, Published, Rebase, Step, empty_ranges
 from streamred.service.durability.journal import create_topics
 from streamred.service.durability.writer import JournalWriter
 from streamred.service.errors import ReopenError
@@ -41,7 +41,9 @@ class Committer:
         known = filter(None, [mark.step, self._head, event])
         latest = max(known, key=lambda published: published.version)
         self.version, self.reduct = latest.version, latest.reduct  # as subscribers have them
-        self._event: Event | None = None
+        places = filter(None, [head.published if head else None, mark.step.published])
+        self.published = next((p for p in places if p.version == self.version), None)
+        self._found = event
         self._revision = pipeline.revision
 
     @property
@@ -64,7 +66,7 @@ class Committer:
             "epochs": last.epochs,
             "caught_up_at": last.caught_up_at,
         }
-        self.pending = Step(
+        step = Step(
             sequence=sequence,
             origin=last.origin,
             rebases=rebases,
@@ -72,30 +74,43 @@ class Committer:
             version=self.version + publish,
             announced=last.announced or publish,
             reduct=summary.reduct if publish else self.reduct,
+            published=self.published,
             witnesses=summary.witnesses,
             scale=summary.scale,
             seen=summary.seen,
             objects=summary.objects,
             **defaults | details,
         )
-        self._event = self._event_for(summary, self.pending) if publish else None
+        self.pending = replace(step, event=self._event_for(summary, step)) if publish else step
+
+    def propose_again(self) -> None:
+        """Publish the latest event once more. If it is not known, a new version stands in."""
+        events = filter(
+            None, [self.mark.event, self._head.event if self._head else None, self._found]
+        )
+        summary = self.pipeline.reducer.summary()
+        if event := next((event for event in events if event.version == self.version), None):
+            self.propose(summary, publish=False, kind="republish", event=event)
+        else:
+            self.propose(summary, publish=True, kind="republish")
 
     def commit(self, extra: Sequence[Message] = ()) -> Event | None:
         """Commit the pending step with these messages. After an error, call it again."""
-        if (step := self.pending) is None:
+        if self.pending is None:
             return None
-        if (offset := self._reclaim()) is None:
-            journal, messages = self._writer.journal, list(extra)
-            if event := self._event:
-                output, key = journal.names.output, journal.names.table.encode()
-                place = output, self.partition_in(output)
-                messages.append(Message(*place, key, event.encode(), event.headers(output)))
-            offset = self._writer.commit([*messages, journal.message(step)], self._offsets(step))
-        self.mark = Mark(offset, step, step.setup or self.mark.setup)
-        self._head = step
-        self.version, self.reduct = step.version, step.reduct
+        offset, step = self._reclaim() or self._write(self.pending, extra)
+        self.mark, self._head = self.mark.after(offset, step), step
+        self.version, self.reduct, self.published = step.version, step.reduct, step.published
         self.pending, self._revision = None, self.pipeline.revision
-        return self._event
+        return step.event
+
+    def note_published(self, event: Event, place: Published) -> None:
+        """The latest event was found in the output, where the journal did not have its place."""
+        self._found, self.published = event, place
+
+    def commit_marker(self, partition: int) -> None:
+        self._reclaim()
+        self._writer.commit_marker(self._writer.journal.names.output, partition)
 
     def report(self, problem: str | None) -> None:
         """Tell `status` what is amiss with the running table, now and in each later step."""
@@ -122,19 +137,36 @@ class Committer:
             raise
         return partition_for(journal.names.table.encode(), partitions)
 
-    def _offsets(self, step: Step) -> tuple[str, dict[int, int]] | None:
-        """The broker takes none for a topic that was deleted, which is the source's to report."""
-        return (self.mark.setup.topic, next_offsets(step.ranges)) if self._has_input else None
+    def _write(self, step: Step, extra: Sequence[Message]) -> tuple[int, Step]:
+        """The step's offset, and the step as it is journalled: with where its event went."""
+        journal, read = self._writer.journal, self._offsets(step)
+        if (event := step.event) is None:
+            return self._writer.commit([*extra, journal.message(step)], read), step
+        output, key = journal.names.output, journal.names.table.encode()
+        partition = self.partition_in(output)
 
-    def _reclaim(self) -> int | None:
-        """After a failure, claim again. Returns the pending step's offset if it was committed."""
+        def entry(offset: int) -> Message:
+            nonlocal step
+            step = replace(step, published=Published(event.version, partition, offset))
+            return journal.message(step)
+
+        message = Message(output, partition, key, event.encode(), event.headers(output))
+        offset = self._writer.commit([*extra, message], read, entry)
+        return offset, step
+
+    def _offsets(self, step: Step) -> Offsets | None:
+        """The broker takes none for a topic that was deleted, which is the source's to report."""
+        return {self.mark.setup.topic: next_offsets(step.ranges)} if self._has_input else None
+
+    def _reclaim(self) -> tuple[int, Step] | None:
+        """After a failure, claim again. Returns the pending step, if it was committed after all."""
         if self._writer.holds_claim:
             return None
         cluster = self._writer.open().cluster
         self._has_input = cluster.find(self.mark.setup.topic) is not None
-        offset, head = self._writer.claim() or (None, None)
+        offset, head = self._writer.claim() or (0, None)
         if head and self.pending and head.id == self.pending.id:
-            return offset
+            return offset, head
         if (head and head.id) != (self._head and self._head.id):
             raise ReopenError("the journal has moved on, or has been cut")
         return None

@@ -58,6 +58,14 @@ class Rebase(msgspec.Struct, frozen=True):
     sequence: int
 
 
+class Published(msgspec.Struct, frozen=True):
+    """Where in the output topic an event was written."""
+
+    version: int
+    partition: int
+    offset: int
+
+
 class _Entry(msgspec.Struct, frozen=True, kw_only=True, tag_field="entry"):
     format: int = FORMAT
 
@@ -65,7 +73,7 @@ class _Entry(msgspec.Struct, frozen=True, kw_only=True, tag_field="entry"):
 class Step(_Entry, frozen=True, kw_only=True, tag="step"):
     """One change of the table, and the table after it."""
 
-    kind: Literal["start", "settings", "group", "skip", "repair"]
+    kind: Literal["start", "settings", "group", "skip", "repair", "republish"]
     sequence: int
     id: str = msgspec.field(default_factory=lambda: uuid.uuid4().hex)
     origin: int  # the sequence of the latest start, from which the table began empty
@@ -92,6 +100,8 @@ class Step(_Entry, frozen=True, kw_only=True, tag="step"):
     version: int
     announced: bool = False  # whether an event has gone out since the start
     reduct: list[str]  # of the latest event
+    published: Published | None = None  # where that event is
+    event: Event | None = None  # the one that this step published
     witnesses: dict[str, tuple[ObjectName, ObjectName]] = {}
     scale: Scale | None = None  # at which that reduct holds after this step
     seen: int = 0
@@ -109,6 +119,10 @@ class Mark(msgspec.Struct, frozen=True):
     offset: int
     step: Step
     setup: Setup
+    event: Event | None = None  # the latest, since the journal is trimmed
+
+    def after(self, offset: int, step: Step) -> "Mark":
+        return Mark(offset, step, step.setup or self.setup, step.event or self.event)
 
     def cursor(self) -> Cursor:
         step, setup = self.step, self.setup

@@ -1,29 +1,21 @@
 """A table's journal: a one-partition topic that says who owns the table and what it has applied."""
 
-import logging
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 import msgspec
 
 from streamred.kafka.cluster import Cluster
-from streamred.kafka.errors import KafkaError
 from streamred.kafka.records import backwards, forwards
 from streamred.kafka.transactions import Message
 from streamred.model.errors import ConfigError
 from streamred.service.durability.entries import Claim, Entry, Gap, Permit, Setup, Step, decode
-from streamred.service.events import Event
 from streamred.service.names import TableNames
 
 PERMIT_SECONDS = 24 * 3600  # longer than a rollout; a forgotten permit must not pass a later slip
-_CLOCK_SKEW_SECONDS = 3600  # the most that two instances' clocks are expected to differ
 _NEVER_EXPIRES = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
 _TRIM_OFFSETS = 100_000  # read for one trim, so that it holds the table up for seconds at most
-
-log = logging.getLogger(__name__)
 
 
 def create_topics(cluster: Cluster, tables: Iterable[TableNames]) -> None:
@@ -56,18 +48,6 @@ class Journal:
                 f"{self}, has several partitions and needs exactly one. Delete that topic and "
                 "start again. The daemon then says how to go on from the table's snapshot."
             )
-
-    def check_output(self) -> None:
-        """Only a warning: the table needs no old event, but a new subscriber needs the last."""
-        with suppress(KafkaError):
-            settings = self.cluster.topic_settings(self.names.output)
-            limited = any(settings[key] != "-1" for key in ("retention.ms", "retention.bytes"))
-            if limited and "delete" in settings["cleanup.policy"]:
-                log.warning(
-                    "the output topic can expire, and with it the latest reduct. "
-                    "Set retention.ms=-1 and retention.bytes=-1 on it",
-                    extra={"table": self.names.table, "topic": self.names.output},
-                )
 
     def signature(self, claim: Claim) -> dict[str, Any]:
         return {"fleet": claim.fleet, "instance": claim.instance, "term": self.topic.epochs[0]}
@@ -124,20 +104,6 @@ class Journal:
             if is_too_far or offset < start:
                 break
         return False
-
-    def last_event(self, since: float = 0.0) -> Event | None:
-        """The table's latest, as the output topic has it, unless it is from well before `since`."""
-        output, events = self.cluster.topic(self.names.output), []
-        for partition, end in self.cluster.ends(output.name).items():
-            for _, _, value in backwards(self.cluster, output, partition, end):
-                with suppress(ValueError, RecursionError):  # the topic may hold other records
-                    event = Event.decode(value or b"")
-                    if datetime.fromisoformat(event.time).timestamp() < since - _CLOCK_SKEW_SECONDS:
-                        break
-                    if event.table == self.names.table:
-                        events.append(event)
-                        break
-        return max(events, key=lambda event: event.version, default=None)
 
     def trim(self, covered: int, origin: int, input_topic: str) -> None:
         """Drop the entries that no replay can use any more, up to the offset of a snapshot's.

@@ -158,6 +158,7 @@ class Recovery:
             version=event.version,
             announced=True,
             reduct=event.reduct,
+            event=event,
         )
         self._replay(mark.offset, lost)
 
@@ -179,7 +180,7 @@ class Recovery:
             details = {"table": self._journal.names.table, "sequence": step.sequence}
             log.error("the same input replays to another table", extra=details)
             self.is_exact = False
-        self.mark = Mark(offset, step, step.setup or mark.setup)
+        self.mark = mark.after(offset, step)
         self.replayed += 1
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from streamred.engine.state import State
 from streamred.service.durability.committer import Committer
 from streamred.service.durability.entries import Gap, Mark, Setup, Step, empty_ranges, start_step
+from streamred.service.durability.output import last_event, warn_of_expiry
 from streamred.service.durability.recovery import Recovery, mark_of
 from streamred.service.durability.snapshots import Snapshot, Snapshots, SnapshotStore, StoreError
 from streamred.service.durability.writer import JournalWriter
@@ -43,7 +44,7 @@ class Takeover:
         if journal.head() is None:
             first_setup()  # waiting for the input topic must not fill the journal with claims
         head = writer.claim()
-        journal.check_output()
+        warn_of_expiry(journal.cluster, journal.names)
         self.snapshots: Snapshots = store.table(journal.names.table, journal.identity, metrics)
         self._recovery = Recovery(journal, self.snapshots, head)
         self._orphan: Mark | None = None
@@ -64,7 +65,8 @@ class Takeover:
     def run(self, is_cancelled: Cancelled) -> Committer:
         """The table, with a step pending if it cannot simply go on from the journal's newest."""
         recovery, head, gap = self._recovery, self.head, self._journal.permitted_gap()
-        event = self._journal.last_event(since=(head and head.time) or 0.0)
+        cluster, names = self._journal.cluster, self._journal.names
+        event = last_event(cluster, names, since=(head and head.time) or 0.0)
         try:
             recovery.run(is_cancelled)
         except InputLostError:

@@ -1,14 +1,14 @@
 """The right to write a table's journal, and the commits made under it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from msgspec.structs import replace
 
 from streamred.kafka.cluster import Cluster
 from streamred.kafka.errors import TransactionTimeoutError
-from streamred.kafka.transactions import Message, Transactions
+from streamred.kafka.transactions import Message, Offsets, Transactions
 from streamred.model.errors import StreamredError
 from streamred.service.durability.entries import Claim, Step
 from streamred.service.durability.journal import Journal, create_topics
@@ -78,19 +78,18 @@ class JournalWriter:
         return head
 
     def commit(
-        self, messages: Sequence[Message], read: tuple[str, Mapping[int, int]] | None = None
+        self,
+        messages: Sequence[Message],
+        read: Offsets | None = None,
+        then: Callable[[int], Message] | None = None,
     ) -> int:
-        """Write all or none, and return the offset of the last message."""
-        producer, self._producer = self._producer, None
-        if producer is None:
-            raise NotYetError("it has to be claimed again")
-        try:
-            offset = producer.commit(messages, read)
-        except TransactionTimeoutError:  # as under a quota, where the same limit would fail again
-            self._timeout_seconds = 2 * producer.timeout_seconds
-            raise
-        self._producer = producer
-        return offset
+        """As `Transactions.commit`."""
+        with self._producing() as producer:
+            return producer.commit(messages, read, then)
+
+    def commit_marker(self, topic: str, partition: int) -> None:
+        with self._producing() as producer:
+            producer.commit_marker(topic, partition)
 
     def announce(self, **details: Any) -> bool:
         """Tell the operator's commands, in a claim with these fields. False if that failed.
@@ -108,6 +107,18 @@ class JournalWriter:
         if claim.state != "owns":
             self._producer = None
         return announced
+
+    @contextmanager
+    def _producing(self) -> Iterator[Transactions]:
+        producer, self._producer = self._producer, None
+        if producer is None:
+            raise NotYetError("it has to be claimed again")
+        try:
+            yield producer
+        except TransactionTimeoutError:  # as under a quota, where the same limit would fail again
+            self._timeout_seconds = 2 * producer.timeout_seconds
+            raise
+        self._producer = producer
 
     def _fence(self) -> None:
         self._producer = Transactions(self._cluster, self._names.owner, self._timeout_seconds)

@@ -16,6 +16,7 @@ from streamred.service.durability.entries import Setup
 from streamred.service.durability.writer import JournalWriter
 from streamred.service.errors import NotYetError, UnapprovedChangeError
 from streamred.service.sinks.dead_letters import DeadLetters
+from streamred.service.sinks.output_check import OutputCheck
 from streamred.service.sinks.remedies import with_remedy
 from streamred.service.sources.grouping import TopicGroup
 from streamred.service.tables.monitor import Monitor
@@ -39,7 +40,7 @@ class Owner:
         self.committer = committer
         self._writer, self._checkpointer, self._monitor = writer, checkpointer, monitor
         names = writer.journal.names
-        self._dead_letters = DeadLetters(names)
+        self._dead_letters, self._output = DeadLetters(names), OutputCheck(writer, committer)
         self._rejections = Tally(
             log, "objects rejected", table=names.table, dead_letters=names.dead_letters
         )
@@ -106,9 +107,12 @@ class Owner:
 
     def is_due(self) -> bool:
         due_at = min(self._offsets_at, self._permit_at if self._awaited else inf)
-        return self._checkpointer.is_due() or time.monotonic() >= due_at
+        return self._checkpointer.is_due() or self._output.is_due() or time.monotonic() >= due_at
 
     def maintain(self) -> None:
+        if self.committer.is_clean and self._output.is_due() and self._output.finds_loss():
+            self.committer.propose_again()
+        self._commit()
         if self._checkpointer.maintain(self.committer.mark):
             self.committer.note_snapshot()
         if time.monotonic() >= self._offsets_at:
@@ -132,7 +136,7 @@ class Owner:
         self._offsets_at = time.monotonic() + _OFFSETS_SECONDS
         deleted = group.objects.deleted if group else None
         erases = step.kind == "settings" or (deleted is not None and bool(deleted.any()))
-        self._checkpointer.note_step(erases=erases, urgent=step.kind != "group")
+        self._checkpointer.note_step(erases=erases, urgent=step.kind not in ("group", "republish"))
         if step.kind == "skip":
             log.warning(
                 "input skipped", extra={"table": self._monitor.name, "ranges": step.skipped}

@@ -70,13 +70,13 @@ def test_records_of_other_programs_are_passed_over(rig):
     assert rig.held(rig.start(**SETTINGS)) == ids[-25:]
 
 
-@pytest.mark.parametrize("named", ["format 3", "size"])
+@pytest.mark.parametrize("named", ["format 3", "colour"])
 def test_an_entry_of_a_later_release_is_refused_by_name(rig, named):
     rig.send(20)
     rig.start()
     step = rig.steps()[0]
     step["format"] += named == "format 3"
-    step["setup"]["settings"]["size"] = 3
+    step["setup"]["settings"]["colour"] = 3
     rig.broker.produce(json.dumps(step).encode(), 1000, 0, b"t", topic=JOURNAL)
     entries, now = rig.read(JOURNAL), shown(rig.start())
     assert named in now["problem"] and "Upgrade" in now["problem"]

@@ -55,12 +55,12 @@ def test_one_transaction_carries_a_bounded_amount(rig):
 def test_a_transaction_that_times_out_gets_longer(rig, monkeypatch):
     commit, tried = Transactions.commit, []
 
-    def throttled(self, messages, read=None):
+    def throttled(self, messages, *more):
         if messages and messages[0].topic == DEAD_LETTERS:
             tried.append(self.timeout_seconds)
             if self.timeout_seconds < 200:
                 raise TransactionTimeoutError("too slow")
-        return commit(self, messages, read)
+        return commit(self, messages, *more)
 
     monkeypatch.setattr(Transactions, "commit", throttled)
     rig.broker.produce(b"bad", 1000, 0)
