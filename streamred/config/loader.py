@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
-from math import inf
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
@@ -19,10 +18,10 @@ import yaml
 from streamred.config.model import Config
 from streamred.model.errors import ConfigError, placed, suggestion
 from streamred.model.inputs import Input
+from streamred.model.readings import duration
 from streamred.model.schema import STANDARD_INPUT
 from streamred.model.settings import Alpha, Seconds, Window, alpha_of
 
-_SECONDS_PER = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "one value"}
 
 
@@ -76,10 +75,17 @@ def _anchored(config: Config, path: Path) -> Config:
         except RuntimeError:
             raise ConfigError(f"{place}: its ~ names no home folder. Give the full path.") from None
 
+    def anchored(section: Any, place: str) -> Any:
+        if not (section and (file := section.input.file)):
+            return section
+        return replace(section, input=Input(file=absolute(file, f"{place}.input.file")))
+
     tables = {
-        name: replace(table, input=Input(file=absolute(file, f"tables.{name}.input.file")))
+        name: replace(
+            anchored(table, f"tables.{name}"),
+            labels=anchored(table.labels, f"tables.{name}.labels"),
+        )
         for name, table in config.tables.items()
-        if (file := table.input.file)
     }
     kafka = {
         key: absolute(value, f"kafka.{key}")
@@ -94,7 +100,7 @@ def _anchored(config: Config, path: Path) -> Config:
             if key.endswith("file") and value
         }
         config = replace(config, schema_registry=replace(registry, **files))
-    tables, kafka = config.tables | tables, config.kafka | kafka
+    kafka = config.kafka | kafka
     return replace(config, tables=tables, kafka=kafka, snapshots=snapshots, path=path)
 
 
@@ -121,7 +127,7 @@ def _build(kind: Any, value: Any, place: str) -> Any:
         return list(_build(tuple[str, ...], value, place))
     if isinstance(value, str):
         value = _expanded(value, place)
-    return _seconds(value, place) if kind == Seconds else scalar(kind, value, place)
+    return duration(place, str(value)) if kind == Seconds else scalar(kind, value, place)
 
 
 def _build_section(kind: Any, given: dict[str, Any], place: str) -> Any:
@@ -175,10 +181,3 @@ def scalar(kind: Any, value: Any, place: str) -> Any:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError:
         raise ConfigError(f"{place}: expected {_EXPECTED[kind]}.") from None
-
-
-def _seconds(value: Any, place: str) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([a-z]*)", str(value))
-    if not match or match[2] not in _SECONDS_PER or float(match[1]) == inf:
-        raise ConfigError(f"{place}: expected a length of time, such as 250ms, 30s, 5m, 12h or 7d.")
-    return float(match[1]) * _SECONDS_PER[match[2]]

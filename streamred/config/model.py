@@ -47,6 +47,7 @@ class TableConfig(TableOptions):
         super().__post_init__()
         self._check_route()
         self._check_input()
+        self._check_labels()
         if self.attributes:  # otherwise the file's reader finds them
             self._check_attributes()
         if self.max_objects is not None and self.max_objects < 1:
@@ -70,10 +71,27 @@ class TableConfig(TableOptions):
             raise ConfigError('upsert: this needs ids. Set `id` to a field, or to "@key".')
         if self.input.file and self.id == KEY:
             raise ConfigError("id: a file has no Kafka key. Name a column.")
-        if self.input.file and self.window and self.window.age and self.time is None:
+        if self.input.file and self.readings and self.readings.by == KEY:
+            raise ConfigError("readings.by: a file has no Kafka key. Name a column.")
+        if self.input.file and self.window and self.window.age and not (self.time or self.readings):
             raise ConfigError("time: an age window on a file needs it. Name the column of times.")
         if self.input.topic and self.widen:
             raise ConfigError("widen: a topic's spread is not known beforehand. Use `radius`.")
+
+    def _check_labels(self) -> None:
+        if not self.labels:
+            return
+        if (log := self.labels.input) is None:
+            raise ConfigError("labels.input: missing. Give the log's `topic` or `file`.")
+        if log.file == STANDARD_INPUT:
+            raise ConfigError("labels.input: a log cannot be standard input. Name a file.")
+        if log.topic and not self.input.topic:
+            raise ConfigError("labels.input: the readings are a file, so the log must be one too.")
+        if log.file and KEY in (self.labels.by, self.labels.id):
+            raise ConfigError("labels: a file has no Kafka key. Name a column.")
+        written = (self.output.topic, rejects_topic(self)) if self.output else ()
+        if log.topic and log.topic in (self.input.topic, *written):
+            raise ConfigError("labels.input: the table uses this topic already. Name another.")
 
     def _check_attributes(self) -> None:
         self.settings(schema := self.schema())

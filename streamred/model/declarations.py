@@ -14,7 +14,7 @@ from math import inf
 from numbers import Real
 from typing import Any, Literal, TypeVar
 
-from streamred.model.errors import ConfigError, UsageError, suggestion
+from streamred.model.errors import ConfigError, UsageError, placed, suggestion
 
 Check = Callable[[str, Any], Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -140,6 +140,22 @@ def names(name: str, value: Any) -> tuple[Any, ...]:
 
 def texts(name: str, value: Any) -> tuple[str, ...]:
     return tuple(map(str, names(name, value)))
+
+
+def section(kind: Any) -> Check:
+    """A dataclass of settings, or its settings by name."""
+
+    def check(name: str, value: Any) -> Any:
+        if isinstance(value, kind):
+            return value
+        if not isinstance(value, Mapping):
+            raise ConfigError(f"{name}: {value!r} will not do. Give its settings by name.")
+        with placed(f"{name}: "):
+            refuse_unknown(value, [part.name for part in fields(kind)])
+        with placed(f"{name}."):
+            return kind(**value)
+
+    return check
 
 
 def per_attribute(check_each: Check, form: str = "number") -> Check:

@@ -1,7 +1,9 @@
 """The settings that say how a table's objects are read, and all of a table's settings together."""
 
+# ruff: noqa: RUF009 (`setting` makes a dataclass field)
+
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from streamred.model.declarations import (
@@ -9,13 +11,15 @@ from streamred.model.declarations import (
     number,
     one_of,
     per_attribute,
+    section,
     setting,
     text,
     texts,
 )
 from streamred.model.errors import ConfigError
+from streamred.model.readings import Labels, Readings
 from streamred.model.schema import Schema
-from streamred.model.settings import CommonOptions, ReductOptions
+from streamred.model.settings import CommonOptions, ReductOptions, Settings
 
 _fraction = number(lambda value: 0 <= value <= 1, "0 to 1")
 _line = number(lambda value: value >= 0 and value % 1 == 0, "a line from 1, or 0 for none", int)
@@ -72,6 +76,12 @@ class ReadOptions(CommonOptions):
     )
     header: int | None = setting(None, _line, "file", "LINE", "The header's line; 0 for none.")
     sheet: str | None = setting(None, text, "file", "NAME", "A workbook's sheet.")
+    readings: Readings | None = setting(
+        None, section(Readings), "stream", "", "One key's readings in one window make an object."
+    )
+    labels: Labels | None = setting(
+        None, section(Labels), "stream", "", "A log of spans of time gives each window its class."
+    )
     # What is left of `attributes` where that maps names to paths.
     paths: tuple[tuple[str, str], ...] = field(default=(), metadata={"setting": False})
 
@@ -83,13 +93,43 @@ class ReadOptions(CommonOptions):
         object.__setattr__(self, "categories", texts("categories", self.categories))
         if self.hold_out is not None and self.attributes:
             self._include("attributes", self.hold_out)
+        self._check_readings()
+
+    def _check_readings(self) -> None:
+        readings, labels = self.readings, self.labels
+        if labels and not readings:
+            raise ConfigError("labels: they are for windows of readings. Set `readings` too.")
+        if not readings:
+            return
+        if self.id is not None:
+            raise ConfigError("id: a window is named by its key and time. Use `readings.by`.")
+        if self.upsert:
+            raise ConfigError("upsert: a later reading widens its window anyway. Remove this.")
+        if labels and self.decision is not None:
+            raise ConfigError("decision: the class comes from `labels`. Use `labels.decision`.")
+        if labels and labels.by and not readings.by:
+            raise ConfigError("labels.by: the readings have no key to match. Set `readings.by`.")
+        if readings.name and len({*map(self.schema().path, self.attributes)}) < len(
+            self.attributes
+        ):
+            raise ConfigError("attributes: a sensor is named twice. Name each once.")
 
     def schema(self) -> Schema:
         """As stated, with nothing inferred: what is unset has the default of a topic."""
         values = {part.name: getattr(self, part.name, None) for part in fields(Schema)}
+        if readings := self.readings:
+            values |= {"raw": True, "id": readings.by, "max_missing": 1.0}
+            values |= {"sensor": readings.name, "value": readings.value}
+        if self.labels:
+            values["decision"] = ""
         return Schema(**{name: value for name, value in values.items() if value is not None})
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableOptions(ReadOptions, ReductOptions):
     """Every setting of a table: the readers' and the engine's."""
+
+    def settings(self, schema: Schema) -> Settings:
+        """A window that widens or is relabelled replaces its object, so readings need upserts."""
+        settings = super().settings(schema)
+        return replace(settings, upsert=True) if self.readings else settings

@@ -12,6 +12,8 @@ from typing import Any, Self
 import msgspec
 
 from streamred.model.errors import NewerReleaseError
+from streamred.model.inputs import Input
+from streamred.model.readings import Labels, Readings
 from streamred.model.schema import Schema
 from streamred.model.settings import Alpha, RelationName, Settings, Window
 
@@ -69,6 +71,38 @@ class StoredSettings(Stored, frozen=True):
         values = msgspec.structs.asdict(self)
         values["window"] = self.window and Window(**msgspec.structs.asdict(self.window))
         return Settings(**values)
+
+
+class StoredReadings(Stored, frozen=True):
+    every: float
+    by: str | None = None
+    grace: float | None = None
+    name: str | None = None
+    value: str | None = None
+
+    def live(self) -> Readings:
+        return Readings(**msgspec.structs.asdict(self))
+
+
+class StoredInput(Stored, frozen=True):
+    topic: str | None = None
+    file: str | None = None
+
+
+class StoredLabels(Stored, frozen=True):
+    input: StoredInput | None = None
+    by: str | None = None
+    start: str | None = None
+    end: str | None = None
+    decision: str | None = None
+    id: str | None = None
+    default: str | None = None
+    wait: float = 0.0
+
+    def live(self) -> Labels:
+        values = msgspec.structs.asdict(self)
+        values["input"] = self.input and Input(**msgspec.structs.asdict(self.input))
+        return Labels(**values)
 
 
 class StoredSchema(Stored, frozen=True):

@@ -22,15 +22,23 @@ from streamred.formats.files import opening
 from streamred.model.declarations import default_of, settings_of
 from streamred.model.errors import ConfigError, StreamredError, UsageError
 from streamred.model.options import ReadOptions, TableOptions
+from streamred.model.readings import Labels, Readings
 from streamred.model.schema import Schema
 from streamred.model.settings import Settings, Window
-from streamred.model.stored import StoredSchema, StoredSettings, StoredWindow
+from streamred.model.stored import (
+    StoredLabels,
+    StoredReadings,
+    StoredSchema,
+    StoredSettings,
+    StoredWindow,
+)
 from streamred.service.tables.files import stream_file
 from streamred.sklearn import ReductSelector
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
-DECLARED = settings_of(TableOptions)
+# The sections for raw readings need other data, and have tests/config/test_readings.py.
+DECLARED = {n: f for n, f in settings_of(TableOptions).items() if n not in ("readings", "labels")}
 TABLE = "id,at,a,b,c,kind\np,1,1,2,0,x\nq,2,2,3,1,y\nr,3,1,4,1,x\n"
 # For each setting, a value that is not its default, and how that is typed as an option.
 EXAMPLES = {
@@ -134,7 +142,7 @@ def test_from_a_command(command, name, path, arrived, monkeypatch):
     monkeypatch.chdir(path.parent)
     own = {"verify": ["--reduct="], "rules": ["--algorithm=auto"]}.get(command, [])
     result = CliRunner().invoke(app, [command, str(path), *own, EXAMPLES[name][1]])
-    if name in FOR_STREAMS:
+    if name in FOR_STREAMS - {"time"}:
         assert result.exit_code == 2 and f"No such option: --{name}" in result.stderr
         return
     assert result.stdout and not isinstance(result.exception, Exception)
@@ -160,7 +168,7 @@ def test_from_a_function(function, name, path, arrived):
 
 @every_setting
 def test_from_a_reducer(name, arrived):
-    given = {"attributes": ["a", "b"], name: EXAMPLES[name][0]}
+    given = {"attributes": ["a", "b", "c"], name: EXAMPLES[name][0]}
     assert (name in inspect.signature(Reducer).parameters) == (name in settings_of(Settings))
     if name in settings_of(Settings):
         Reducer(**given)
@@ -227,7 +235,14 @@ def test_a_bad_value_is_refused_before_anything_is_read(given, message):
 
 
 @pytest.mark.parametrize(
-    ("live", "stored"), [(Settings, StoredSettings), (Window, StoredWindow), (Schema, StoredSchema)]
+    ("live", "stored"),
+    [
+        (Settings, StoredSettings),
+        (Window, StoredWindow),
+        (Schema, StoredSchema),
+        (Readings, StoredReadings),
+        (Labels, StoredLabels),
+    ],
 )
 def test_every_setting_has_a_stored_field(live, stored):
     assert {field.name for field in fields(live)} <= set(stored.__struct_fields__)
