@@ -12,15 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 from streamred.engine import intake, memory
 from streamred.engine.evaluation.evidence import Predictions
 from streamred.engine.regions import Regions
-from streamred.engine.repair import NO_PAIRS, Repair, moved
+from streamred.engine.repair import NO_PAIRS, Repair, allowed_loss, moved
+from streamred.engine.scaling.steering import Steering
+from streamred.engine.scaling.stored import StoredSteering
 from streamred.engine.state import FORMAT, Meta, State, convert, packed, unpacked, usable_reduct
 from streamred.engine.storage.retention import Retention
 from streamred.engine.storage.store import Columns, Store, renumbering
-from streamred.model.arrays import NO_ROWS, Attributes, Bools, Ints
+from streamred.model.arrays import NO_ROWS, Attributes, Bools, Floats, Ints
 from streamred.model.declarations import settings_of, with_keywords
 from streamred.model.group import Group
-from streamred.model.results import Change, Discarded, ObjectName, Status, Summary, Work
-from streamred.model.settings import Settings
+from streamred.model.results import Change, Discarded, ObjectName, Scale, Status, Summary, Work
+from streamred.model.settings import AUTO, Settings
 from streamred.model.stored import StoredSettings
 
 
@@ -45,10 +47,20 @@ class Reducer:
     def from_settings(cls, settings: Settings) -> Self:
         return cls(**vars(settings))
 
-    def _assemble(self, store: Store, reduct: Iterable[str], saved: Columns) -> None:
+    def _assemble(
+        self,
+        store: Store,
+        reduct: Iterable[str],
+        saved: Columns,
+        steering: StoredSteering | None = None,
+    ) -> None:
         self._store, self.settings = store, store.settings
         self._regions = Regions(store, self._columns(reduct), self.work, saved)
         self._repair = Repair(store, self._regions, np.array(saved["pairs"]))
+        self._steering = None
+        if store.settings.alpha == AUTO:
+            stored = steering or StoredSteering()
+            self._steering = Steering(store, self._regions, self._repair, stored)
         self._retention = Retention(store)
         self._predictions = Predictions()
 
@@ -75,6 +87,13 @@ class Reducer:
     def classes(self) -> list[str]:
         return [name for name in self._held_classes() if name]
 
+    @property
+    def scores(self) -> dict[str, float]:
+        """How much each attribute helped to predict when `alpha: auto` last reviewed them."""
+        if self._steering is None or (scores := self._steering.scores) is None:
+            return {}
+        return {self.settings.attributes[a]: float(scores[a]) for a in self._regions.attributes}
+
     def __len__(self) -> int:
         return self._store.held
 
@@ -85,6 +104,10 @@ class Reducer:
         times = store.columns["times"][rows] if "times" in store.columns else None
         classes = np.array(store.classes.names, object)[store.labels[rows]]
         return Group(store.values[rows, :, 0], store.values[rows, :, 1], classes, ids, times)
+
+    def values_of(self, attribute: str) -> Floats:
+        """The lower bounds of the objects held."""
+        return self._store.values[self._store.living(), self.settings.column("", attribute), 0]
 
     def summary(self) -> Summary:
         store, regions, names = self._store, self._regions, self.settings.attributes
@@ -106,6 +129,7 @@ class Reducer:
             evidence=self._predictions.evidence(),
             warnings=self._predictions.warnings(names, regions.reduct) + self._valueless_warning(),
             scale=store.scale,
+            resolution=dict(self._steering.resolution) if self._steering else {},
         )
 
     def memory_bytes(self) -> int:
@@ -178,7 +202,7 @@ class Reducer:
         if not was_empty:
             held_rows = partial(store.living, start)
             self._predictions.observe(*objects, held_rows, new_rows, regions.reduct, usable)
-        self._restore_reduct()
+        self._restore_reduct(new_rows)
         if was_empty:
             self._predictions.review(*objects, store.living(), regions.reduct, usable)
         self._compact()
@@ -198,7 +222,7 @@ class Reducer:
     def trim(self) -> Change | None:
         """Drop all that the full tolerance allows. A stream stops at half, so as not to flap."""
         self._restore_reduct()
-        self._repair.shrink(self._allowed(self._store.scale.tolerance))
+        self._repair.shrink(allowed_loss(self._store.scale.tolerance, self._regions.positive))
         return self._announce()
 
     def reconfigure(self, settings: Settings, *, replay: bool = False) -> Change | None:
@@ -224,19 +248,11 @@ class Reducer:
             self._regions.renumber(renumbered)
             self._repair.renumber(renumbered)
 
-    def _restore_reduct(self) -> None:
-        regions, size, tolerance = self._regions, self._store.size, self._store.scale.tolerance
-        if len(regions.reduct) == len(self.settings.keep):
-            # With nothing chosen yet every object would be lost, so choose on the first few.
-            for stop in regions.warm_up_sizes():
-                regions.catch_up(stop)
-                self._repair.grow(int(tolerance * stop))
-        regions.catch_up(size)
-        self._repair.grow(self._allowed(tolerance))
-        self._repair.shrink(self._allowed(tolerance / 2))
-
-    def _allowed(self, loss: float) -> int:
-        return int(loss * self._regions.positive)
+    def _restore_reduct(self, new_rows: Ints = NO_ROWS) -> None:
+        if self._steering:
+            self._steering.restore_reduct(new_rows)
+        else:
+            self._repair.restore(self._store.scale.tolerance)
 
     def _announce(self) -> Change | None:
         old, new = self._announced, self.reduct
@@ -280,6 +296,8 @@ class Reducer:
             reduct=self.reduct,
             announced=self._announced,
             predictions=self._predictions.state(),
+            scale=store.scale if self._steering else None,
+            steering=self._steering.save() if self._steering else None,
             **fields,
         )
         columns, alive = store.freeze(values=values), store.alive[: store.size].copy()
@@ -305,8 +323,8 @@ class Reducer:
         return reducer
 
     def _load(self, meta: Meta, arrays: Columns) -> None:
-        store = Store(meta.live_settings(), arrays, meta.classes, meta.seen)
-        self._assemble(store, meta.reduct, arrays)
+        store = Store(meta.live_settings(), arrays, meta.classes, meta.seen, meta.scale)
+        self._assemble(store, meta.reduct, arrays, meta.steering)
         self._regions.update(NO_ROWS, self._retention.load(meta, arrays))
         self._announced = meta.announced
         if meta.predictions:
@@ -323,12 +341,24 @@ class Reducer:
         self._compact()
 
     def adopt(
-        self, reduct: Iterable[str], witnesses: Mapping[str, Sequence[ObjectName]] | None = None
+        self,
+        reduct: Iterable[str],
+        witnesses: Mapping[str, Sequence[ObjectName]] | None = None,
+        scale: Scale | None = None,
     ) -> None:
-        """Take a reduct that was proven, and announced, for the objects now held."""
+        """Take a reduct that was proven, and announced, for the objects now held.
+
+        With `alpha: auto`, `scale` is the one at which it was proven.
+        """
         self._announced = list(reduct)
         columns = self._columns(usable_reduct(self._announced, self.settings))
-        if columns != self._regions.reduct:
+        is_changed = columns != self._regions.reduct
+        if self._steering and scale and self._store.rescale(scale):
+            self._repair.start_from(columns, scale)
+            is_changed = True
+        elif is_changed:
             self._regions.replace(columns)
+        if self._steering:
+            self._steering.adopt(is_changed=is_changed)
         if witnesses:
             self._repair.hint(witnesses.values())

@@ -106,7 +106,7 @@ class Regions:
         self._reindex()
 
     def _reindex(self) -> None:
-        """Derive everything anew from the partners, when every row is alive."""
+        """Derive everything anew from the partners. No dead row has any."""
         store = self._store
         self._blockers, self._confusers = self._partners
         self._index, self._wide_index = (Index(lambda: store.table, self._work) for _ in range(2))
@@ -213,6 +213,13 @@ class Regions:
         self._confusers[self.lost] = NOBODY
         self.reduct, self._pending = reduct, [self._store.living()]
         self._note_lost([])
+
+    def restart(self, reduct: Attributes) -> None:
+        """As `replace`, where the scale has changed too, so that no partner or index holds."""
+        self._partners[:] = NOBODY
+        self.reduct, self._pending = reduct, [self._store.living()]
+        self.revision += 1
+        self._reindex()
 
     def _ready(self) -> Index:
         self._index.update(self._indexed, self._blockers, self.reduct)

@@ -1,20 +1,26 @@
 """Makes B a reduct again: it grows until it loses no more than allowed, then sheds what it can."""
 
 from collections.abc import Iterable, Sequence
+from math import inf
 
 import numpy as np
 
 from streamred.engine.regions import Regions
-from streamred.engine.relation import apart
+from streamred.engine.relation import TIE, apart
 from streamred.engine.selection.choice import PAIRS_PER_CHOICE, choose, dropping_order, merits
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import Attributes, Floats, Ints
-from streamred.model.results import ObjectName
+from streamred.model.results import ObjectName, Scale
 
 NO_PAIRS = np.empty((0, 2), np.int32)
 # Pairs are kept in case they prove an attribute's need later, which saves a search.
 SPARES_PER_CHOICE = 64
 MOST_SPARES = 2048
+SPARE_WITNESSES = 64  # sought beyond those needed for a margin, so that it outlasts some change
+
+
+def allowed_loss(tolerance: float, positive: int) -> int:
+    return int(tolerance * positive + TIE)
 
 
 class Repair:
@@ -24,7 +30,8 @@ class Repair:
         settings = store.settings
         self._store, self._regions = store, regions
         self._costs = np.array([settings.cost.get(name, 1.0) for name in settings.attributes])
-        self._merits, self._merits_stale_at = self._costs, (0, 0)
+        self._merits = self._costs
+        self._merits_stale_at: tuple[float, int] = 0, 0
         self._kept = {settings.attributes.index(name) for name in settings.keep}
         self._hints: list[Sequence[ObjectName]] = []
         self._proofs: dict[int, Ints] = {}  # objects that only this attribute keeps, with rivals
@@ -45,6 +52,36 @@ class Repair:
 
     def renumber(self, renumbered: Ints) -> None:
         self._spares, self._proofs, self._sorted_for = moved(self.pairs(), renumbered), {}, None
+
+    def prefer(self, ranking: Attributes) -> None:
+        """Choose by this order, best first, and no longer by relevance."""
+        self._merits = np.zeros(len(self._costs))
+        self._merits[list(ranking)] = np.arange(len(ranking), 0, -1)
+        self._merits_stale_at = inf, 0
+
+    def start_from(self, reduct: Attributes, scale: Scale) -> None:
+        """Take another B and another scale, under which all is still to be proven."""
+        self._store.rescale(scale)
+        self._regions.restart(reduct)
+        self._sorted_for = None
+
+    def restore(self, tolerance: float) -> None:
+        """Take in the pending objects. It drops only within half the tolerance, not to flap."""
+        regions = self._regions
+        if len(regions.reduct) == len(self._kept):
+            # With nothing chosen yet every object would be lost, so choose on the first few.
+            for stop in regions.warm_up_sizes():
+                regions.catch_up(stop)
+                self.grow(allowed_loss(tolerance, stop))
+        regions.catch_up(self._store.size)
+        self.grow(allowed_loss(tolerance, regions.positive))
+        self.shrink(allowed_loss(tolerance / 2, regions.positive))
+
+    def margin(self, needed: int) -> int:
+        """How many more objects any smaller set loses, at least. It is exact below `needed`."""
+        droppable = [a for a in self._regions.reduct if a not in self._kept]
+        proofs = (self._prove(a, needed, needed // 4 + SPARE_WITNESSES) for a in droppable)
+        return min(map(len, proofs), default=max(self._regions.positive, needed))
 
     def grow(self, allowed: int) -> None:
         """Add attributes until at most `allowed` objects are lost."""

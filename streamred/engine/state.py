@@ -3,17 +3,20 @@
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
+from operator import attrgetter
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamred.engine.scaling.stored import StoredSteering
 from streamred.engine.storage.store import WINDOW_COLUMNS, Columns
 from streamred.model.arrays import Bytes
 from streamred.model.errors import ConfigError
+from streamred.model.results import Scale
 from streamred.model.settings import Settings
 from streamred.model.stored import StoredSettings, check_format
 
@@ -56,6 +59,8 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
     late_records: int = 0
     clock: StoredClock | None = None
     real_time: float | None = None
+    scale: Scale | None = None  # these two only with `alpha: auto`
+    steering: StoredSteering | None = None
 
     @classmethod
     def parse(cls, stored: Mapping[str, Any]) -> Self:
@@ -77,13 +82,16 @@ def convert(meta: Meta, arrays: Columns, new: Settings) -> tuple[Meta, Columns]:
                 values[:, column] = arrays["values"][:, old.attributes.index(name)]
         arrays["values"] = values
 
-    def similarity(settings: Settings) -> object:
+    def similarity(settings: Settings, fitted: Scale | None) -> object:
         # A new attribute has no say: it is missing from every held object.
         used = set(settings.attributes) & set(old.attributes) - set(settings.exclude)
-        return settings.alpha, settings.relation, {a: settings.radius.get(a, 0) for a in used}
+        scale = fitted or settings.stated_scale()
+        return scale.alpha, settings.relation, {a: scale.radius.get(a, 0) for a in used}
 
-    reduct = usable_reduct(meta.reduct, new)
-    if similarity(new) != similarity(old) or set(reduct) != set(meta.reduct):
+    reduct, before = usable_reduct(meta.reduct, new), similarity(old, meta.scale)
+    if replace(new, window=old.window, upsert=old.upsert) != old:
+        meta = msgspec.structs.replace(meta, scale=None, steering=_choice_kept(meta, old, new))
+    if similarity(new, meta.scale) != before or set(reduct) != set(meta.reduct):
         del arrays["blockers"], arrays["confusers"]  # so every object looks for them again
     age, old_age = (settings.window and settings.window.age for settings in (new, old))
     # A clock that is set holds for any age. Otherwise the held objects' times will set it.
@@ -92,6 +100,16 @@ def convert(meta: Meta, arrays: Columns, new: Settings) -> tuple[Meta, Columns]:
         arrays = {name: array for name, array in arrays.items() if name not in WINDOW_COLUMNS}
     settings = StoredSettings.of(new).json()
     return msgspec.structs.replace(meta, settings=settings, reduct=reduct, predictions=None), arrays
+
+
+def _choice_kept(meta: Meta, old: Settings, new: Settings) -> StoredSteering | None:
+    """What was chosen stays until a review finds better, unless the terms of the choice are new."""
+    terms = attrgetter("alpha", "keep", "cost", "size", "hold_out")
+    if not meta.steering or terms(new) != terms(old):
+        return None
+    usable = set(new.attributes) - set(new.exclude)
+    chosen = [name for name in meta.steering.chosen if name in usable]
+    return StoredSteering(chosen, focus=meta.steering.focus)
 
 
 def usable_reduct(reduct: list[str], settings: Settings) -> list[str]:

@@ -19,7 +19,7 @@ from streamred.jit.kernels import kernel
 from streamred.model.arrays import Bools, Floats, Ints
 from streamred.model.errors import DataError
 from streamred.model.group import Group
-from streamred.model.results import ObjectName
+from streamred.model.results import ObjectName, Scale
 from streamred.model.settings import MAX_CLASSES, Settings
 
 NOBODY = -1  # in place of a row
@@ -51,10 +51,11 @@ class Store:
         saved: Columns | None = None,
         classes: Iterable[str] = (),
         seen: int = 0,
+        scale: Scale | None = None,
     ) -> None:
         """`saved` are the columns that `freeze` gave. It takes them over where it can."""
         self.settings, self.classes, self.seen = settings, Classes(classes), seen
-        self.scale = settings.stated_scale()
+        self.scale = scale or settings.stated_scale()
         saved = saved or {
             "values": np.empty((0, len(settings.attributes), 2)),
             "labels": np.empty(0, np.int32),
@@ -88,6 +89,13 @@ class Store:
         self.table = TableArrays(
             self.values, self.labels, self.alive, radius, scale.alpha, dominance
         )
+
+    def rescale(self, scale: Scale) -> bool:
+        """Returns whether it changes which values are similar."""
+        old, self.scale = self.scale, scale
+        if is_changed := (old.alpha, old.radius) != (scale.alpha, scale.radius):
+            self._use(self.columns)
+        return is_changed
 
     def column(self, name: str) -> NDArray[Any]:
         """One of the optional columns. Rows from before it was needed have no value in it."""
