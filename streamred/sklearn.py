@@ -2,9 +2,13 @@
 
 # ruff: noqa: N803, N806 (scikit-learn calls its table X)
 
+import re
+import warnings
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
+from zlib import crc32
 
 import numpy as np
 
@@ -17,10 +21,12 @@ from streamred.formats.cells import tidy
 from streamred.formats.widening import widening_radii
 from streamred.model.arrays import Bools
 from streamred.model.declarations import keyword_default, refuse_unknown, settings_of, with_keywords
-from streamred.model.errors import DataError, UsageError
+from streamred.model.errors import ConfigError, DataError, UsageError
 from streamred.model.group import Group
+from streamred.model.labels import class_text
 from streamred.model.options import TableOptions
 from streamred.model.results import Summary
+from streamred.model.settings import AUTO
 
 try:
     from sklearn.base import BaseEstimator
@@ -35,91 +41,113 @@ except ImportError as error:
 # `X` and `y` are no file, and have no times to go by, so of the other settings only a window fits.
 _SETTINGS = settings_of(TableOptions, "reduct", "columns")
 _SETTINGS["window"] = settings_of(TableOptions)["window"]
+del _SETTINGS["size"]  # scikit-learn calls it max_features
 _DEFAULTS = {name: keyword_default(declared) for name, declared in _SETTINGS.items()}
+_GROUPS = "(groups)"  # the column that `groups` becomes in a frame
 
 
 class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     """Selects the columns of one reduct.
 
-    The parameters are those of `streamred.reduce`, and `window` is the number of objects that
-    `partial_fit` remembers. A frame is read as a file is: `a_lo` and `a_hi` are one attribute `a`,
-    and are selected together. An array's columns are `x0`, `x1`, and so on.
+    The parameters are those of `streamred.reduce`, with `max_features` for `size`. A frame is read
+    as a file is: `a_lo` and `a_hi` are one attribute `a`, and are selected together. An array's
+    columns are `x0`, `x1`, and so on.
 
-    Fitted attributes are `reduct_` (attribute names), `status_`, `dependency_`, `kept_`,
-    `witnesses_`, `evidence_` and `warnings_`.
+    `fit` keeps no rows, unless `keep_rows` or a `window` asks it to, for `partial_fit` to go on.
+
+    Fitted attributes are `reduct_` (attribute names), `scores_` (by column), `scale_`, `status_`,
+    `dependency_`, `kept_`, `witnesses_`, `evidence_` and `warnings_`.
     """
 
     @with_keywords(_SETTINGS)
     def __init__(
-        self, *, algorithm: str = "auto", time_limit: float | None = None, **settings: Any
+        self,
+        *,
+        algorithm: str = "auto",
+        max_features: int | None = None,
+        keep_rows: bool = False,
+        time_limit: float | None = None,
+        **settings: Any,
     ) -> None:
         refuse_unknown(settings, _SETTINGS)
-        self.algorithm, self.time_limit = algorithm, time_limit
+        self.algorithm, self.max_features = algorithm, max_features
+        self.keep_rows, self.time_limit = keep_rows, time_limit
         for name, value in (_DEFAULTS | settings).items():
             setattr(self, name, value)  # unchecked until `fit`, as scikit-learn asks
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An older pickle lacks the settings that came later."""
-        super().__setstate__(_DEFAULTS | state)
+        """An older pickle lacks the parameters that came later."""
+        super().__setstate__(_DEFAULTS | {"max_features": None, "keep_rows": False} | state)
 
-    def fit(self, X: Any, y: Any) -> Self:
-        algorithm = Algorithm(self.algorithm, time_limit=self.time_limit)
-        if self.window is not None and self.algorithm != "auto":
-            raise UsageError(f"window: {self.algorithm} reads a whole table. Use auto.")
-        self._reducer: Reducer | None = None
-        data = self._first_batch(X, y)
-        if self.algorithm != "auto":
-            return self._show(Reduction(data, algorithm))
-        reducer = Reducer.from_settings(replace(data.settings, window=self.window))
-        window = reducer.settings.window
-        if window and (window.objects or 0) < len(data.table):
-            # Some rows leave at once, and only a reducer knows which.
-            reducer.apply(_in_floats(data))
-            reducer.trim()
-            found: Summary | Reduction = reducer.summary()
-        else:
-            found = Reduction(data, algorithm)
-            reducer.replay(_in_floats(data))  # only a copy: it is indexed if `partial_fit` comes
-            reducer.adopt(found.reduct, found.witnesses)
-        self._reducer = reducer
-        return self._show(found)
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """`groups` names each row's run or machine, so that accuracy is measured on others."""
+        return self._start(X, y, groups, keeps_rows=self.keep_rows or self.window is not None)
 
     @available_if(lambda self: self.algorithm == "auto")  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, groups: Any = None) -> Self:
         """Add objects to those seen so far. New classes may come, so `classes` is not needed."""
         if (reducer := getattr(self, "_reducer", None)) is None:
-            return self.fit(X, y)
-        reducer.apply(_in_floats(self._later_batch(X, y)))
+            if hasattr(self, "reduct_"):
+                self._validated(X, y, reset=False)
+                warnings.warn(
+                    "`fit` kept no rows, so `partial_fit` starts anew. To go on from `fit`, "
+                    "set keep_rows=True.",
+                    stacklevel=2,
+                )
+            return self._start(X, y, groups, keeps_rows=True)
+        reducer.apply(_in_floats(self._later_batch(X, y, groups)))
         summary = reducer.summary()
         if summary.evidence is None and summary.reduct == self.reduct_:
             # The stream has yet to predict enough objects, and what `fit` found still holds.
             summary = replace(summary, evidence=self.evidence_, warnings=self.warnings_)
-        return self._show(summary)
+        return self._show(summary, reducer.scores)
+
+    def _start(self, X: Any, y: Any, groups: Any, *, keeps_rows: bool) -> Self:
+        algorithm = Algorithm(self.algorithm, time_limit=self.time_limit)
+        if keeps_rows and self.algorithm != "auto":
+            parameter = "keep_rows" if self.keep_rows else "window"
+            raise UsageError(f"{parameter}: {self.algorithm} reads a whole table. Use auto.")
+        self._reducer: Reducer | None = None
+        data = self._first_batch(X, y, groups)
+        found: Summary | Reduction
+        if keeps_rows:
+            self._reducer = Reducer.from_settings(replace(data.settings, window=self.window))
+            found, scores = _fill(self._reducer, data), self._reducer.scores
+        else:
+            found = Reduction(data, algorithm)
+            scores = found.scores
+        return self._show(found, scores or _merits(data))
 
     def _options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _SETTINGS if name != "window"}
+        named = {name: getattr(self, name) for name in _SETTINGS if name != "window"}
+        return named | {"size": self.max_features}
 
-    def _first_batch(self, X: Any, y: Any) -> Dataset:
+    def _first_batch(self, X: Any, y: Any, groups: Any) -> Dataset:
         """It settles how every batch is read. `widen` becomes a radius, so that its σ stays."""
         X, y = self._validated(X, y, reset=True)
         self._started_with = self._checked_settings()
-        options = self._options() | {"widen": None}
+        X, holding_out = _with_groups(X, groups)
+        options = self._options() | holding_out | {"widen": None}
         data = load(X, y, options)
         if self.widen:
             radii = Counter(data.settings.radius)
             radii.update(widening_radii(data.source.layout, [data.source.group], self.widen))
             data = load(X, y, options | {"radius": radii})
         warn_of_reading(data, options)
-        self._layout = data.source.layout
+        self._layout, self._has_groups = data.source.layout, groups is not None
         return data
 
-    def _later_batch(self, X: Any, y: Any) -> Dataset:
+    def _later_batch(self, X: Any, y: Any, groups: Any) -> Dataset:
         now = self._checked_settings()
         for name, value in getattr(self, "_started_with", now).items():
             if now[name] != value:
                 raise UsageError(
                     f"{name}: the first batch had {value!r}. Set it back, or start anew with `fit`."
                 )
+        if (groups is not None) != getattr(self, "_has_groups", False):
+            raise UsageError("groups: give them with every batch, or with none.")
+        X, y = self._validated(X, y, reset=False)
+        X, holding_out = _with_groups(X, groups)
         columns, schema = self._layout.columns, self._layout.schema
         as_at_first = {
             "attributes": schema.attributes,
@@ -128,15 +156,18 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             "widen": None,
             "radius": None,  # the reducer widens
         }
-        data = load(*self._validated(X, y, reset=False), self._options() | as_at_first)
+        data = load(X, y, self._options() | holding_out | as_at_first)
         if texts := [a for a in data.source.layout.schema.categories if a not in schema.categories]:
             raise DataError(f"{texts[0]!r} held numbers, and now text. Name it in `categories`.")
         warn_of_reading(data, as_at_first, layout_too=False)
         return data
 
     def _checked_settings(self) -> dict[str, Any]:
-        table = TableOptions(**self._options(), window=self.window)
-        return {name: getattr(table, name) for name in _SETTINGS}
+        try:
+            table = TableOptions(**self._options(), window=self.window)
+        except ConfigError as error:
+            raise ConfigError(re.sub("^size", "max_features", str(error))) from None
+        return {name: getattr(table, name) for name in _SETTINGS} | {"max_features": table.size}
 
     def _validated(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Any]:
         if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
@@ -146,17 +177,23 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             self, X, y, reset=reset, dtype=None, ensure_all_finite="allow-nan"
         )
 
-    def _show(self, found: Summary | Reduction) -> Self:
+    def _show(self, found: Summary | Reduction, scores: Mapping[str, float]) -> Self:
         self.reduct_, self.status_, self.kept_ = list(found.reduct), found.status, found.kept
         self.dependency_, self.witnesses_ = found.dependency, found.witnesses
-        self.evidence_, self.warnings_ = found.evidence, found.warnings
+        self.scale_, self.evidence_, self.warnings_ = found.scale, found.evidence, found.warnings
+        if scores:
+            self.scores_ = np.array(self._by_column(scores, min(0.0, *scores.values())))
         return self
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self, "reduct_")
+        return np.array(self._by_column(dict.fromkeys(self.reduct_, True), False))
+
+    def _by_column(self, values: Mapping[str, Any], default: Any) -> list[Any]:
+        """For each column of `X`, the value of its attribute."""
         names = getattr(self, "feature_names_in_", numbered(self.n_features_in_))
-        chosen = {column for name in self.reduct_ for column in self._layout.columns[name]}
-        return np.array([(tidy(n) or f"column{at}") in chosen for at, n in enumerate(names, 1)])
+        known = {column: v for name, v in values.items() for column in self._layout.columns[name]}
+        return [known.get(tidy(name) or f"column{at}", default) for at, name in enumerate(names, 1)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -164,6 +201,37 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _fill(reducer: Reducer, data: Dataset) -> Summary | Reduction:
+    """Give a new reducer the table, with the reduct that `reduce` finds for the rows that stay."""
+    window = reducer.settings.window
+    if reducer.settings.alpha == AUTO or (window and (window.objects or 0) < len(data.table)):
+        reducer.apply(_in_floats(data))
+        reducer.trim()
+        return reducer.summary()
+    found = Reduction(data, Algorithm())  # which may work on partitions, and so sooner
+    reducer.replay(_in_floats(data))
+    reducer.adopt(found.reduct, found.witnesses)
+    return found
+
+
+def _merits(data: Dataset) -> dict[str, float]:
+    return dict(zip(data.names, data.table.merits(data.costs).tolist(), strict=True))
+
+
+def _with_groups(X: Any, groups: Any) -> tuple[Any, dict[str, str]]:
+    """`X` with `groups` as one more column, and the setting that names it."""
+    if groups is None:
+        return X, {}
+    if np.shape(groups) != (len(X),):
+        raise UsageError(f"groups: their shape is {np.shape(groups)}. Give one for each row.")
+    # A hash gives a group the same number in every batch, and fits any array of numbers.
+    codes = np.array([crc32(class_text(group).encode()) for group in np.asarray(groups).tolist()])
+    if isinstance(X, np.ndarray):
+        return np.column_stack([X, codes]), {"hold_out": numbered(X.shape[1] + 1)[-1]}
+    added = getattr(X, "with_columns", None) or X.assign
+    return added(**{_GROUPS: codes}), {"hold_out": _GROUPS}
 
 
 def _in_floats(data: Dataset) -> Group:

@@ -13,7 +13,7 @@ from streamred.formats.schema import LoadedTable
 from streamred.model.arrays import Floats, Ints
 from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.results import ObjectName, Scale, Status
-from streamred.model.settings import MAX_CLASSES, Settings
+from streamred.model.settings import AUTO, MAX_CLASSES, Settings
 
 Value = str | int | float | tuple[float, float] | None
 
@@ -48,6 +48,8 @@ class Dataset:
 
     def at(self, scale: Scale) -> "Dataset":
         """The same table at a scale that was fitted."""
+        if scale == self.scale and self.settings.alpha != AUTO:
+            return self
         return Dataset(self.source, replace(self.settings, size=None, **vars(scale)))
 
     @cached_property

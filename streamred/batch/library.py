@@ -7,6 +7,7 @@ arguments are the commands' options, such as `alpha`, `keep`, `decision` and `wi
 """
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import Any
 
 from streamred.batch.algorithms.catalogue import Algorithm
@@ -14,8 +15,9 @@ from streamred.batch.dataset import Dataset
 from streamred.batch.loading import OPTIONS, load, warn_of_reading
 from streamred.batch.reduction import Reduction
 from streamred.batch.rules.ruleset import RuleSet
-from streamred.batch.verification import Verification, check
+from streamred.batch.verification import Verification, check, check_result, read_result
 from streamred.model.declarations import texts, with_keywords
+from streamred.model.errors import UsageError
 
 
 @with_keywords(OPTIONS)
@@ -56,13 +58,23 @@ def verify(
     classes: Any = None,
     *,
     names: Iterable[str] | None = None,
-    reduct: str | Iterable[str],
+    reduct: str | Iterable[str] | None = None,
+    result: Any = None,
     algorithm: str = "auto",
     **options: Any,
 ) -> Verification:
-    """Check a set of attributes against the definition, for the measure that `algorithm` keeps."""
-    chosen = Algorithm(algorithm)
-    return check(_load(data, classes, names, options), texts("reduct", reduct), chosen)
+    """Check a set of attributes against the definition, for the measure that `algorithm` keeps.
+
+    In place of `reduct`, `result` is a result or an event, which is checked at its own scale: the
+    object, its JSON as a dict, or the path of a file of that.
+    """
+    if (reduct is None) == (result is None):
+        raise UsageError("Give either `reduct`, a list of attributes, or `result`.")
+    chosen, dataset = Algorithm(algorithm), _load(data, classes, names, options)
+    if reduct is not None:
+        return check(dataset, texts("reduct", reduct), chosen)
+    is_path = isinstance(result, str | PathLike)
+    return check_result(dataset, read_result(result) if is_path else result)
 
 
 def _load(data: Any, classes: Any, names: Any, options: dict[str, Any]) -> Dataset:

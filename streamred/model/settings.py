@@ -154,7 +154,7 @@ class ReductOptions(CommonOptions):
     """The engine's settings, while the attributes may still have to be found in a file."""
 
     alpha: Alpha = setting(
-        0.8,
+        AUTO,
         _alpha,
         "reduct",
         "auto|0..1",
@@ -192,9 +192,9 @@ class ReductOptions(CommonOptions):
         if both := [name for name in self.keep if name in self.exclude]:
             raise ConfigError(f"keep: {both[0]!r} is also excluded. Choose one of the two.")
         if self.size is not None and self.alpha != AUTO:
-            raise ConfigError("size: an exact reduct has the size that it needs. Use alpha auto.")
+            raise ConfigError("size: an exact reduct cannot be limited. Use alpha auto.")
         if self.size is not None and self.size < len(set(self.keep)):
-            raise ConfigError(f"size: `keep` alone names more than {self.size}. Raise the size.")
+            raise ConfigError(f"size: `keep` alone names more than {self.size}. Allow more.")
 
     def settings(self, schema: Schema) -> "Settings":
         """The engine's settings for the attributes that a reader has found."""
@@ -220,6 +220,8 @@ class Settings(ReductOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.alpha != AUTO and self.tolerance is None:
+            object.__setattr__(self, "tolerance", 0.0)
         if not 1 <= len(self.attributes) <= MAX_ATTRIBUTES:
             count = len(self.attributes)
             raise ConfigError(f"attributes: {count:,} given. Name 1 to {MAX_ATTRIBUTES:,}.")

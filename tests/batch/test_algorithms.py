@@ -115,7 +115,7 @@ def test_a_long_table_has_a_reduct_by_the_count_of_distinct_rows(values, algorit
         kinds = np.bincount(np.unique(blocks * 3 + labels) // 3)
         return (kinds[blocks] == 1).sum()
 
-    found = reduce(table, labels, algorithm=algorithm)
+    found = reduce(table, labels, algorithm=algorithm, alpha=0.8)
     reduct = [int(name[1:]) for name in found.reduct]
     assert positive(reduct) == positive(list(range(18))) == found.positive < len(table)
     for column in reduct:

@@ -70,7 +70,7 @@ def test_a_longer_stream_always_has_a_reduct(kind, alpha, tolerance, window):
 
 
 def stream(lo, hi, labels, group=10_000, **settings):
-    reducer = Reducer(names(lo.shape[1]), **settings)
+    reducer = Reducer(names(lo.shape[1]), **{"alpha": 0.8} | settings)
     groups = (slice(start, start + group) for start in range(0, len(lo), group))
     return reducer, [reducer.add(lo[rows], hi[rows], labels[rows]) for rows in groups]
 

@@ -11,7 +11,7 @@ def reduced(lo, hi, labels):
 
 
 def streamed(lo, hi, labels):
-    reducer = Reducer(map(str, range(lo.shape[1])))
+    reducer = Reducer(map(str, range(lo.shape[1])), alpha=0.8)
     for start in range(0, len(labels), GROUP):
         reducer.add(*(column[start : start + GROUP] for column in (lo, hi, labels)))
     return reducer.summary()

@@ -66,7 +66,7 @@ def test_under_a_tolerance_an_attribute_that_has_become_idle_goes():
     """Only `a` tells the first two apart, and only `c` the last two, whose loss is tolerated."""
     points = np.zeros((9, 3))
     points[1, 0], points[8, 2], points[:, 1] = 1, 1, [0, 0, 1, 2, 3, 4, 5, 9, 9]
-    reducer = Reducer(["a", "b", "c"], tolerance=0.3)
+    reducer = Reducer(["a", "b", "c"], alpha=0.8, tolerance=0.3)
     reducer.add(points[:3], points[:3], [0, 1, 1])
     reducer.add(points[3:], points[3:], [1, 1, 1, 1, 0, 1])
     assert (reducer.reduct, reducer.summary().kept) == (["a", "b"], pytest.approx(7 / 9))
@@ -93,7 +93,7 @@ def test_a_failed_search_leaves_the_regions_as_they_were(monkeypatch):
 
 def test_the_signature_shows_the_settings():
     parameters = inspect.signature(Reducer).parameters
-    assert (parameters["alpha"].default, parameters["window"].default) == (0.8, None)
+    assert (parameters["alpha"].default, parameters["window"].default) == ("auto", None)
 
 
 @pytest.mark.parametrize("relation", ["jaccard", "dominance"])

@@ -6,6 +6,7 @@ and "misled" five, from `rows(900, 905)` at times from 4e9 on.
 """
 
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,7 @@ def test_it_opens_whole(name):
     reducer, new = stored["reducer"], Reducer(list("abcd"), alpha=0.4, **SETTINGS[name])
     assert (reducer.settings, stored["window"]) == (new.settings, new.settings.window)
     assert (type(stored["change"]), type(stored["summary"])) == (Change, Summary)
-    assert reducer.summary() == stored["summary"]
+    assert replace(reducer.summary(), scale=None) == stored["summary"]  # which states none
     check_objects(reducer, stored["ids"])
 
 

@@ -19,6 +19,8 @@ from tests.released.selectors.cases import CLASSES, FITTED, SELECTORS, TABLES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # also of scikit-learn's version
 
+DEFAULTS = {"alpha": 0.8, "tolerance": 0.0}  # of that release
+
 
 def stored(file):
     with ZipFile(Path(cases.__file__).with_name("0.1.0.zip")) as archive:
@@ -30,22 +32,30 @@ def opened(name):
     return pickle.loads(stored(f"{name}.pickle")), json.loads(stored(f"{name}.json"))
 
 
-def as_json(value):
-    return json.loads(json.dumps(value))
+def as_said(value, said):
+    """As JSON, without the keys that later releases have added to what `said` has."""
+    value = json.loads(json.dumps(value))
+    if isinstance(value, dict) and isinstance(said, dict):
+        return {key: as_said(value[key], said[key]) for key in said.keys() & value.keys()}
+    return value
 
 
 @pytest.mark.parametrize("name", SELECTORS)
 def test_a_selector_opens_whole_and_transforms_the_same(name):
     (model, said), (table, settings) = opened(name), SELECTORS[name]
     selector = model[0] if name == "pipeline" else model
-    assert as_json(cases.outcome(selector)) == said["outcome"]
+    assert as_said(cases.outcome(selector), said["outcome"]) == said["outcome"]
     assert np.asarray(model.transform(TABLES[table][:5])).tolist() == said["transformed"]
-    assert clone(selector).get_params() == ReductSelector(**settings).get_params()
+    assert clone(selector).get_params() == ReductSelector(**DEFAULTS | settings).get_params()
 
 
 @pytest.mark.parametrize("name", [name for name in SELECTORS if not name.startswith("car")])
 def test_a_selector_goes_on_with_the_rows_that_it_held(name):
-    model, table, settings = opened(name)[0], TABLES[SELECTORS[name][0]], {**SELECTORS[name][1]}
+    model, table, settings = (
+        opened(name)[0],
+        TABLES[SELECTORS[name][0]],
+        DEFAULTS | SELECTORS[name][1],
+    )
     selector = model[0] if name == "pipeline" else model
     selector.partial_fit(table[FITTED:], CLASSES[FITTED:])
 
@@ -59,7 +69,7 @@ def test_a_selector_goes_on_with_the_rows_that_it_held(name):
         settings["radius"] = {f"x{column}": radius for column, radius in enumerate(radii)}
     held = table[rows] if window else table
     checked = verify(held, CLASSES[rows], reduct=selector.reduct_, **settings)
-    assert checked.sufficient and (checked or "tolerance" in settings)
+    assert checked.sufficient and (checked or settings["tolerance"])
     assert selector.dependency_ == checked.positive / len(rows)
 
 
@@ -68,11 +78,11 @@ def test_a_selector_goes_on_with_the_rows_that_it_held(name):
 )
 def test_a_reduction_says_all_that_it_said_and_can_be_pickled_again(name):
     found, said = opened(name)
-    assert as_json(cases.everything(found)) == said
+    assert as_said(cases.everything(found), said) == said
     assert len(found.rejections) == said["rejected"]
     again = pickle.dumps(found)
     assert b"batch.covers" not in again  # whose classes may change
-    assert as_json(cases.everything(pickle.loads(again))) == said
+    assert as_said(cases.everything(pickle.loads(again)), said) == said
 
 
 @pytest.mark.parametrize(
@@ -88,7 +98,7 @@ def test_a_reduction_says_all_that_it_said_and_can_be_pickled_again(name):
 )
 def test_other_results_open(name, describe):
     found, said = opened(name)
-    assert as_json(describe(found)) == said
+    assert as_said(describe(found), said) == said
 
 
 @pytest.mark.parametrize("name", ["held", "rules"])

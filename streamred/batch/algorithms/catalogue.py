@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from streamred.batch.covers.measures import (
 )
 from streamred.batch.dataset import Dataset
 from streamred.model.errors import DataError, UsageError, suggestion
+from streamred.model.results import Scale
+from streamred.model.settings import AUTO
 
 MAX_GRANULARITY_OBJECTS = 2_000_000  # its numerator reaches |U|³, and must fit 63 bits
 DEFAULT_GROUP_SIZE = 10_000  # for giar, as in the daemon
@@ -56,6 +59,13 @@ class Solution:
     witnesses: dict[int, tuple[int, int]] = field(default_factory=dict)
     steps: list[Step] | None = None  # None if the algorithm does not go in rounds
     proof: Smallest | None = None
+    scale: Scale | None = None  # None only in a pickle of release 0.1.0
+    resolution: dict[str, float] = field(default_factory=dict)
+    scores: dict[str, float] = field(default_factory=dict)  # of every attribute, where fitted
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle lacks the fields that came later."""
+        vars(self).update({"resolution": {}, "scores": {}} | state)
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,7 @@ class Algorithm:
     group_size: int | None = None
     base: int | None = None
     time_limit: float | None = None
+    is_exact: bool = False  # whether even auto keeps to the stated scale
 
     def __post_init__(self) -> None:
         if self.name not in ALGORITHMS:
@@ -85,7 +96,8 @@ class Algorithm:
     @classmethod
     def for_rules(cls, name: str | None, costed: bool, time_limit: float | None) -> "Algorithm":
         """Dropping the attributes that have no core value, one at a time, is bgrap's search."""
-        return cls(name or ("auto" if costed else "bgrap"), time_limit=time_limit)
+        default = "auto" if costed else "bgrap"
+        return cls(name or default, time_limit=time_limit, is_exact=name is None)
 
     @property
     def measure(self) -> Measure:
@@ -105,7 +117,22 @@ class Algorithm:
             )
         return Search(data.table, self.measure, data.keep, data.scale.tolerance)
 
+    def fits_scale(self, data: Dataset) -> bool:
+        """A named algorithm finds its paper's exact reduct, at α 0.8 unless another is stated."""
+        can_fit = self.name == "auto" and not self.is_exact
+        if data.settings.size and not can_fit:
+            raise UsageError(
+                "size: this algorithm finds an exact reduct, which has the size that it needs. "
+                "Leave it out, or use the algorithm auto."
+            )
+        return can_fit and data.settings.alpha == AUTO
+
     def solve(self, data: Dataset) -> Solution:
+        if self.fits_scale(data):
+            return _by_engine(data)
+        return replace(self._solve_as_stated(data), scale=data.scale)
+
+    def _solve_as_stated(self, data: Dataset) -> Solution:
         tolerance = data.scale.tolerance
         if self.name == "auto" and data.table.nominal and not tolerance:
             # The engine's rule, on partitions, which answer faster than its index.
@@ -113,7 +140,7 @@ class Algorithm:
             search = self.search(data).add_by_merit(merits).drop(merits=merits)
             return replace(_solution(search), steps=None)
         if self.name == "auto":
-            return _by_engine(data)
+            return _by_engine(data.at(data.scale))
         if self.name == "smallest":
             seconds = DEFAULT_TIME_LIMIT if self.time_limit is None else self.time_limit
             proof = smallest(data.table, data.keep, data.costs, tolerance, seconds)
@@ -156,4 +183,5 @@ def _by_engine(data: Dataset) -> Solution:
         columns[name]: (int(first) - 1, int(second) - 1)
         for name, (first, second) in summary.witnesses.items()
     }
-    return Solution(list(columns.values()), summary.positive, summary.kept, witnesses)
+    found = list(columns.values()), summary.positive, summary.kept, witnesses
+    return Solution(*found, None, None, summary.scale, summary.resolution, reducer.scores)

@@ -53,7 +53,9 @@ class RuleSet:
         algorithm: Algorithm,
         on_progress: Callable[[int, int], None] | None = None,
     ) -> None:
-        solution, table = algorithm.solve(data), data.table
+        solution = algorithm.solve(data)
+        data = data.at(solution.scale) if solution.scale and algorithm.fits_scale(data) else data
+        table = data.table
         self._data, self._columns = data, solution.reduct
         self.reduct, self.status = data.named(solution.reduct), data.status(solution.positive)
         self.decision = data.source.layout.schema.decision
