@@ -196,10 +196,15 @@ class ReductOptions(CommonOptions):
         if self.size is not None and self.size < len(set(self.keep)):
             raise ConfigError(f"size: `keep` alone names more than {self.size}. Allow more.")
 
-    def settings(self, schema: Schema) -> "Settings":
-        """The engine's settings for the attributes that a reader has found."""
+    def settings(self, schema: Schema, widening: Mapping[str, float] | None = None) -> "Settings":
+        """The engine's settings for the attributes that a reader has found.
+
+        `widening` has the radii that `widen` came to. They add to those that are stated.
+        """
+        added = {name: self.radius.get(name, 0) + r for name, r in (widening or {}).items()}
         values = {name: getattr(self, name) for name in settings_of(Settings)}
         values.update(attributes=schema.attributes, categories=schema.categories)
+        values.update(radius={**self.radius, **added})
         return Settings(**values)
 
     def stated_scale(self) -> Scale:
