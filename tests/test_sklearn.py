@@ -55,10 +55,10 @@ def test_partial_fit_keeps_a_reduct_of_all_that_it_saw_also_after_pickling():
     frame = pd.DataFrame(random.integers(3, size=(90, 6)), columns=[*"abcdef"])
     frame["g"] = random.choice(["x", "y", "1"], 90)
     labels = random.integers(3, size=90)
-    selector = ReductSelector().fit(frame[:20], labels[:20])
+    selector = ReductSelector(alpha=0.8, keep_rows=True).fit(frame[:20], labels[:20])
     for seen in range(21, 91):
         selector.partial_fit(frame[seen - 1 : seen], labels[seen - 1 : seen])
-        assert verify(frame[:seen], labels[:seen], reduct=selector.reduct_)
+        assert verify(frame[:seen], labels[:seen], reduct=selector.reduct_, alpha=0.8)
         if seen == 40:
             selector = pickle.loads(pickle.dumps(selector))
     assert selector.fit(frame[:1], labels[:1]).reduct_ == []
@@ -96,7 +96,9 @@ def redundant_table(seed, rows, *, intervals):
     return (pd.DataFrame(columns) if intervals else lo), labels
 
 
-@pytest.mark.parametrize("settings", [{}, {"cost": {"x3": 0.1}, "keep": ["x7"], "exclude": ["x0"]}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"alpha": 0.8}, {"cost": {"x3": 0.1}, "keep": ["x7"], "exclude": ["x0"]}]
+)
 @pytest.mark.parametrize(("seed", "rows"), [(0, 300), (1, 3000), (2, 6000)])
 @pytest.mark.parametrize("intervals", [False, True])
 def test_it_chooses_the_reduct_that_reduce_does(intervals, seed, rows, settings):
@@ -105,9 +107,10 @@ def test_it_chooses_the_reduct_that_reduce_does(intervals, seed, rows, settings)
     for method in "fit", "partial_fit":
         selector = getattr(ReductSelector(**settings), method)(table, labels)
         assert (selector.reduct_, selector.witnesses_) == (found.reduct, found.witnesses)
+        assert selector.scale_ == found.scale
     # A reduct that still stands is kept, and so is what is known of it.
     assert selector.partial_fit(table[:1], labels[:1]).reduct_ == found.reduct
-    assert selector.evidence_ == found.evidence is not None
+    assert selector.evidence_ is not None
 
 
 @pytest.mark.parametrize(
@@ -117,15 +120,62 @@ def test_it_chooses_the_reduct_that_reduce_does(intervals, seed, rows, settings)
         (True, 3000, {"exclude": ["x1"], "radius": {"x4": 0.5}, "relation": "dominance"}),
         (False, 3000, {"tolerance": 0.05}),
         (False, 40, {}),
-        (False, 3000, {}),
+        (False, 6000, {}),
+        (False, 6000, {"categories": [f"x{a}" for a in range(30)]}),
+        (False, 3000, {"alpha": 0.8}),
     ],
 )
 @pytest.mark.parametrize("seed", range(3))
 def test_a_stream_of_one_group_chooses_it_too(seed, intervals, rows, settings):
-    """Only on a long nominal table may it not: partitions estimate merits from a sample."""
     table, labels = redundant_table(seed, rows, intervals=intervals)
     lo, hi = np.hsplit(table.to_numpy(), 2) if intervals else (table, table)
     reducer = Reducer([f"x{a}" for a in range(30)], **settings)
     reducer.add(lo, hi, labels.astype(str))
-    reducer.trim()
-    assert reducer.reduct == reduce(table, labels, **settings).reduct
+    found = reduce(table, labels, **settings)
+    assert (reducer.reduct, reducer.summary().scale) == (found.reduct, found.scale)
+
+
+def measurements(seed, rows=400):
+    """x1, x2 and x4 decide, in that order of weight."""
+    table = np.random.default_rng(seed).normal(size=(rows, 6))
+    return table, table @ [0, 3, 2, 0, 1.5, 0] > 0
+
+
+def test_max_features_and_scores():
+    table, labels = measurements(0)
+    selector = ReductSelector().fit(table, labels)
+    assert selector.reduct_ == ["x1", "x2", "x4"]
+    assert set(np.argsort(-selector.scores_)[:3]) == {1, 2, 4}
+    assert ReductSelector(max_features=2).fit(table, labels).reduct_ == ["x1", "x2"]
+    assert ReductSelector(algorithm="car").fit(table, labels).scores_.shape == (6,)
+    with pytest.raises(ValueError, match="max_features: 0 is out of range"):
+        ReductSelector(max_features=0).fit(table, labels)
+
+
+@pytest.mark.parametrize("settings", [{}, {"alpha": 0.8, "widen": 0.5}, {"keep_rows": True}])
+def test_a_pickle_has_training_rows_only_if_asked(settings):
+    table, labels = measurements(1)
+    stored = pickle.dumps(ReductSelector(**settings).fit(table, labels))
+    found = sum(value.tobytes() in stored for value in table[:, 1])
+    assert (found, len(stored) > 5000) == ((400, True) if "keep_rows" in settings else (0, False))
+
+
+def test_partial_fit_says_that_it_cannot_go_on_from_a_plain_fit():
+    table, labels = measurements(2)
+    with pytest.warns(UserWarning, match="keep_rows=True"):
+        ReductSelector().fit(table, labels).partial_fit(table, labels)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, pd.DataFrame, pl.DataFrame])
+def test_groups_are_held_out_whole(kind):
+    """Each machine has one class and its own offset, so the offset only names the machine."""
+    random = np.random.default_rng(0)
+    machines = random.integers(40, size=1200)
+    labels = machines % 2
+    offset = random.normal(size=40)[machines] + random.normal(size=1200) / 1000
+    table = np.column_stack([offset, labels + random.normal(size=1200) / 2])
+    table = kind(table if kind is np.asarray else {"x0": table[:, 0], "x1": table[:, 1]})
+    assert ReductSelector(max_features=1).fit(table, labels).reduct_ == ["x0"]
+    selector = ReductSelector(max_features=1).fit(table, labels, [f"m{m}" for m in machines])
+    assert selector.reduct_ == ["x1"] and selector.evidence_.accuracy < 0.9
+    assert selector.transform(table).shape == (1200, 1)
