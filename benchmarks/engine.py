@@ -11,6 +11,7 @@ import polars as pl
 import psutil
 
 from benchmarks.harness import (
+    ALPHA,
     against_scan,
     command,
     groups_of,
@@ -108,6 +109,8 @@ def library(bench):
         "… with tolerance 0.01",
         f"**{exact.seconds / tolerant.seconds:.1f} × the exact rate**: {tolerant}",
     )
+    fitted = stream(*table, alpha="auto")
+    yield "… with `alpha: auto`", f"**{fitted.seconds / exact.seconds:.2f} × the time**: {fitted}"
     yield "… at α 0.6", bench.against_scan(stream(*table, repeats=1, alpha=0.6), bench.objects, 0.6)
     yield "… by dominance, α 0.1", stream(*table, repeats=1, alpha=0.1, relation="dominance")
     size = bench.objects // 10
@@ -123,7 +126,7 @@ def library(bench):
 def single(bench):
     held, more = bench.objects // 10, 5000
     lo, hi, labels = bench.plant(held + more)
-    reducer = Reducer(planted.names(lo.shape[1]))
+    reducer = Reducer(planted.names(lo.shape[1]), alpha=ALPHA)
     for group in groups_of(lo[:held], hi[:held], labels[:held]):
         reducer.add(*group)
     groups = groups_of(lo[held:], hi[held:], labels[held:], 1)
@@ -173,7 +176,7 @@ def window(bench):
     size, held = 10 * bench.objects, bench.objects // 10
     append_only = bench.objects / stream(*bench.plant(bench.objects)).seconds
     for shape in "plain", "drift":
-        reducer, times, memory = Reducer(planted.names(24), window=held), [], []
+        reducer, times, memory = Reducer(planted.names(24), alpha=ALPHA, window=held), [], []
         latest = deque(maxlen=max(bench.objects // planted.BATCH, 1))
         for batch in planted.batches(size, seed=bench.seed, shape=shape):
             latest.append(batch)

@@ -14,6 +14,7 @@ from streamred import Reducer
 from testkit import planted
 
 COMMAND = str(Path(sys.executable).with_name("streamred"))
+ALPHA = 0.8  # the scan finds an exact reduct, so that is what is timed unless stated
 GROUP = 10_000
 
 # A child starts with its parent's peak memory, so a small parent has to stand between.
@@ -55,7 +56,8 @@ def command(*arguments, repeats=3):
     return min(once() for _ in range(repeats))
 
 
-def run_file(path, repeats=3, **settings):
+def run_file(path, repeats=3, alpha=ALPHA, **settings):
+    settings["alpha"] = alpha
     config = path.with_suffix(".yaml")
     config.write_text(yaml.safe_dump({"tables": {"t": {"input": {"file": path.name}, **settings}}}))
     return command("run", config, repeats=repeats)
@@ -66,11 +68,11 @@ def groups_of(lo, hi, labels, size=GROUP):
         yield lo[start : start + size], hi[start : start + size], labels[start : start + size]
 
 
-def stream(lo, hi, labels, repeats=3, **settings):
+def stream(lo, hi, labels, repeats=3, alpha=ALPHA, **settings):
     """The library, in groups of the daemon's default size."""
 
     def once():
-        reducer = Reducer(planted.names(lo.shape[1]), **settings)
+        reducer = Reducer(planted.names(lo.shape[1]), alpha=alpha, **settings)
         groups = tuple(seconds(reducer.add, *group) for group in groups_of(lo, hi, labels))
         return Timing(sum(groups), reducer.reduct, groups=groups)
 

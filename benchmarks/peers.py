@@ -63,7 +63,7 @@ def compare(peer, path, table, labels, repeats):
     from streamred.batch.library import reduce
 
     def ours(data, algorithm):
-        return timed(lambda: reduce(data, labels, algorithm=algorithm).reduct)
+        return timed(lambda: reduce(data, labels, algorithm=algorithm, alpha=0.8).reduct)
 
     def theirs():
         print(path, file=peer.stdin, flush=True)
