@@ -25,6 +25,7 @@ from testkit.servers import unique, wait_until
 from testkit.store import Store
 
 ATTRIBUTES, PARTITIONS, PER_ARRAY = 24, 3, 500
+ALPHA = 0.8  # stated, so that the figures are those of an exact reduct
 SESSION_SECONDS = 6
 PATIENCE_SECONDS = 900
 
@@ -54,7 +55,13 @@ class Bench:
 
     def table(self, topic, **settings):
         route = {"input": {"topic": topic}, "output": {"topic": unique("reducts")}}
-        return {**route, "attributes": planted.names(ATTRIBUTES), "id": "id", **settings}
+        return {
+            **route,
+            "attributes": planted.names(ATTRIBUTES),
+            "id": "id",
+            "alpha": ALPHA,
+            **settings,
+        }
 
     def config(self, tables, **sections):
         """Each call describes another instance."""
@@ -145,7 +152,7 @@ def snapshots(bench):
     extra = f"{frequent / plain - 1:+.0%} run time, for {taken:.0f} snapshots"
     yield "A snapshot every second, against none", extra
 
-    reducer = Reducer(planted.names(ATTRIBUTES))
+    reducer = Reducer(planted.names(ATTRIBUTES), alpha=ALPHA)
     ids = np.array([f"x{row}" for row in range(bench.objects)], object)
     reducer.replay(Group(*planted.plant(bench.objects, ATTRIBUTES), ids))
     stored = SnapshotStore(bench.folder / "alone").table("t", "alone")

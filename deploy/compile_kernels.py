@@ -32,7 +32,7 @@ def group(size):
 
 unpack([], [])  # its kernel takes the same types whatever the batches hold
 
-for alpha, (tolerance, per_class) in product((0.2, 0.8), ((0.0, False), (0.05, True))):
+for alpha, (tolerance, per_class) in product((0.2, 0.8, "auto"), ((None, False), (0.05, True))):
     window = Window(objects=5000, age=60, per_class=per_class)
     reducer = Reducer(NAMES, alpha=alpha, tolerance=tolerance, window=window, upsert=True)
     for size in 1, 50, 4000, 1, 4000:
@@ -40,11 +40,11 @@ for alpha, (tolerance, per_class) in product((0.2, 0.8), ((0.0, False), (0.05, T
     state, summary = reducer.state(), reducer.summary()
     reducer = Reducer.restore(state.meta, state.arrays())
     reducer.replay(group(50))
-    reducer.adopt(summary.reduct, summary.witnesses)
+    reducer.adopt(summary.reduct, summary.witnesses, summary.scale)
     reducer.reconfigure(replace(reducer.settings, relation="dominance"))
     reducer.apply(group(50))
 
 # A file's arrays, and slices of them, lie differently in memory, and a kernel is compiled for each.
 sample = read_table(WEATHER)
-for rows in slice(None), slice(100):
-    Reducer(sample.layout.schema.attributes).apply(sample.group[rows])
+for rows, alpha in product((slice(None), slice(100)), (0.8, "auto")):
+    Reducer(sample.layout.schema.attributes, alpha=alpha).apply(sample.group[rows])

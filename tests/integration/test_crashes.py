@@ -45,6 +45,23 @@ def test_kill_at_every_step_of_a_commit(make_plant):
 
 
 @pytest.mark.slow
+def test_kills_and_takeovers_under_a_fitted_scale(make_plant):
+    plant = make_plant(alpha="auto", window={"objects": 60})
+    for point, nth in ("event-sent", 1), ("committed", 4), ("adopted", 1), ("state-taken", 2):
+        crash(plant, point, nth)
+    first, second = plant.start(), plant.start(instance="two")
+    with plant.load(100):
+        first.wait(lambda: first.tables("running") or second.tables("running"), "an owner")
+        first.wait(lambda: first.ready() and second.ready(), "a standby")
+        owner, standby = (first, second) if first.tables("running") else (second, first)
+        owner.kill()
+        standby.wait(lambda: standby.tables("running"), "the takeover")
+    standby.stop()
+    finish(plant)
+    assert len({str(step["scale"]) for step in plant.entries("step")}) > 2
+
+
+@pytest.mark.slow
 def test_kill_at_every_step_of_a_snapshot(plant):
     for point in SNAPSHOT:
         crash(plant, point, nth=1)

@@ -55,8 +55,7 @@ def test_the_order_and_checksum_of_format_1():
     assert group.checksum == 871574815
 
 
-@pytest.mark.parametrize("has_snapshot", [True, False])
-def test_a_table_of_format_1_is_recovered_whole_and_goes_on(tmp_path, monkeypatch, has_snapshot):
+def released_table(tmp_path, monkeypatch, has_snapshot):
     """It has upserts and an age window. After its snapshot, α changed and the daemon was killed."""
     rig, frozen = Rig(tmp_path, monkeypatch), json.loads((RELEASED / "topics.json").read_text())
     for place, records in frozen["topics"].items():
@@ -66,6 +65,24 @@ def test_a_table_of_format_1_is_recovered_whole_and_goes_on(tmp_path, monkeypatc
             rig.broker.produce(value.encode(), timestamp, int(partition), key, topic=topic)
     if has_snapshot:
         shutil.copytree(RELEASED, tmp_path / "i")
+    return rig, frozen
+
+
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_a_table_whose_settings_name_no_alpha_goes_on_whole(tmp_path, monkeypatch, has_snapshot):
+    rig, frozen = released_table(tmp_path, monkeypatch, has_snapshot)
+    events, settings = rig.read("out"), {"upsert": True, "window": Window(age=45)}
+    settings["alpha"] = Settings(("a",)).alpha
+    table = rig.start(**settings)
+    assert shown(table)["state"] == "running" and rig.read("out")[: len(events)] == events
+    assert rig.steps()[-1]["setup"]["settings"]["alpha"] == "auto"
+    assert rig.held(table) == rig.held(rig.start(**settings)) == frozen["held"]
+    assert [event["version"] for event in rig.read("out")] == [*range(1, len(rig.read("out")) + 1)]
+
+
+@pytest.mark.parametrize("has_snapshot", [True, False])
+def test_a_table_of_format_1_is_recovered_whole_and_goes_on(tmp_path, monkeypatch, has_snapshot):
+    rig, frozen = released_table(tmp_path, monkeypatch, has_snapshot)
     events, settings = rig.read("out"), {"upsert": True, "alpha": 0.2, "window": Window(age=45)}
     table = rig.start(**settings)
     assert (shown(table)["version"], rig.read("out")) == (len(events), events)

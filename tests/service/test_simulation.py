@@ -18,16 +18,17 @@ from tests.support.memory_broker import Crash
 from tests.support.rig import JOURNAL, Rig, shown
 
 
-def simulate(rig, seed):
+def simulate(rig, seed, alphas):
     broker, dice, upsert = rig.broker, rig.broker.dice, seed % 2 == 1
-    messages = stream(seed, ids=20 if upsert else None, bad=0.1)
+    size = 4 if "auto" in alphas else 1  # the scale of a very small table is not fitted
+    messages = stream(seed, ids=20 * size if upsert else None, bad=0.1)
     rig.fleet.is_lone = False  # so a smaller window is refused, and the table goes on
 
     def start():
         return rig.make(
             upsert=upsert,
-            alpha=dice.choice([0.2, 0.4, 0.4, 0.4]),
-            window=Window(objects=dice.choice([12, 12, 12, 16])),
+            alpha=dice.choice(alphas),
+            window=Window(objects=size * dice.choice([12, 12, 12, 16])),
             group=Grouping(size=dice.randint(1, 8), wait=0),
             every=dice.choice([0, 1e9]),
         )
@@ -63,17 +64,27 @@ def simulate(rig, seed):
             break
     rig.judge()
     assert {step["kind"] for step in rig.steps()} <= {"start", "settings", "group"}
+    assert alphas != FITTED or any((step["scale"] or {}).get("radius") for step in rig.steps())
     return broker.faults
 
 
+STATED, FITTED, EITHER = [0.2, 0.4, 0.4, 0.4], ["auto"], ["auto", "auto", 0.4]
+
+
 @pytest.mark.parametrize(
-    "seeds", [range(12), pytest.param(range(12, 200), marks=pytest.mark.soak)], ids=["few", "many"]
+    ("seeds", "alphas"),
+    [
+        pytest.param(range(12), STATED, id="few"),
+        pytest.param(range(12, 200), STATED, id="many", marks=pytest.mark.soak),
+        pytest.param(range(4), FITTED, id="few auto", marks=pytest.mark.slow),
+        pytest.param(range(12, 50), EITHER, id="many auto", marks=pytest.mark.soak),
+    ],
 )
-def test_no_fault_loses_or_repeats_anything(seeds, tmp_path, monkeypatch):
+def test_no_fault_loses_or_repeats_anything(seeds, alphas, tmp_path, monkeypatch):
     faults = Counter()
     for seed in seeds:
         print(f"seed {seed}")
-        faults += simulate(Rig(tmp_path / str(seed), monkeypatch, seed), seed)
+        faults += simulate(Rig(tmp_path / str(seed), monkeypatch, seed), seed, alphas)
     assert faults["fenced"]
     for kind in "Fetch", "Produce", "EndTxn":
         for fault in Crash, UnreachableError:

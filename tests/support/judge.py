@@ -80,11 +80,19 @@ class Model:
         if settings["window"]:
             self.held = self.held[-settings["window"]["objects"] :]
 
-    def check(self, reduct, settings, event=None):
-        names, rule = settings["attributes"], (settings["alpha"], settings["relation"])
-        table = [([item.get(name) for name in names], item["decision"]) for item in self.held]
+    def check(self, reduct, settings, event=None, scale=None):
+        """`scale` is for settings whose alpha is auto."""
+        names, is_fitted = settings["attributes"], settings["alpha"] == "auto"
+        scale = scale if is_fitted else {"alpha": settings["alpha"], "radius": {}, "tolerance": 0}
+        rule, radii = (scale["alpha"], settings["relation"]), scale["radius"]
+        table = [
+            ([_widened(item.get(name), radii.get(name, 0)) for name in names], item["decision"])
+            for item in self.held
+        ]
         columns = [names.index(name) for name in reduct]
-        assert naive.is_reduct(table, columns, *rule), f"{reduct} after {self.seen} objects"
+        is_true = naive.is_reduct(table, columns, *rule, scale["tolerance"])
+        assert is_true, f"{reduct} at {scale} after {self.seen} objects"
+        assert not (event and is_fitted) or event["scale"] == scale
         if event:
             positive = naive.positive(table, range(len(names)), *rule)
             counts = event["seen"], event["objects"], event["positive"]
@@ -95,6 +103,10 @@ class Model:
                 x, y = (table[rows[member]] for member in pair)
                 assert x[1] != y[1] and positive & {rows[member] for member in pair}
                 assert naive.apart(x, y, columns, *rule) == [names.index(name)]
+
+
+def _widened(value, radius):
+    return value and (value[0] - radius, value[1] + radius)
 
 
 def _facts(item):
@@ -152,7 +164,7 @@ def judge(records, journal, published, dead_letters):
             assert set(event["removed"]) == set(reduct) - set(event["reduct"])
             version, reduct, first = event["version"], event["reduct"], False
         if model.seen:  # also between events, or a missed change would pass
-            model.check(reduct, settings, event)
+            model.check(reduct, settings, event, step.get("scale"))
         if step["id"] in bases:
             saved[step["id"]] = deepcopy((model, position))
     assert version == len(events), "an event that the journal does not have"

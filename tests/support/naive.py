@@ -41,12 +41,15 @@ def every_attribute(table):
     return range(len(table[0][0]) if table else 0)
 
 
-def is_reduct(table, attributes, alpha, relation="jaccard"):
+def is_reduct(table, attributes, alpha, relation="jaccard", tolerance=0):
+    """It loses at most that share of the positive region, and without any attribute more."""
     whole = positive(table, every_attribute(table), alpha, relation)
-    return positive(table, attributes, alpha, relation) == whole and all(
-        positive(table, [a for a in attributes if a != dropped], alpha, relation) != whole
-        for dropped in attributes
-    )
+
+    def suffices(subset):
+        return len(whole - positive(table, subset, alpha, relation)) <= tolerance * len(whole) + TIE
+
+    subsets = ([a for a in attributes if a != dropped] for dropped in attributes)
+    return suffices(attributes) and not any(map(suffices, subsets))
 
 
 def all_reducts(table, alpha, relation="jaccard"):

@@ -78,6 +78,7 @@ class Rig:
     def config(self, instance="i", every=1e9, **settings):
         route = {"input": Input(topic="in"), "output": Destination("out")}
         defaults = {"attributes": tuple(ATTRIBUTES), "id": "id", "group": Grouping(size=8, wait=0)}
+        defaults["alpha"] = 0.8
         stored = SnapshotsConfig(path=str(self.folder / instance), every=every)
         tables = {"t": TableConfig(**route | defaults | settings)}
         return Config(tables=tables, kafka={"bootstrap_servers": "-"}, snapshots=stored)

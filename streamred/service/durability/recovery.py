@@ -158,6 +158,7 @@ class Recovery:
             version=event.version,
             announced=True,
             reduct=event.reduct,
+            scale=event.scale,
             event=event,
         )
         self._replay(mark.offset, lost)

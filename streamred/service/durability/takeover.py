@@ -82,7 +82,7 @@ class Takeover:
             return self._begin()
         pipeline, mark = recovery.rebuilt()
         if recovery.replayed and mark.step.announced:
-            pipeline.reducer.adopt(mark.step.reduct, mark.step.witnesses)
+            pipeline.reducer.adopt(mark.step.reduct, mark.step.witnesses, mark.step.scale)
         committer = Committer(self._writer, pipeline, mark, head, event)
         if gap and gap.base == mark.step.id:
             self._mend(committer, "skip", gap)
