@@ -1,0 +1,495 @@
+"""Turns readings and spans into the upserts and deletions that keep a table of windows right.
+
+A window is OPEN until its time is up. From then on its state follows from its class, and is judged
+again whenever a reading or a span touches it:
+
+    it has a class                                   HELD, in the table
+    no span touches it, and no default applies yet   WAITING
+    it straddles an edge, or its readings disagree   LEFT_OUT
+
+Minimum and maximum give the same result in any order and for any number of repeats, so nothing
+is recorded of single readings.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Any, Protocol, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
+from streamred.model.group import Group
+from streamred.model.readings import Labels, Readings, Span
+from streamred.model.settings import Settings, Window
+from streamred.model.stored import check_format
+from streamred.readings.clock import Clock, Position
+from streamred.readings.departures import Departures
+from streamred.readings.grid import Grid, Places, microseconds, places
+from streamred.readings.names import Names
+from streamred.readings.spans import Spans, identity
+from streamred.readings.windows import (
+    GONE,
+    HELD,
+    LEFT_OUT,
+    MIXED,
+    NO_SLOT,
+    OPEN,
+    UNLABELLED,
+    WAITING,
+    Arrays,
+    Rows,
+    Windows,
+)
+
+FORMAT = 1
+MAX_KEYS = 1_000_000
+MAX_SPANS = 1_000_000
+MAX_OPEN = 2_000_000  # windows: two for each key
+MAX_WAITING = 10_000_000  # with those that are left out: a week of minutes from 1,000 machines
+MAX_VALUES = 1 << 27  # 2 GiB of intervals. In a wide table it lowers each of those two limits.
+FEWEST_TO_SWEEP = 256  # new windows, names and spans; fewer are not worth a pass over the rest
+_NAME_BYTES, _SPAN_BYTES = 160, 500  # about, as Python's objects in their dicts
+
+
+class Table(Protocol):
+    """Where the objects go. It is the only holder of their values."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    def holds(self, ids: Sequence[str]) -> Bools: ...
+
+    def find(self, ids: Sequence[str]) -> Floats:
+        """The values of held objects, as (objects, attributes, lo and hi)."""
+
+
+class Rules(msgspec.Struct, frozen=True):
+    """As much of the settings as matters here."""
+
+    every: float
+    grace: float
+    has_keys: bool
+    has_spans: bool
+    spans_have_keys: bool
+    default: str | None
+    wait: float
+
+    @classmethod
+    def of(cls, readings: Readings, labels: Labels | None) -> Self:
+        log, has_keys = labels or Labels(), readings.by is not None
+        spans = labels is not None, has_keys and log.by is not None
+        return cls(readings.every, readings.delay, has_keys, *spans, log.default, log.wait)
+
+
+@dataclass
+class Totals:
+    readings: int = 0
+    late_readings: int = 0  # they came for a window that had closed
+    expired_readings: int = 0  # dropped, since their object had left the table's `window`
+    relabelled: int = 0  # objects that changed their class in the table, or lost it
+    closed_early: int = 0  # windows that a limit closed, or gave the default class
+    dropped: int = 0  # windows without a class that a limit discarded
+
+
+@dataclass(kw_only=True)
+class Counts(Totals):
+    """The totals, and how many there are now of each of these."""
+
+    keys: int
+    spans: int
+    open: int
+    waiting: int
+    left_out: int
+
+
+class Meta(msgspec.Struct, frozen=True):
+    """The state apart from its arrays. A field is never renamed, and a new one has a default."""
+
+    format: int
+    rules: Rules
+    attributes: list[Any]
+    categories: list[Any]
+    clock: Position
+    totals: Totals
+    sweep_at: int
+    is_stale: bool
+
+
+class Aggregator:
+    """The same calls always give the same groups. Apply each to the table before the next call."""
+
+    def __init__(self, readings: Readings, labels: Labels | None, table: Table) -> None:
+        self._table, self._totals = table, Totals()
+        self._sweep_at, self._is_stale = FEWEST_TO_SWEEP, False
+        self._assemble(Rules.of(readings, labels), Position(), {})
+
+    def _assemble(self, rules: Rules, position: Position, saved: Mapping[str, Any]) -> None:
+        keys, classes, spans = json.loads(bytes(saved.get("texts", b"[[], [], []]")))
+        self._rules, self._grid = rules, Grid(rules.every)
+        self._keys, self._classes = Names(keys), Names(classes)
+        self._clock = Clock(rules.every, rules.grace, position, np.array(saved.get("latest", ())))
+        self._departures = Departures(saved)
+        self._spans = Spans(self._grid, self._keys, self._classes)
+        self._spans.apply(Span(*fields) for fields in spans)
+        self._windows = Windows(self._table.settings.attributes, self._table.settings.categories)
+        self._list_pending()
+
+    def _list_pending(self) -> None:
+        """The rows that time alone can change, so that a group need not look at the rest."""
+        self._open = self._windows.in_state(OPEN)
+        self._waiting = self._windows.in_state(WAITING) if self._rules.default else NO_ROWS
+
+    # What it holds
+
+    def counts(self) -> Counts:
+        tally = self._windows.tally.tolist()
+        now = {"open": tally[OPEN], "waiting": tally[WAITING], "left_out": tally[LEFT_OUT]}
+        keys = len(self._keys) - ("" in self._keys)
+        return Counts(**vars(self._totals), keys=keys, spans=len(self._spans), **now)
+
+    def spans(self) -> list[Span]:
+        return list(self._spans)
+
+    def category_codes(self) -> Floats:
+        """Those in the windows that the table does not hold."""
+        return self._windows.category_codes()
+
+    @property
+    def nbytes(self) -> int:
+        names = _NAME_BYTES * (len(self._keys) + len(self._classes))
+        arrays = self._windows.nbytes + self._departures.nbytes + self._clock.latest.nbytes
+        return arrays + names + _SPAN_BYTES * len(self._spans)
+
+    @property
+    def due_at(self) -> float:
+        """The real time from which `process` has work even without readings or spans."""
+        if self._is_stale:
+            return -inf
+        first, rules = self._clock.first_due, self._rules
+        closing, waited = self._ends(self._open, rules.grace), self._ends(self._waiting, rules.wait)
+        return min(first(*closing), first(*waited))
+
+    def excess_keys(self, readings: Group) -> Bools | None:
+        """The rows that would take it past MAX_KEYS, or None if there are none."""
+        room = max(MAX_KEYS - len(self._keys), 0)
+        if readings.ids is None or len(readings) <= room:
+            return None
+        keys = readings.ids.tolist()
+        refused = set([key for key in dict.fromkeys(keys) if key not in self._keys][room:])
+        return np.array([key in refused for key in keys]) if refused else None
+
+    def excess_spans(self, spans: Sequence[Span]) -> list[int]:
+        """The numbers of those that would take it past MAX_SPANS."""
+        new = {
+            n: s for n, s in enumerate(self._keyed(spans)) if not (s.deleted or s in self._spans)
+        }
+        room = max(MAX_SPANS - len(self._spans), 0)
+        refused = set(list(dict.fromkeys(map(identity, new.values())))[room:])
+        return [number for number, span in new.items() if identity(span) in refused]
+
+    # Changing it
+
+    def process(
+        self,
+        readings: Group | None = None,
+        spans: Sequence[Span] = (),
+        now: float | None = None,
+        *,
+        final: bool = False,
+    ) -> Group:
+        """What the table must do about these. `final` closes every window and ends every wait.
+
+        A reading's id is its key. `now` is the real time, in seconds since 1970.
+        """
+        if self._extent() >= self._sweep_at:
+            self._sweep()
+        self._clock.tick(now, is_idle=not readings and not spans)
+        relabelled = self._take_spans(spans)
+        widened = self.gather(readings) if readings else NO_ROWS
+        timed_out = self._end_all() if final else self._time_out()
+        objects = self._settle(np.unique(np.concatenate([relabelled, widened, timed_out])))
+        self._drop_excess()
+        return objects
+
+    def gather(self, readings: Group) -> Ints:
+        """Take in readings and close nothing. Returns the closed rows that they touch."""
+        windows, count = self._windows, len(readings)
+        if readings.times is None:
+            raise RuntimeError("Readings have come without their times.")
+        times = np.array(readings.times, np.float64)
+        if readings.ids is None or not self._rules.has_keys:
+            keys = np.full(count, self._keys.code(""), np.int32)
+        else:
+            keys = self._keys.encode(readings.ids.tolist())
+        start, targets = windows.size, windows.locate(keys, self._grid.indexes(times))
+        self._admit(np.arange(start, windows.size))
+        states = windows["state"][targets]
+        self._recall(closed := np.unique(targets[states != OPEN]))
+        windows.merge(targets, readings, times)
+        if not self._rules.has_spans:
+            classes = self._classes.encode(readings.classes.tolist())
+            windows.vote(targets, classes, self._classes.code(""))
+        self._clock.follow(windows.rows, targets, times, len(self._keys.texts))
+        expired = int(np.count_nonzero(windows["state"][targets] == GONE)) if len(closed) else 0
+        self._totals.readings += count
+        self._totals.expired_readings += expired
+        self._totals.late_readings += int(np.count_nonzero(states != OPEN)) - expired
+        return closed
+
+    def _admit(self, new: Ints) -> None:
+        if len(new):
+            has_left = self._departures.contain(self._places(new))
+            has_left |= self._departures.contain(self._span_places(new))
+            self._windows.mark(new[has_left], GONE)
+            self._windows.fill(new[~has_left], np.nan)
+            self._open = np.concatenate([self._open, new[~has_left]])
+
+    def _recall(self, rows: Ints) -> None:
+        """Fetch the values of those that are held. Those that the table has let go are gone."""
+        windows = self._windows
+        rows = rows[(windows["state"][rows] == HELD) & (windows["slot"][rows] == NO_SLOT)]
+        if len(rows):
+            ids = self._ids(rows)
+            held = self._table.holds(ids.tolist())
+            windows.mark(rows[~held], GONE)
+            windows.fill(rows[held], self._table.find(ids[held].tolist()))
+
+    def _keyed(self, spans: Sequence[Span]) -> Sequence[Span]:
+        return spans if self._rules.spans_have_keys else [s._replace(key="") for s in spans]
+
+    def _take_spans(self, spans: Sequence[Span]) -> Ints:
+        """Returns the closed rows whose class may have changed."""
+        keys, is_stale, self._is_stale = (
+            self._spans.apply(self._keyed(spans)),
+            self._is_stale,
+            False,
+        )
+        if not (len(keys) or is_stale):
+            return NO_ROWS
+        concerned = self._windows["state"] != OPEN
+        if self._rules.spans_have_keys and not is_stale:
+            concerned &= np.isin(self._windows["key"], keys)
+        return np.flatnonzero(concerned)
+
+    def _end_all(self) -> Ints:
+        self._windows["waited"][:] = True
+        return np.concatenate([self._open, self._waiting])
+
+    def _time_out(self) -> Ints:
+        """The open and the waiting rows whose time is up, or that are beyond a limit."""
+        windows, clock, rules = self._windows, self._clock, self._rules
+        clock.poll(windows["key"][self._open])
+        closes = clock.has_passed(*self._ends(self._open, rules.grace))
+        staying = np.flatnonzero(~closes)
+        if (excess := len(staying) - self._limit(MAX_OPEN)) > 0:
+            # Those that are out of step go first, so that a wrong clock harms only its own key.
+            order = np.argsort(clock.is_in_step(windows.rows[self._open[staying]]), kind="stable")
+            closes[staying[order[:excess]]] = True
+            self._totals.closed_early += excess
+        waited = clock.has_passed(*self._ends(self._waiting, rules.wait))
+        return np.concatenate([self._open[closes], self._waiting[waited]])
+
+    def _limit(self, windows: int) -> int:
+        return min(windows, MAX_VALUES // len(self._windows.attributes))
+
+    def _settle(self, rows: Ints) -> Group:
+        """Give each of these rows, which rise, the state that its class calls for."""
+        windows = self._windows
+        rows, labels = self._judge(rows[windows["state"][rows] != GONE])
+        was_held = windows["state"][rows] == HELD
+        relabelled = was_held & (labels != windows["label"][rows])
+        self._recall(rows[relabelled])
+        there = windows["state"][rows] != GONE
+        rows, labels, was_held, relabelled = (
+            a[there] for a in (rows, labels, was_held, relabelled)
+        )
+        is_held = labels >= 0
+        told = relabelled | (is_held & (~was_held | windows["changed"][rows]))
+        objects = self._objects(rows[told], labels[told])
+        self._totals.relabelled += int(np.count_nonzero(relabelled))
+        windows["label"][rows] = labels
+        windows.mark(rows[is_held], HELD)
+        windows.mark(rows[labels == MIXED], LEFT_OUT)
+        windows.mark(waiting := rows[labels == UNLABELLED], WAITING)
+        self._open = self._open[windows["state"][self._open] == OPEN]
+        if self._rules.default and len(rows):
+            still = self._waiting[windows["state"][self._waiting] == WAITING]
+            self._waiting = np.union1d(still, waiting)
+        return objects
+
+    def _judge(self, rows: Ints) -> tuple[Ints, Ints]:
+        """Each row's label. It adds the rows whose wait the limit cuts short."""
+        labels = self._labels(rows)
+        if not self._rules.default:
+            return rows, labels
+        windows, unlabelled = self._windows, rows[labels == UNLABELLED]
+        windows["waited"][unlabelled] |= self._clock.has_passed(
+            *self._ends(unlabelled, self._rules.wait)
+        )
+        states = windows["state"][rows]
+        others = windows.tally[WAITING] + windows.tally[LEFT_OUT]
+        others -= np.count_nonzero((states == WAITING) | (states == LEFT_OUT))
+        waiting = unlabelled[~windows["waited"][unlabelled]]
+        parked = others + len(waiting) + np.count_nonzero(labels == MIXED)
+        if (excess := parked - self._limit(MAX_WAITING)) > 0:
+            oldest = np.union1d(np.setdiff1d(self._waiting, rows), waiting)[:excess]
+            windows["waited"][oldest] = True
+            self._totals.closed_early += len(oldest)
+            labels = self._labels(rows := np.union1d(rows, oldest))
+        labels[(labels == UNLABELLED) & windows["waited"][rows]] = self._classes.code(
+            self._rules.default
+        )
+        return rows, labels
+
+    def _labels(self, rows: Ints) -> Ints:
+        windows = self._windows
+        if self._rules.has_spans:
+            labels = self._spans.labels(self._span_places(rows))
+        else:
+            labels = windows["vote"][rows]
+        # An object with no value at all would be similar to every other.
+        unheld = np.flatnonzero(windows["state"][rows] != HELD)
+        labels[unheld[np.isnan(windows.values(rows[unheld])[:, :, 0]).all(axis=1)]] = MIXED
+        return labels
+
+    def _objects(self, rows: Ints, labels: Ints) -> Group:
+        values, deleted = self._windows.values(rows), labels < 0
+        classes = np.full(len(rows), "", object)
+        classes[~deleted] = self._classes.decode(labels[~deleted])
+        times = self._grid.starts(self._windows["index"][rows])
+        return Group(values[:, :, 0], values[:, :, 1], classes, self._ids(rows), times, deleted)
+
+    def _drop_excess(self) -> None:
+        windows, limit = self._windows, self._limit(MAX_WAITING)
+        if (excess := int(windows.tally[WAITING] + windows.tally[LEFT_OUT]) - limit) > 0:
+            windows.mark(windows.in_state(WAITING, LEFT_OUT)[:excess], GONE)
+            self._totals.dropped += excess
+            self._waiting = self._waiting[windows["state"][self._waiting] == WAITING]
+
+    # A row's names
+
+    def _ids(self, rows: Ints) -> NDArray[np.object_]:
+        ids = self._grid.texts(self._windows["index"][rows])
+        if self._rules.has_keys:
+            keys = self._keys.decode(self._windows["key"][rows])
+            ids = [f"{key}@{start}" for key, start in zip(keys, ids, strict=True)]
+        return np.array(ids, object)
+
+    def _places(self, rows: Ints) -> Places:
+        return places(self._windows["key"][rows], self._windows["index"][rows])
+
+    def _span_places(self, rows: Ints) -> Places:
+        if self._rules.spans_have_keys:
+            return self._places(rows)
+        return places(self._keys.code(""), self._windows["index"][rows])
+
+    def _ends(self, rows: Ints, delay: float) -> tuple[Rows, Floats]:
+        """The rows themselves, and the moment that is so long after each one's end."""
+        windows = self._windows.rows[rows]
+        return windows, self._grid.starts(windows["index"] + 1) + delay
+
+    # Forgetting what has left the table's window
+
+    def _extent(self) -> int:
+        return self._windows.size + len(self._keys) + len(self._classes) + len(self._spans)
+
+    def _sweep(self) -> None:
+        windows = self._windows
+        if window := self._table.settings.window:
+            self._mark_departed(window)
+        if windows.tally[GONE]:
+            gone = self._places(windows.in_state(GONE))
+            windows.compact()
+            self._departures.add(gone, gone + 1j, windows.size)
+            self._list_pending()
+        if window:
+            self._drop_old_spans()
+        keys, classes = self._spans.codes()
+        self._keys.retain(windows["key"], self._departures.keys, keys)
+        self._classes.retain(windows["vote"], windows["label"], classes)
+        self._sweep_at = self._extent() + max(self._extent() // 2, FEWEST_TO_SWEEP)
+
+    def _mark_departed(self, window: Window) -> None:
+        """Those that the table has let go, and those that it would have if they had a class."""
+        windows = self._windows
+        held = windows.in_state(HELD)
+        is_there = self._table.holds(self._ids(held).tolist())
+        windows.mark(held[~is_there], GONE)
+        parked = np.setdiff1d(windows.in_state(WAITING, LEFT_OUT), self._waiting)
+        is_old = np.zeros(len(parked), np.bool_)
+        if window.objects:
+            is_old |= is_there.sum() - held[is_there].searchsorted(parked) >= window.objects
+        if window.age:
+            is_old |= self._clock.has_surely_passed(*self._ends(parked, window.age))
+        windows.mark(parked[is_old], GONE)
+
+    def _drop_old_spans(self) -> None:
+        """A span goes when none of its windows is left, and a later one has left too."""
+        if not (spans := [span for span in self._spans if span.end <= self._clock.time]):
+            return
+        keys = self._keys.encode([span.key for span in spans])
+        first, stop = self._grid.touched(*microseconds([(s.start, s.end) for s in spans]).T)
+        firsts, stops = places(keys, first), places(keys, stop)
+        remaining = np.sort(self._span_places(np.arange(self._windows.size)))
+        newest = self._departures.newest(len(self._keys.texts))
+        is_old = (newest[keys] if self._rules.spans_have_keys else newest.max()) >= stop
+        is_old &= remaining.searchsorted(firsts) == remaining.searchsorted(stops)
+        self._spans.apply(spans[n]._replace(deleted=True) for n in np.flatnonzero(is_old))
+        # A window of it that came only now would get the default class.
+        is_old &= first < stop
+        self._departures.add(firsts[is_old], stops[is_old], self._windows.size)
+
+    # Saving and recovering it
+
+    def state(self) -> tuple[dict[str, Any], Callable[[], Arrays]]:
+        """JSON, and a function for the arrays. Neither is affected by later calls."""
+        windows = self._windows
+        meta = Meta(
+            format=FORMAT,
+            rules=self._rules,
+            attributes=windows.attributes,
+            categories=windows.categories,
+            clock=self._clock.position,
+            totals=self._totals,
+            sweep_at=self._sweep_at,
+            is_stale=self._is_stale,
+        )
+        texts = list(self._keys.texts), list(self._classes.texts), self.spans()
+        own, rows = (
+            self._departures.save() | {"latest": self._clock.latest.copy()},
+            windows.freeze(),
+        )
+
+        def arrays() -> Arrays:
+            return own | rows() | {"texts": np.frombuffer(json.dumps(texts).encode(), np.uint8)}
+
+        return msgspec.to_builtins(meta), arrays
+
+    def restore(self, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Continue from a state, under the `readings` and `labels` that it was taken with."""
+        check_format("The state of the table's readings", meta["format"], FORMAT)
+        stored = msgspec.convert(meta, Meta)
+        self._totals, self._sweep_at, self._is_stale = (
+            stored.totals,
+            stored.sweep_at,
+            stored.is_stale,
+        )
+        self._assemble(stored.rules, stored.clock, arrays)
+        self._windows.load(arrays, stored.attributes, stored.categories)
+        self._list_pending()
+
+    def reconfigure(self, readings: Readings, labels: Labels | None) -> None:
+        """Go on under the table's new settings, and a new `grace`, `default` or `wait`.
+
+        The next call of `process` returns what follows from them.
+        """
+        old, new = self._rules, Rules.of(readings, labels)
+        if msgspec.structs.replace(old, grace=new.grace, default=new.default, wait=new.wait) != new:
+            raise RuntimeError("The windows that are stored do not fit the new settings.")
+        meta, arrays = self.state()
+        changed = {"rules": msgspec.to_builtins(new), "is_stale": self._is_stale or new != old}
+        self.restore(meta | changed, arrays())

@@ -1,0 +1,128 @@
+"""Whether a window's time is up, in a stream where any key's clock may be wrong.
+
+No key's time is ever compared with another key's window, unless most keys agree with it. A moment
+has passed for a window once one of these is past it:
+
+  its key       The newest time in the key's last group.
+  most keys     The median of those times, if the window's readings were in step with the stream.
+  its silence   The time of its last reading, plus the time that has elapsed since. That is measured
+                both on the stream, for past data, and in real time, for a stream that has stopped.
+
+The stream's time follows readings that are at most a *step* ahead of it, so a key that is far off
+never moves it. It jumps only to where most keys are. A step or a jump adds at most a step to the
+elapsed time, and a silence counts for one step less, so no single reading can end one.
+
+A wrong answer costs little, because a reading for a window that has closed still widens it.
+"""
+
+from math import inf, isnan
+
+import msgspec
+import numpy as np
+
+from streamred.jit.kernels import kernel
+from streamred.model.arrays import Bools, Floats, Ints
+from streamred.readings.windows import Rows
+
+STEP = 2  # windows; partial windows from upstream come a whole window apart, and not punctually
+# Seconds. A longer pause before new readings was probably the reader's own, and not a silence.
+LONGEST_PAUSE = 10.0
+
+
+class Position(msgspec.Struct):
+    time: float | None = None  # the stream's
+    elapsed: float = 0.0
+    real_time: float | None = None
+    real_elapsed: float = 0.0
+
+
+@kernel
+def _follow(
+    rows: Rows,
+    targets: Ints,
+    times: Floats,
+    latest: Floats,
+    position: tuple[float, float, float],
+    step: float,
+) -> tuple[float, float]:
+    stream, elapsed, real_elapsed = position
+    for row in targets:
+        latest[rows[row]["key"]] = -np.inf
+    for reading in range(len(targets)):
+        window, time = rows[targets[reading]], times[reading]
+        if stream < time <= stream + step:
+            stream, elapsed = time, elapsed + (time - stream)
+        latest[window["key"]] = max(latest[window["key"]], time)
+        window["stream_lead"] = max(window["stream_lead"], time - elapsed)
+        window["real_lead"] = max(window["real_lead"], time - real_elapsed)
+    return stream, elapsed
+
+
+class Clock:
+    def __init__(self, every: float, grace: float, position: Position, latest: Floats) -> None:
+        self._step, self._grace, self.position = STEP * every, grace, position
+        self.latest = latest  # by key
+        self._median = -inf
+
+    @property
+    def time(self) -> float:
+        return -inf if self.position.time is None else self.position.time
+
+    def tick(self, now: float | None, *, is_idle: bool) -> None:
+        """Note the real time, if it is known."""
+        position = self.position
+        if now is None or isnan(now):
+            return
+        if position.real_time is not None:
+            pause = max(now - position.real_time, 0)
+            position.real_elapsed += pause if is_idle else min(pause, LONGEST_PAUSE)
+        position.real_time = float(now)
+
+    def follow(self, rows: Rows, targets: Ints, times: Floats, keys: int) -> None:
+        """Go over readings, which belong to the rows `targets`. `keys` is how many codes exist."""
+        if keys > len(self.latest):
+            self.latest = np.append(self.latest, np.full(2 * keys - len(self.latest), -inf))
+        at = self.position
+        start = float(times[0]) if at.time is None else at.time, at.elapsed, at.real_elapsed
+        at.time, at.elapsed = _follow(rows, targets, times, self.latest, start, self._step)
+
+    def poll(self, keys: Ints) -> None:
+        """Go to where most of these keys are: those that have an open window."""
+        times, position = np.sort(self.latest[np.unique(keys)]), self.position
+        if not len(times):
+            self._median = -inf
+            return
+        self._median, upper = float(times[(len(times) - 1) // 2]), float(times[len(times) // 2])
+        if self._median > self.time:
+            position.elapsed += min(self._median - self.time, self._step)
+            position.time = self._median
+        elif upper < self.time - self._step:
+            position.time = upper
+
+    def is_in_step(self, windows: Rows) -> Bools:
+        own_time = windows["stream_lead"] + self.position.elapsed
+        return np.asarray(abs(own_time - self.time) <= self._grace)
+
+    def has_passed(self, windows: Rows, moments: Floats) -> Bools:
+        return np.asarray(
+            (self.latest[windows["key"]] >= moments)
+            | (self.is_in_step(windows) & (self._median >= moments))
+            | self._has_elapsed(windows, moments)
+            | (windows["real_lead"] + self.position.real_elapsed >= moments)
+        )
+
+    def has_surely_passed(self, windows: Rows, moments: Floats) -> Bools:
+        """For what cannot be undone. It takes both a late time and the progress up to it."""
+        newest: Floats = np.maximum(self.latest[windows["key"]], self.time)
+        return (newest >= moments) & self._has_elapsed(windows, moments)
+
+    def _has_elapsed(self, windows: Rows, moments: Floats) -> Bools:
+        return np.asarray(windows["stream_lead"] + self.position.elapsed - self._step >= moments)
+
+    def first_due(self, windows: Rows, moments: Floats) -> float:
+        """The real time by which one of the moments will have passed, if nothing more comes."""
+        position = self.position
+        if position.real_time is None or not len(windows):
+            return inf
+        left = float((moments - windows["real_lead"]).min()) - position.real_elapsed
+        return position.real_time + left + 0.001  # so that rounding cannot leave it just short

@@ -1,0 +1,89 @@
+"""When windows close, with keys that fall silent and clocks that are wrong."""
+
+from math import inf
+
+import pytest
+
+from tests.readings.rig import Rig, scan, short
+
+START, DAY = 1_798_761_600, 86_400
+
+
+def closings(rig, steps, live=False):
+    """For each window, the true times at which the table got it."""
+    told = {}
+    for second, readings in steps:
+        for name, _ in rig.send(readings, now=START + second if live else None):
+            told.setdefault(name, []).append(second)
+    return told
+
+
+def on_time(keys, minutes):
+    return {
+        f"{key}@2027-01-01T00:{minute:02}:00Z": [60 * minute + 90]
+        for key in keys
+        for minute in range(minutes)
+    }
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("keys", ["a", "abc"])
+@pytest.mark.parametrize("error", [-START, -DAY, -100, 45, 100, DAY, 70 * 365 * DAY])
+def test_a_key_with_a_wrong_clock_closes_no_other_window_early(error, keys, live):
+    steps = [
+        (second, [scan(key, START + second + error * (key == "z"), second)])
+        for second in range(0, 220, 10)
+        for key in "z" + keys
+    ]
+    told = closings(Rig(), steps, live)
+    assert {name: at for name, at in told.items() if name[0] != "z"} == on_time(keys, 3)
+    own = [at for name, at in told.items() if name[0] == "z"]
+    assert len(own) >= 2
+    # Its very first reading, a little behind the next, looks like that of a key that fell silent.
+    assert all(len(at) == 1 for at in own[error == -100 :])
+
+
+@pytest.mark.parametrize("error", [-DAY, 600, DAY])
+def test_nor_does_a_burst_of_hours_from_it(error):
+    steps = [(second, [scan("a", START + second, second)]) for second in range(0, 220, 10)]
+    steps.insert(4, (30, [scan("z", START + error + second) for second in range(0, 7200, 10)]))
+    told = closings(Rig(), steps)
+    assert {name: at for name, at in told.items() if name[0] == "a"} == on_time("a", 3)
+
+
+@pytest.mark.parametrize(("others", "by"), [("b", 200), ("bc", 90)])
+def test_a_silent_key_is_closed_by_the_progress_of_the_others(others, by):
+    steps = [
+        (second, [scan(key, START + second) for key in others + "a" * (second < 30)])
+        for second in range(0, 300, 10)
+    ]
+    [closed] = closings(Rig(), steps)["a@2027-01-01T00:00:00Z"]
+    assert 90 <= closed <= by + 10
+
+
+def test_a_stray_window_from_the_future_is_closed_too():
+    rig = Rig()
+    rig.send([scan("a", START), scan("b", START), scan("a", START + DAY)])
+    for second in range(0, 400, 10):
+        rig.send([scan("a", START + second), scan("b", START + second)])
+    assert "a@2027-01-02T00:00:00Z" in rig.held()
+
+
+def test_a_stream_that_stops_is_closed_by_the_real_time():
+    rig = Rig(labels={"default": "none", "wait": "5m"})
+    assert rig.aggregator.due_at == inf
+    rig.send([scan("a", 50)], now=START)
+    assert rig.aggregator.due_at == pytest.approx(START + 40, abs=0.01)
+    rig.send(now=START + 39)
+    assert rig.counts.open == 1
+    rig.send(now=rig.aggregator.due_at)
+    assert (rig.counts.open, rig.counts.waiting) == (0, 1)
+    assert rig.aggregator.due_at == pytest.approx(START + 310, abs=0.01)
+    assert [short(name) for name, _ in rig.send(now=rig.aggregator.due_at)] == ["a@00"]
+    assert rig.aggregator.due_at == inf
+
+
+def test_an_outage_of_the_reader_is_no_silence():
+    rig = Rig()
+    rig.send([scan("a", START), scan("b", START)], now=START)
+    assert rig.send([scan("a", START + 1)], now=START + DAY) == []
