@@ -4,7 +4,6 @@
 
 import re
 import warnings
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -18,7 +17,6 @@ from streamred.batch.loading import load, numbered, warn_of_reading
 from streamred.batch.reduction import Reduction
 from streamred.engine.reducer import Reducer
 from streamred.formats.cells import tidy
-from streamred.formats.widening import widening_radii
 from streamred.model.arrays import Bools
 from streamred.model.declarations import keyword_default, refuse_unknown, settings_of, with_keywords
 from streamred.model.errors import ConfigError, DataError, UsageError
@@ -127,12 +125,8 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         X, y = self._validated(X, y, reset=True)
         self._started_with = self._checked_settings()
         X, holding_out = _with_groups(X, groups)
-        options = self._options() | holding_out | {"widen": None}
+        options = self._options() | holding_out
         data = load(X, y, options)
-        if self.widen:
-            radii = Counter(data.settings.radius)
-            radii.update(widening_radii(data.source.layout, [data.source.group], self.widen))
-            data = load(X, y, options | {"radius": radii})
         warn_of_reading(data, options)
         self._layout, self._has_groups = data.source.layout, groups is not None
         return data

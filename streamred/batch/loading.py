@@ -30,7 +30,7 @@ def load(data: Any, classes: Any, options: Mapping[str, Any]) -> Dataset:
     names = given.pop("names", None)
     table = TableOptions(**given)
     source = _read(data, classes, names, table)
-    return Dataset(source, table.settings(source.layout.schema))
+    return Dataset(source, table.settings(source.layout.schema, source.layout.radii))
 
 
 def numbered(columns: int) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ def init(
 
     reader = open_file(file, table)
     layout, comments = reader.layout, {}
-    settings = table.settings(layout.schema)
+    settings = table.settings(layout.schema, layout.radii)
     terminal.print_layout(layout)
     if layout.ignored:
         usual = settings_of(table)["attributes"].metadata["help"]
@@ -44,7 +44,7 @@ def init(
 
         recommended = recommend_alpha(_sample(reader, SAMPLE), settings)
         table, comments["alpha"] = replace(table, alpha=recommended.alpha), recommended.reason
-    radii = dict(zip(layout.schema.attributes, reader.radii().tolist(), strict=True))
+    radii = layout.radii or {}
     text = "".join(f"{line}\n" for line in configuration(file, layout, table, radii, comments))
     if json:
         terminal.print_json(yaml.safe_load(text))

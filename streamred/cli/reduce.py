@@ -152,4 +152,4 @@ def read_dataset(file: str, table: TableOptions) -> "Dataset":
         source = read_table(file, table)
     print_layout(source.layout)
     print_rejections(source.rejections)
-    return Dataset(source, table.settings(source.layout.schema))
+    return Dataset(source, table.settings(source.layout.schema, source.layout.radii))

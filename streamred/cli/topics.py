@@ -13,6 +13,7 @@ from streamred.model.errors import ConfigError, DataError, StreamredError, Usage
 
 if TYPE_CHECKING:
     from streamred.formats.files.opening import Reader
+    from streamred.formats.widening import widened
     from streamred.kafka.streams import Sender
     from streamred.model.group import Group
     from streamred.model.schema import Schema
@@ -55,7 +56,7 @@ def send(
         for batch in reader.batches():
             rejections.extend(batch.rejections)
             for start in range(0, len(batch.group), _UNCONFIRMED_ROWS):
-                group = batch.group[start : start + _UNCONFIRMED_ROWS]
+                group = widened(reader.layout, batch.group[start : start + _UNCONFIRMED_ROWS])
                 _deliver(sender, _records(schema, group, reader, per_message), sent)
                 sent += len(group)
             show(reader.progress or 0)

@@ -21,6 +21,7 @@ class Layout:
     ignored: Mapping[str, str] = field(default_factory=dict)  # column -> why
     notes: tuple[str, ...] = ()  # sentences that the user should see
     continuous: tuple[str, ...] = ()  # attributes of many different numbers, with no width
+    radii: Mapping[str, float] | None = None  # what `widen` came to; the values are as read
 
     @property
     def numbers(self) -> list[str]:

@@ -129,7 +129,7 @@ class ReadOptions(CommonOptions):
 class TableOptions(ReadOptions, ReductOptions):
     """Every setting of a table: the readers' and the engine's."""
 
-    def settings(self, schema: Schema) -> Settings:
+    def settings(self, schema: Schema, widening: Mapping[str, float] | None = None) -> Settings:
         """A window that widens or is relabelled replaces its object, so readings need upserts."""
-        settings = super().settings(schema)
+        settings = super().settings(schema, widening)
         return replace(settings, upsert=True) if self.readings else settings

@@ -212,9 +212,9 @@ def test_a_typo_among_measurements_is_rejected(read):
 def test_widening_uses_the_whole_column(read, small_blocks):
     values = 1e9 + np.arange(5000.0)
     table = read("a,k,c\n" + "".join(f"{value},u,x\n" for value in values), widen=0.5)
-    np.testing.assert_allclose(table.group.hi[:, 0] - values, 0.5 * values.std())
-    np.testing.assert_allclose(values - table.group.lo[:, 0], 0.5 * values.std())
-    assert (table.group.lo[:, 1] == table.group.hi[:, 1]).all()
+    assert table.layout.radii == pytest.approx({"a": 0.5 * values.std()})
+    assert (table.group.lo[:, 0] == values).all()
+    assert (table.group.lo == table.group.hi).all()
     assert not table.layout.continuous
 
 

@@ -7,15 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from streamred.formats.files.conversion import TableReader
 from streamred.formats.files.delimited import open_delimited
 from streamred.formats.files.frames import open_frame, with_classes
 from streamred.formats.files.streams import Input
 from streamred.formats.schema import LoadedTable
 from streamred.formats.widening import widening_radii
-from streamred.model.arrays import Floats
 from streamred.model.decoded import Decoded, Rejection, Rejections
 from streamred.model.errors import DataError, UsageError
 from streamred.model.group import Group
@@ -39,32 +36,24 @@ class Reader:
     ) -> None:
         options.check_categories(reader.layout.schema.categories)
         self.layout, self.texts = reader.layout, reader.texts
-        self._reader, self._widen, self._file = reader, options.widen, file
-        self._radii: Floats | None = None
+        self._reader, self._file = reader, file
+        if options.widen:  # this takes a pass over the table
+            groups = (batch.group for batch in reader.batches())
+            radii = widening_radii(self.layout, groups, options.widen)
+            self.layout = replace(self.layout, radii=radii)
 
     @property
     def progress(self) -> float | None:
         """The share read so far, where that can be known."""
         return self._file.progress if self._file else None
 
-    def radii(self) -> Floats:
-        """What `widen` adds to each attribute on both sides. It takes a pass over the table."""
-        if self._radii is None:
-            groups = (batch.group for batch in self._reader.batches())
-            radii = widening_radii(self.layout, groups, self._widen) if self._widen else {}
-            self._radii = np.array([radii.get(name, 0.0) for name in self.layout.schema.attributes])
-        return self._radii
-
     def batches(self) -> Iterator[Decoded]:
         """The rows from the start, in batches of bounded size. It is an error if all are bad."""
-        radii, accepted = self.radii(), 0
+        accepted = 0
         first: Rejection | None = None
         for batch in self._reader.batches():
             accepted += len(batch.group)
             first = first or next(iter(batch.rejections), None)
-            if radii.any():
-                group = replace(batch.group, lo=batch.group.lo - radii, hi=batch.group.hi + radii)
-                batch = replace(batch, group=group)
             yield batch
         if first and not accepted:
             raise DataError(f"No row of {self.layout.source} can be used. The first, {first}")

@@ -55,11 +55,12 @@ class FileSource:
         self._name, self._config = name, config
         self._arrived: queue.Queue[Decoded | Exception | None] = queue.Queue(_BATCHES_AHEAD)
         self._is_exhausted = False
+        self.widening: Mapping[str, float] | None = None
 
     def open(self, cursor: Cursor | None) -> Schema:
         with placed(f"tables.{self._name}."):
             reader = open_file(str(self._config.input.file), self._config)
-        batches = reader.batches()
+        batches, self.widening = reader.batches(), reader.layout.radii
         threading.Thread(target=self._read, args=[batches], name="read", daemon=True).start()
         self._describe(reader.layout)
         return reader.layout.schema

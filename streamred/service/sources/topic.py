@@ -32,6 +32,8 @@ class _Reading:
 
 
 class TopicSource:
+    widening = None  # a topic's spread is not known beforehand
+
     def __init__(
         self, config: TableConfig, watcher: Watcher, monitor: Monitor, *, until_end: bool = False
     ) -> None:

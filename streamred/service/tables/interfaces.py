@@ -64,6 +64,10 @@ class Cursor:
 class Source(Protocol[Given]):
     """All but `open`, `groups` and the jobs run on the daemon's loop, and must not block."""
 
+    @property
+    def widening(self) -> Mapping[str, float] | None:
+        """The radii that `widen` came to, once it is open."""
+
     def open(self, cursor: Cursor | None) -> Schema:
         """Start reading at the cursor, or else at the beginning."""
 

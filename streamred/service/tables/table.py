@@ -116,7 +116,7 @@ class Table(Generic[Input]):
             from streamred.service.tables.pipeline import Pipeline  # loads while a file is read
 
             with placed(f"tables.{self.name}."):
-                pipeline = Pipeline.new(self._config.settings(schema))
+                pipeline = Pipeline.new(self._config.settings(schema, self._source.widening))
         self._pipeline, self.needs_operator = pipeline, False
         self.monitor.opened(schema.attributes)
         offsets = cursor.offsets if cursor else None
