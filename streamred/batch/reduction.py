@@ -6,10 +6,12 @@ from typing import Any
 
 from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.algorithms.searches import Action
-from streamred.batch.algorithms.substitutes import substitutes
 from streamred.batch.dataset import Dataset
-from streamred.engine.evaluation.evidence import Verdict, held_out
-from streamred.model.results import Evidence
+from streamred.batch.examination import Examination
+from streamred.batch.replacements import Replacement as Replacement  # stored pickles look here
+from streamred.batch.replacements import Replacer
+from streamred.engine.evaluation.evidence import Verdict
+from streamred.model.results import Evidence, Scale
 
 
 @dataclass(frozen=True)
@@ -20,13 +22,6 @@ class Round:
     positive: int  # after the round
     score: float  # the algorithm's measure after the round
     significances: dict[str, float]  # of every candidate, before the round
-
-
-@dataclass(frozen=True)
-class Replacement:
-    options: list[list[str]]  # any one will do; none if nothing can, an empty one if none is needed
-    kept_without: float
-    kept_at_best: float
 
 
 @dataclass(frozen=True)
@@ -57,16 +52,56 @@ class Reduction:
         shown = "reduct", "status", "algorithm", "objects", "positive"
         return f"Reduction({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what is only a means to the answers, and is made again if needed."""
+        means = "scaled", "examination"
+        return {name: value for name, value in vars(self).items() if name not in means}
+
+    @property
+    def scale(self) -> Scale:
+        """The settings under which it is a reduct."""
+        return self._solution.scale or self._data.scale
+
+    @property
+    def resolution(self) -> dict[str, float]:
+        """Under a fitted scale, how far apart two values of a measurement still count as one."""
+        return self._solution.resolution
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """How much each attribute helps to predict, where they were chosen for that."""
+        return self._solution.scores
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the scale was fitted to the reduct. If not, the reduct is an exact one."""
+        return self.scale != self._data.scale
+
+    @property
+    def spare(self) -> list[str]:
+        """The attributes that are not in the reduct."""
+        return [name for name in self.attributes if name not in self.reduct]
+
+    @property
+    def witness_rows(self) -> dict[int, tuple[int, int]]:
+        """`witnesses`, in the numbers of the table's columns and rows."""
+        return self._solution.witnesses
+
+    @cached_property
+    def scaled(self) -> Dataset:
+        """The table at the reduct's scale."""
+        return self._data.at(self.scale) if self.is_fitted else self._data
+
     @cached_property
     def core(self) -> list[str]:
-        """The attributes that every reduct has, for the same measure and settings."""
-        data = self._data
+        """The attributes that every reduct has, for the same measure and scale."""
+        data = self.scaled
         return data.named(sorted([*data.keep, *self._algorithm.search(data).core()]))
 
     @cached_property
     def trace(self) -> list[Round]:
         """The rounds. auto and smallest have none, so theirs add the reduct's best first."""
-        data, steps = self._data, self._solution.steps
+        data, steps = self.scaled, self._solution.steps
         if steps is None:
             steps = self._algorithm.search(data).add_best(self._solution.reduct).steps
         return [
@@ -83,15 +118,9 @@ class Reduction:
 
     @cached_property
     def substitutes(self) -> dict[str, Replacement]:
-        """What would restore the positive region if an attribute of the reduct were lost."""
-        data = self._data
-        found = substitutes(data.table, self._solution.reduct, data.costs, data.scale.tolerance)
-        return {
-            data.names[column]: Replacement(
-                [data.named(option) for option in one.options], one.kept_without, one.kept_at_best
-            )
-            for column, one in found.items()
-        }
+        """What would serve in place of each attribute of the reduct. None is a poor one."""
+        replacer = Replacer(self.scaled, self._solution.reduct, self.examination)
+        return replacer.predicting() if self.is_fitted else replacer.restoring()
 
     @property
     def evidence(self) -> Evidence | None:
@@ -105,8 +134,13 @@ class Reduction:
 
     @cached_property
     def _verdict(self) -> Verdict:
-        table = self._data.table
-        return held_out(*table.intervals, table.labels, self._solution.reduct, self.attributes)
+        return self.examination.verdict
+
+    @cached_property
+    def examination(self) -> Examination:
+        data = self._data
+        stated = data if self._algorithm.fits_scale(data) else data.at(data.scale)
+        return Examination(stated, self._solution.reduct)
 
     def as_dict(
         self, *, core: bool = False, trace: bool = False, substitutes: bool = False
@@ -114,6 +148,7 @@ class Reduction:
         """What `streamred reduce --json` prints."""
         plain = "reduct status algorithm objects positive dependency kept witnesses"
         result = {name: getattr(self, name) for name in plain.split()}
+        result["scale"], result["resolution"] = asdict(self.scale), self.resolution
         result["evidence"] = self.evidence and asdict(self.evidence)
         result["warnings"] = self.warnings
         if self.optimality:

@@ -6,11 +6,12 @@ from itertools import islice
 from rich.cells import cell_len
 
 from streamred.batch.covers.measures import POSITIVE_REGION
-from streamred.batch.reduction import Optimality, Reduction, Replacement, Round
+from streamred.batch.reduction import Optimality, Reduction, Round
 from streamred.batch.rules.ruleset import RuleSet, value_text
 from streamred.batch.verification import Verification
 from streamred.cli.terminal import listed, out, safe
-from streamred.model.results import ObjectName, Status
+from streamred.model.results import Evidence, ObjectName, Scale, Status
+from streamred.report import wording
 
 SHOWN_SIGNIFICANCES = 5  # in a round of the trace; --json has them all
 WHY_EMPTY: Mapping[Status, str] = {
@@ -27,6 +28,10 @@ def print_reduction(found: Reduction, *, core: bool, trace: bool, substitutes: b
     size = f"{len(found.reduct):,} of {_count(len(found.attributes), 'attribute')}"
     _say(f"Reduct ({size}): {_names(found.reduct)}", "bold green")
     _explain(found.status)
+    if found.reduct and found.spare and not found.examination.is_doubted:
+        _say(f"Can go: {listed(found.spare)}")
+    if found.is_fitted:
+        _say(f"Fitted scale: {wording.scale(found.scale, found.resolution)}")
     _say(
         f"Positive region: {found.positive:,} of {_count(found.objects, 'object')} "
         f"(dependency {found.dependency:.4f}); the reduct keeps "
@@ -36,16 +41,31 @@ def print_reduction(found: Reduction, *, core: bool, trace: bool, substitutes: b
         _say(f"Core (in every reduct): {_names(found.core)}")
     if found.optimality:
         _say(_optimality(found.optimality, costed=bool(found.settings.cost)))
-    if evidence := found.evidence:
-        _say(
-            f"Accuracy on {_count(evidence.predicted, 'held-out row')}: {evidence.accuracy:.1%} "
-            f"with the reduct, {evidence.accuracy_all:.1%} with all attributes, "
-            f"{evidence.chance:.1%} by chance"
-        )
+    if found.evidence:
+        _print_evidence(found.evidence, found.settings.hold_out)
     _print_witnesses(found.witnesses)
     if substitutes and found.reduct:
-        rows = [[name, _replacement(one)] for name, one in found.substitutes.items()]
-        _table("Substitutes", ["if this fails", "use"], rows)
+        rows = [
+            [name if place == 0 else "", *row]
+            for name, one in found.substitutes.items()
+            for place, row in enumerate(wording.replacements(one, is_fitted=found.is_fitted))
+        ]
+        _table("Substitutes", ["if this fails", "use", "accuracy", "class that loses most"], rows)
+    if found.is_fitted:
+        out.print()
+        _say(wording.VALID_AND_GOOD, "dim")
+
+
+def _print_evidence(evidence: Evidence, hold_out: str | None) -> None:
+    _say(wording.accuracy(evidence))
+    for sentence in wording.held_out(evidence, hold_out):
+        _say(sentence)
+    rows = [
+        [name, f"{one.predicted:,}", f"{one.recall:.1%}", f"{one.recall_all:.1%}"]
+        for name, one in evidence.classes.items()
+    ]
+    title = "Rows given their own class, the worst served first"
+    _table(title, ["class", "rows", "with the reduct", "with all"], rows)
 
 
 def print_rules(found: RuleSet, limit: int) -> None:
@@ -70,12 +90,15 @@ def print_core_values(found: RuleSet, limit: int) -> None:
     _table(title, ["object", *found.reduct, found.decision], rows, found.objects)
 
 
-def print_verification(found: Verification, measure: str) -> None:
+def print_verification(found: Verification, measure: str, stated: Scale) -> None:
     if found:
         _say(f"A reduct: {_names(found.reduct)}", "bold green")
     else:
         _say(f"Not a reduct: {_names(found.reduct)}", "bold red")
     _explain(found.status)
+    is_fitted = found.scale is not None and found.scale != stated
+    if found.scale and is_fitted:
+        _say(f"Checked at {wording.scale(found.scale, {})}.")
     _say(
         f"It keeps {found.positive - found.lost:,} of {_count(found.positive, 'positive object')}."
     )
@@ -93,6 +116,9 @@ def print_verification(found: Verification, measure: str) -> None:
         _say(f"It lacks what --keep asks for: {_names(found.not_kept)}")
     if found:
         _print_witnesses(found.witnesses)
+    if found and is_fitted:
+        out.print()
+        _say(f"{wording.VALID_AND_GOOD} `streamred reduce` gives that for its own choice.", "dim")
 
 
 def _print_trace(found: Reduction) -> None:
@@ -132,15 +158,6 @@ def _optimality(proof: Optimality, *, costed: bool) -> str:
         f"Not proven within the time limit: this one costs {proof.cost:g}, "
         f"and none costs less than {proof.bound:g}."
     )
-
-
-def _replacement(one: Replacement) -> str:
-    if not one.options:
-        return f"nothing can replace it: all others keep {_share(one.kept_at_best)}"
-    if not one.options[0]:
-        return "the rest is enough"
-    options = [" + ".join(option) for option in one.options]
-    return f"{'any of ' * (len(options) > 1)}{listed(options, 8)}"
 
 
 def _table(

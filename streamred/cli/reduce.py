@@ -1,7 +1,7 @@
 """`reduce`, `rules` and `verify`: questions about one file."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,6 +19,7 @@ from streamred.model.errors import UsageError
 from streamred.model.options import TableOptions
 
 if TYPE_CHECKING:
+    from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.batch.dataset import Dataset
 
 commands = typer.Typer()
@@ -62,7 +63,7 @@ def reduce(
     from streamred.cli.findings import print_reduction
 
     chosen = Algorithm(algorithm, group_size, base, time_limit)
-    data = read_dataset(file, table)
+    data = read_dataset(file, table, chosen)
     if algorithm == "granularity" and table.relation != "dominance" and not data.table.nominal:
         print_note(f"The relation is {table.relation}. For the paper's, add --relation dominance.")
     with progress("Reducing"):
@@ -103,7 +104,7 @@ def rules(
     if csv and json:
         raise UsageError("--csv and --json are two formats. Choose one.")
     chosen = Algorithm.for_rules(algorithm, bool(table.cost), time_limit)
-    data = read_dataset(file, table)
+    data = read_dataset(file, table, chosen)
     with progress("Finding rules") as advance:
         found = RuleSet(data, chosen, advance)
     if json:
@@ -122,7 +123,13 @@ def rules(
 def verify(
     file: FileArgument,
     table: TableOptions,
-    reduct: Annotated[list[str], typer.Option(metavar="A,B", help="The attributes to check.")],
+    reduct: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="The attributes to check.")
+    ] = None,
+    result: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Or check a result or an event, at its own scale."),
+    ] = None,
     algorithm: Annotated[
         str, typer.Option(metavar="NAME", help="Check the measure that this algorithm preserves.")
     ] = "auto",
@@ -130,24 +137,33 @@ def verify(
 ) -> None:
     """Check that some attributes are a reduct. If not, show why and exit with 1."""
     from streamred.batch.algorithms.catalogue import Algorithm
-    from streamred.batch.verification import check
+    from streamred.batch.verification import check, check_result, read_result
     from streamred.cli.findings import print_verification
 
-    chosen = Algorithm(algorithm)
-    data = read_dataset(file, table)
+    if (reduct is None) == (result is None):
+        raise UsageError("Give either --reduct, a list of attributes, or --result, a JSON file.")
+    chosen, claim = Algorithm(algorithm), {} if result is None else read_result(result)
+    data = read_dataset(file, table, chosen)
     with progress("Checking"):
-        verification = check(data, split_names(reduct), chosen)
+        if reduct is None:
+            verification = check_result(data, claim)
+            chosen = Algorithm(claim.get("algorithm", "auto"))
+        else:
+            verification = check(data, split_names(reduct), chosen)
     if json:
         print_json(asdict(verification) | data.reading())
     else:
-        print_verification(verification, chosen.measure.name)
+        print_verification(verification, chosen.measure.name, data.scale)
     raise typer.Exit(0 if verification else 1)
 
 
-def read_dataset(file: str, table: TableOptions) -> "Dataset":
+def read_dataset(file: str, table: TableOptions, algorithm: "Algorithm") -> "Dataset":
     from streamred.batch.dataset import Dataset
     from streamred.formats.files.opening import read_table
 
+    is_exact = algorithm.name != "auto" or algorithm.is_exact
+    if is_exact and table.size is None:  # so that the reader's notes are for an exact reduct
+        table = replace(table, alpha=table.stated_scale().alpha)
     with progress("Reading"):
         source = read_table(file, table)
     print_layout(source.layout)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from streamred.cli import terminal
-from streamred.cli.options import FileArgument, JsonOption, RecommendedAlpha, with_table_options
+from streamred.cli.options import FileArgument, JsonOption, with_table_options
 from streamred.cli.reduce import read_dataset
 from streamred.model.errors import StreamredError, UsageError
 from streamred.model.options import TableOptions
@@ -23,18 +23,18 @@ def report(
     file: FileArgument,
     table: TableOptions,
     out: Page = Path("report.html"),
-    alpha: RecommendedAlpha = None,
     json: JsonOption = False,
 ) -> None:
-    """Write a page that shows which α and tolerance to use, and what each attribute buys."""
+    """Write a page that shows which attributes can go, and the evidence for it."""
+    from streamred.batch.algorithms.catalogue import Algorithm
+    from streamred.report import wording
     from streamred.report.findings import investigate
     from streamred.report.page import render
-    from streamred.report.sweep import ALPHAS
 
     _check_place(out, Path(file))
-    data = read_dataset(file, table)
-    with terminal.progress("Trying each α", len(ALPHAS) + 1) as advance:
-        findings = investigate(data, choose_alpha=alpha is None, advance=advance)
+    data = read_dataset(file, table, Algorithm())
+    with terminal.progress("Reducing"):
+        findings = investigate(data)
     name = Path(data.source.layout.source).name  # the page gets shared; its folder is private
     reading = terminal.describe_layout(replace(data.source.layout, source=name))
     reading += [f"Skipped {row}" for row in data.source.rejections[: terminal.SHOWN_REJECTIONS]]
@@ -46,10 +46,10 @@ def report(
     if json:
         terminal.print_json({"out": terminal.safe(out), **findings.as_dict()})
     else:
-        advice = findings.recommendation
-        terminal.out.print(f"Recommended α: {advice.alpha}. {advice.reason}", soft_wrap=True)
+        for line in wording.outline(findings.found):
+            terminal.out.print(terminal.safe(line), soft_wrap=True)
         terminal.out.print(f"Wrote {terminal.safe(out)}", soft_wrap=True)
-    for warning in findings.verdict.warnings:
+    for warning in findings.found.warnings:
         terminal.print_note(warning)
 
 

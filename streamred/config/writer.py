@@ -2,7 +2,8 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -28,18 +29,23 @@ _HEAD = """\
 tables:"""
 
 
-def configuration(
-    file: str,
-    layout: Layout,
-    table: TableOptions,
-    radii: Mapping[str, float],
-    comments: Mapping[str, str],
-) -> Iterator[str]:
-    """Its lines. `radii` are what `widen` came to, and `comments` replace some settings' help."""
-    helps = {name: declared.metadata["help"] for name, declared in _SETTINGS.items()} | {**comments}
+@dataclass(frozen=True)
+class Advice:
+    """What was learnt from the data."""
+
+    comments: Mapping[str, str]  # in place of some settings' help
+    findings: Sequence[str]  # what the settings make of the data, a sentence each
+    widened: Mapping[str, float]  # the radii that `widen` came to
+    radius: Mapping[str, float]  # an example that suits its attribute's unit, if there is one
+
+
+def configuration(file: str, layout: Layout, table: TableOptions, advice: Advice) -> Iterator[str]:
+    """Its lines."""
+    helps = {name: declared.metadata["help"] for name, declared in _SETTINGS.items()}
+    helps |= advice.comments
     given = [name for name in _SETTINGS if getattr(table, name) != default_of(_SETTINGS[name])]
     inferred = [name for name in _INFERRED if getattr(layout.schema, name) is not None]
-    examples = _examples(layout)
+    examples = _examples(layout, advice.radius)
 
     stem = re.sub(r"[^A-Za-z0-9_]+", "-", Path(file).name.split(".")[0])[:60].strip("-") or "table"
     path = file if file == STANDARD_INPUT else str(Path(file).absolute())
@@ -50,7 +56,9 @@ def configuration(
         if name not in (*inferred, "relation", "alpha", *examples):  # those come below
             yield from _setting(name, getattr(table, name))
     if table.widen:
-        rounded = {name: float(f"{radius:.6g}") for name, radius in radii.items() if radius}
+        rounded = {
+            name: float(f"{radius:.6g}") for name, radius in advice.widened.items() if radius
+        }
         comment = "A topic has no `widen`. For messages of single numbers, it amounts to:"
         yield from _example("radius", rounded, comment)
     yield ""
@@ -59,22 +67,25 @@ def configuration(
     yield ""
     for name in "relation", "alpha":
         yield from _setting(name, getattr(table, name), helps[name])
+    for finding in advice.findings:
+        yield from _comment(finding)
     yield ""
     for name, example in examples.items():
         if name in given:
             yield from _setting(name, getattr(table, name), helps[name])
-        else:
+        elif example:
             yield from _example(name, example, helps[name])
     group = {"size": Grouping.size, "wait": f"{Grouping.wait:g}s"}
     yield from _example("group", group, "A group closes at whichever comes first.")
 
 
-def _examples(layout: Layout) -> dict[str, object]:
+def _examples(layout: Layout, radius: Mapping[str, float]) -> dict[str, object]:
     """The settings worth knowing of, even if they were not given."""
     first = layout.schema.attributes[0]
     return {
+        "size": 3,
         "tolerance": 0.01,
-        "radius": dict.fromkeys(layout.continuous or [first], 0.5),
+        "radius": radius,
         "keep": (first,),
         "exclude": (first,),
         "cost": {first: 3},

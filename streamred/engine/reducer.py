@@ -10,7 +10,7 @@ from numpy.dtypes import StringDType
 from numpy.typing import ArrayLike, NDArray
 
 from streamred.engine import intake, memory
-from streamred.engine.evaluation.evidence import Predictions
+from streamred.engine.evaluation.predictions import Predictions
 from streamred.engine.regions import Regions
 from streamred.engine.repair import NO_PAIRS, Repair, allowed_loss, moved
 from streamred.engine.scaling.steering import Steering
@@ -62,7 +62,7 @@ class Reducer:
             stored = steering or StoredSteering()
             self._steering = Steering(store, self._regions, self._repair, stored)
         self._retention = Retention(store)
-        self._predictions = Predictions()
+        self._predictions = Predictions(store.settings)
 
     # What it holds
 
@@ -134,8 +134,8 @@ class Reducer:
                 names[column]: (store.name(x), store.name(y))
                 for column, (x, y) in self._repair.witnesses().items()
             },
-            evidence=self._predictions.evidence(),
-            warnings=self._predictions.warnings(names, regions.reduct) + self._valueless_warning(),
+            evidence=self._predictions.evidence(self._held_classes()),
+            warnings=self._predictions.warnings(regions.reduct) + self._valueless_warning(),
             scale=store.scale,
             resolution=dict(self._steering.resolution) if self._steering else {},
         )
@@ -206,13 +206,15 @@ class Reducer:
         new_rows = self._take_in(group, now)
         if not len(group) and len(self) == held:  # the real time alone can expire objects
             return None
-        objects, usable = (store.values, store.labels), regions.attributes
+        objects = store.values, store.labels
         if not was_empty:
             held_rows = partial(store.living, start)
-            self._predictions.observe(*objects, held_rows, new_rows, regions.reduct, usable)
+            self._predictions.observe(*objects, held_rows, new_rows, regions.reduct)
         self._restore_reduct(new_rows)
-        if was_empty:
-            self._predictions.review(*objects, store.living(), regions.reduct, usable)
+        changes = len(group)
+        self._predictions.review(
+            *objects, store.living, regions.reduct, changes, is_first=was_empty
+        )
         self._compact()
         return self._announce()
 
@@ -336,7 +338,7 @@ class Reducer:
         self._regions.update(NO_ROWS, self._retention.load(meta, arrays))
         self._announced = meta.announced
         if meta.predictions:
-            self._predictions = Predictions.restore(meta.predictions)
+            self._predictions = Predictions.restore(meta.predictions, store.settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the state, not the spare rows, the index or what was deleted."""

@@ -1,10 +1,20 @@
 """What the engine says of a table."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 Status = Literal["ok", "one_class", "no_positive_region"]
 ObjectName = str | int  # its id, or else its number in order of acceptance, from 1
+# What was kept from the objects that predicted one: itself, those near it in order, also its whole
+# run of a class, its group in `hold_out`, or all from its own group of a stream onward.
+HeldOut = Literal["rows", "blocks", "runs", "groups", "later"]
+
+
+class Extended:
+    """A dataclass whose older pickles lack the fields that came later. They get their defaults."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__init__(**state)  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
@@ -17,17 +27,30 @@ class Scale:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Evidence:
+class ClassEvidence:
+    """The share of one class's unseen objects that were given that class."""
+
+    predicted: int
+    recall: float  # with the reduct
+    recall_all: float  # with every attribute
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence(Extended):
     """How well unseen objects' classes were predicted: the mean of each class's hit rate."""
 
     predicted: int
     accuracy: float  # with the reduct
     accuracy_all: float  # with every attribute
     chance: float
+    held_out: HeldOut = "rows"
+    # Of many classes, both have only some: those with the lowest recall, and the first.
+    classes: dict[str, ClassEvidence] = field(default_factory=dict)
+    untested: list[str] = field(default_factory=list)  # nothing was left to predict them from
 
 
 @dataclass(frozen=True, kw_only=True)
-class Summary:
+class Summary(Extended):
     """A table's reduct and its proof at one moment."""
 
     reduct: list[str]

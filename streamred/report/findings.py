@@ -1,26 +1,26 @@
 """Everything that the page shows, worked out and in the user's names."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from streamred.batch.algorithms.catalogue import Algorithm, Solution
+from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.covers.measures import POSITIVE_REGION
 from streamred.batch.covers.table import sampled_rows
 from streamred.batch.dataset import Dataset, Value
-from streamred.engine.evaluation.evidence import Verdict, held_out
-from streamred.model.results import ObjectName, Status
-from streamred.report.sweep import SAMPLE, Recommendation, Trial, recommend, sweep
+from streamred.batch.reduction import Reduction
+from streamred.model.results import ObjectName
 
+RANKING_ROWS = 8000  # enough to put a reduct's attributes in order
 WITNESS_ROWS = 12  # attributes drawn for one pair; the page would else grow with their square
 
 
 @dataclass(frozen=True)
 class Gain:
-    """One more attribute, and what it and those before it keep of the positive region."""
+    """One more attribute, and how it does together with those before it."""
 
     attribute: str
-    kept: float
+    kept: float  # of the positive region
+    accuracy: float | None
 
 
 @dataclass(frozen=True)
@@ -39,70 +39,55 @@ class Witness:
 @dataclass(frozen=True)
 class Findings:
     data: Dataset
-    trials: list[Trial]
-    recommendation: Recommendation
-    solution: Solution
-    status: Status
-    verdict: Verdict
+    found: Reduction
     gains: list[Gain]
     witnesses: list[Witness]
 
     def as_dict(self) -> dict[str, Any]:
         """What `streamred report --json` prints."""
         return {
-            "recommended": asdict(self.recommendation),
-            "trials": [asdict(trial) for trial in self.trials],
-            "alpha": self.data.scale.alpha,
-            "reduct": self.data.named(self.solution.reduct),
-            "status": self.status,
+            **self.found.as_dict(substitutes=True),
+            "alpha": self.found.scale.alpha,
+            "spare": self.found.spare,
             "gains": [asdict(gain) for gain in self.gains],
-            **asdict(self.verdict),
-            **self.data.reading(),
         }
 
 
-def investigate(
-    data: Dataset, *, choose_alpha: bool, advance: Callable[[int], None] = lambda trials: None
-) -> Findings:
-    """Try each α, and then look closely at the recommended one, or else at the table's own."""
-    trials = []
-    for trial in sweep(data.source.group, data.settings):
-        trials.append(trial)
-        advance(len(trials))
-    recommendation = recommend(trials, data.scale.alpha)
-    if choose_alpha:
-        data = replace(data, settings=replace(data.settings, alpha=recommendation.alpha))
-    solution = Algorithm().solve(data)
-    return Findings(
-        data,
-        sorted(trials, key=lambda trial: trial.alpha),
-        recommendation,
-        solution,
-        data.status(solution.positive),
-        held_out(*data.table.intervals, data.table.labels, solution.reduct, data.names),
-        _gains(data, solution.reduct),
-        [_witness(data, solution, column) for column in solution.witnesses],
-    )
+def investigate(data: Dataset) -> Findings:
+    found = Reduction(data, Algorithm())
+    witnesses = [_witness(data, found, column) for column in found.witness_rows]
+    return Findings(data, found, _gains(found), witnesses)
 
 
-def _gains(data: Dataset, reduct: list[int]) -> list[Gain]:
-    """Kept attributes first, then the best next one. A sample ranks them; all objects count."""
-    table, gains = data.table, []
-    ranking = table.take(sampled_rows(len(table), SAMPLE)).cover(data.keep)
-    order = list(data.keep)
-    while candidates := [column for column in reduct if column not in order]:
-        order.append(candidates[ranking.scores(POSITIVE_REGION, candidates).argmin()])
-        ranking = ranking.refine(order[-1:])
-    cover = table.cover()
-    for column in order:
-        cover = cover.refine([column])
-        gains.append(Gain(data.names[column], table.kept(cover)))
+def _gains(found: Reduction) -> list[Gain]:
+    data, exam, order = found.scaled, found.examination, _best_first(found)
+    cover, gains = data.table.cover(), []
+    for count, column in enumerate(order, 1):
+        cover, accuracy = cover.refine([column]), None
+        if exam.audition:
+            accuracy = exam.accuracy_after(exam.audition.loss(exam.numbered(order[:count])))
+        gains.append(Gain(data.names[column], data.table.kept(cover), accuracy))
     return gains
 
 
-def _witness(data: Dataset, solution: Solution, column: int) -> Witness:
-    first, second = rows = solution.witnesses[column]
-    others = [other for other in solution.reduct if other != column]
+def _best_first(found: Reduction) -> list[int]:
+    """Kept attributes, then the best next one, by what the reduct was chosen for."""
+    data, exam = found.scaled, found.examination
+    reduct, order = data.columns(found.reduct, "reduct"), list(data.keep)
+    sample = data.table.take(sampled_rows(len(data.table), RANKING_ROWS))
+    while candidates := [column for column in reduct if column not in order]:
+        if found.is_fitted and exam.audition:
+            losses = [exam.audition.loss(exam.numbered([*order, a])) for a in candidates]
+        else:
+            losses = sample.cover(order).scores(POSITIVE_REGION, candidates).tolist()
+        order.append(candidates[losses.index(min(losses))])
+    return order
+
+
+def _witness(data: Dataset, found: Reduction, column: int) -> Witness:
+    """With the values as they were read, which a fitted radius would make hard to recognise."""
+    first, second = rows = found.witness_rows[column]
+    others = [other for other in data.columns(found.reduct, "reduct") if other != column]
     apart, *similar = (
         Comparison(data.names[shown], (data.value(first, shown), data.value(second, shown)))
         for shown in [column, *others][:WITNESS_ROWS]

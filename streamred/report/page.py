@@ -1,13 +1,12 @@
 """Findings as one HTML page with no script and nothing to fetch. The template escapes all text."""
 
 from math import ceil
-from operator import attrgetter
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from streamred.batch.dataset import Value
+from streamred.report import wording
 from streamred.report.findings import Findings
-from streamred.report.sweep import SAMPLE, Trial
 
 
 def render(findings: Findings, name: str, reading: list[str]) -> str:
@@ -20,15 +19,9 @@ def render(findings: Findings, name: str, reading: list[str]) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"share": share, "count": "{:,}".format, "written": written}
-    environment.globals |= {"bars": bars, "line": line, "tolerance_for": tolerance_for}
+    environment.globals |= {"bars": bars, "wording": wording, "tolerance_for": tolerance_for}
     template = environment.get_template("page.html")
-    return template.render(vars(findings), name=name, reading=reading, sample=SAMPLE).lstrip()
-
-
-def line(trials: list[Trial], figure: str) -> list[tuple[float, float]]:
-    """A figure, such as "size" or "evidence.accuracy", at each α that has it."""
-    known = [trial for trial in trials if trial.evidence or not figure.startswith("evidence")]
-    return [(trial.alpha, attrgetter(figure)(trial)) for trial in known]
+    return template.render(vars(findings), name=name, reading=reading).lstrip()
 
 
 def share(value: float) -> str:

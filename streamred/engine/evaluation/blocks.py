@@ -17,10 +17,13 @@ FEWEST_ROWS = 30  # fewer show no order that luck would not
 STRETCHES, STRETCH = 8, 256  # the test reads so many stretches of so many consecutive rows
 LONGEST_LAG = 64  # as many machines may take turns, for the test of a single attribute
 MEMORY = 0.25  # the autocorrelation, beyond luck, at which an attribute drifts
+MOST_ATTRIBUTES = 128  # that the test reads
 PROBES = 128  # rows whose nearest neighbour is looked up
 BINS = 128  # the classes' memory is measured in so many parts of the table
 COMMON_CLASSES = 32  # and on so many classes
 FORGOTTEN = 0.1  # the autocorrelation at which classes no longer remember
+BROKEN = 0.25  # with this share of the classes in scraps of runs, machines may be taking turns
+WIDE_GAP = 1 / 6  # of the table. A machine's own runs are then hidden, and may be long.
 LEFT = 0.15  # a class can be tested if holding out a row leaves this share of it, on average
 
 
@@ -36,6 +39,17 @@ class Blocks:
         """For each probe, the voters that may not vote on it. A row is together with itself."""
         near = abs(probes[:, None] - voters) <= self.gap
         return np.asarray(near | (self.block[probes, None] == self.block[voters]))
+
+    def positions(self, places: Ints) -> Ints:
+        """As a `KnnSample` takes them. Gaps vary, or a regular cycle of classes could match one."""
+        widest = max(self.gap, min(2 * self.gap, len(self.block) // 3))
+        gaps = np.random.default_rng(0).integers(self.gap, widest + 1, len(places))
+        return np.column_stack([places, self.block[places], gaps]).astype(np.int64)
+
+    def stretches(self) -> Ints:
+        """For each row, a number that it shares with whole blocks of about a gap's length."""
+        starts = np.unique(self.block, return_index=True)[1]
+        return np.unique(starts // (self.gap + 1), return_inverse=True)[1][self.block]
 
 
 def find_blocks(
@@ -62,10 +76,12 @@ def blocks_of_runs(classes: Ints) -> Blocks:
     """Runs serve one machine with clean labels. The gap serves where runs are broken up."""
     changes = np.append(True, classes[1:] != classes[:-1])
     block, starts, gap = np.cumsum(changes) - 1, np.flatnonzero(changes), _memory(classes)
+    count, stops, sizes = len(classes), np.append(starts[1:], len(classes)), np.bincount(classes)
+    scraps = (stops - starts <= max(3, gap // 16))[block]
+    if (scraps / sizes[classes]).sum() > BROKEN * np.count_nonzero(sizes):
+        gap = max(gap, int(WIDE_GAP * count))
     # Each class's rows in a line of their own, where a search counts those within a span.
-    count, stops = len(classes), np.append(starts[1:], len(classes))
     line = np.sort(classes.astype(np.int64) * count + np.arange(count))
-    sizes = np.bincount(classes)
     own, places = np.divmod(line[:: max(1, count // (STRETCHES * STRETCH))], count)
     first = np.minimum(starts[block[places]], np.maximum(places - gap, 0))
     stop = np.maximum(stops[block[places]], np.minimum(places + gap + 1, count))
@@ -76,8 +92,14 @@ def blocks_of_runs(classes: Ints) -> Blocks:
 
 def drifts(values: Values, labels: Ints, rows: Ints, attributes: Columns) -> bool:
     """Whether rows that are near in order are more alike than their classes explain."""
+    some = np.asarray(attributes)[:: len(attributes) // (MOST_ATTRIBUTES + 1) + 1]
+    return bool(drifting(values, labels, rows, some).any())
+
+
+def drifting(values: Values, labels: Ints, rows: Ints, attributes: Columns) -> Bools:
+    """Which attributes drift. All do, if it shows only in all of them together."""
     if len(rows) < FEWEST_ROWS or not len(attributes):
-        return False
+        return np.zeros(len(attributes), np.bool_)
     if len(rows) <= STRETCHES * STRETCH:
         places = np.arange(len(rows))[None]
     else:
@@ -85,35 +107,38 @@ def drifts(values: Values, labels: Ints, rows: Ints, attributes: Columns) -> boo
         places = starts[:, None] + np.arange(STRETCH)
     sample = rows[places.ravel()]
     classes = np.unique(labels[sample], return_inverse=True)[1]
-    residuals = _residuals(bounds_of(values, sample, attributes), classes)
-    return _remembers(residuals.reshape(len(residuals), *places.shape)) or _follows(
-        residuals, classes, places.ravel()
-    )
+    owners, residuals = _residuals(bounds_of(values, sample, attributes), classes)
+    remembers = _remembers(residuals.reshape(len(residuals), *places.shape))
+    if remembers.any():
+        return np.isin(np.arange(len(attributes)), owners[remembers])
+    return np.full(len(attributes), _follows(residuals, classes, places.ravel()))
 
 
-def _residuals(bounds: Floats, classes: Ints) -> Floats:
-    """A line for each bound that varies: its ranks less their mean in the class, of length 1."""
-    points = (bounds[:, 0::2] < bounds[:, 1::2]).sum(axis=0) == 0
-    lines = []
-    for bound in bounds.T[~np.column_stack([np.zeros_like(points), points]).ravel()]:
+def _residuals(bounds: Floats, classes: Ints) -> tuple[Ints, Floats]:
+    """For each bound that varies: its attribute, and its ranks less their class's mean."""
+    owners, lines, sizes = [], [], np.bincount(classes)
+    for side, bound in enumerate(bounds.T):
+        if side % 2 and not (bounds[:, side - 1] < bound).any():
+            continue  # a point's two bounds are one
         _, codes, counts = np.unique(bound, return_inverse=True, return_counts=True)
         ranks = (counts.cumsum() - counts / 2)[codes]
-        line = ranks - (np.bincount(classes, ranks) / np.bincount(classes))[classes]
+        line = ranks - (np.bincount(classes, ranks) / sizes)[classes]
         # What a class all but decides has only a few stray values left, which show nothing.
         if np.count_nonzero(abs(line) > abs(line).max() / 4) >= FEWEST_ROWS / 3:
+            owners.append(side // 2)
             lines.append(line / sqrt(line @ line))
-    return np.array(lines).reshape(len(lines), len(classes))
+    return np.array(owners, np.int64), np.array(lines).reshape(len(lines), len(classes))
 
 
-def _remembers(residuals: Floats) -> bool:
-    """Whether any one of (bounds, stretches, rows) is like itself a few rows on."""
+def _remembers(residuals: Floats) -> Bools:
+    """Which of (bounds, stretches, rows) are like themselves a few rows on."""
     _, stretches, length = residuals.shape
     lags = min(LONGEST_LAG, length // 8)
     size = 1 << (length + lags).bit_length()
     power = (abs(np.fft.rfft(residuals, size)) ** 2).sum(axis=1)
     correlations = np.fft.irfft(power, size)[:, 1 : lags + 1]
     luck = sqrt(2 * np.log(correlations.size + 1) / (stretches * length))
-    return bool((correlations > MEMORY + luck).any())
+    return np.asarray((correlations > MEMORY + luck).any(axis=1))
 
 
 def _follows(residuals: Floats, classes: Ints, places: Ints) -> bool:

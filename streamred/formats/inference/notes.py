@@ -10,6 +10,7 @@ from streamred.formats.inference.profiles import Profile
 from streamred.formats.schema import Layout
 from streamred.formats.validation import quoted
 from streamred.model.options import ReadOptions
+from streamred.model.settings import AUTO, ReductOptions
 
 _CLASS_NAMES = {"class", "label", "target"}
 _LIKELY_MISSING = "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"
@@ -37,12 +38,12 @@ def notes_on(
         yield from _about_units({name: profiles[name] for name in considered if name in profiles})
 
     numbers = layout.numbers
-    if layout.continuous:
+    if layout.continuous and isinstance(options, ReductOptions) and options.alpha != AUTO:
         yield (
             f"Continuous numbers with no width: {some(layout.continuous)}. Such values are similar "
-            "only when equal, so almost any such column is a trivial reduct. Give them a width "
-            "with --widen W (v ± W·σ; try 0.5) or a radius. If pairs of them are bounds, "
-            "use --interval NAME=LO,HI."
+            "only when equal, so almost any such column is an exact reduct. Leave out --alpha and "
+            "--algorithm to have widths fitted, or give some with --widen W (v ± W·σ; try 0.5). "
+            "If pairs of them are bounds, use --interval NAME=LO,HI."
         )
     if not layout.intervals and not options.attributes:
         yield from _about_unpaired(numbers, profiles)
