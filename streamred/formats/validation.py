@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamred.model.arrays import Bools
+from streamred.model.arrays import Bools, Floats
 from streamred.model.decoded import Reason
 from streamred.model.group import Group
 from streamred.model.schema import MAX_TEXT_LENGTH, Schema
@@ -20,6 +20,7 @@ Texts = NDArray[np.object_]
 
 TEXT_RULE = f"Use text of up to {MAX_TEXT_LENGTH:,} characters, an integer or a boolean."
 _LAST_SECOND = 1e11  # the year 5138; a larger count is of milliseconds or finer
+_PER_SECOND = 1.0, 1e3, 1e6, 1e9
 
 
 @dataclass
@@ -68,14 +69,22 @@ def seconds(value: object) -> float:
         except ValueError:
             return math.nan
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    for per_second in 1.0, 1e3, 1e6, 1e9:
+    for per_second in _PER_SECOND:
         if abs(count) < _LAST_SECOND * per_second:
             return count / per_second
     return math.nan
 
 
-def validate(schema: Schema, found: Candidates) -> tuple[Group, Bools, dict[int, Fault]]:
-    """The valid rows, which rows they were, and the first fault of every other."""
+def epoch_seconds(counts: Floats) -> Floats:
+    """`seconds` for an array of numbers."""
+    units = np.searchsorted(_LAST_SECOND * np.array(_PER_SECOND), np.abs(counts), side="right")
+    return counts / np.array([*_PER_SECOND, math.nan])[units]
+
+
+def validate(
+    schema: Schema, found: Candidates, ignored: Bools | None = None
+) -> tuple[Group, Bools, dict[int, Fault]]:
+    """The valid rows, which rows they were, and the first fault of every other not `ignored`."""
     group, faults = found.group, dict(found.faults)
     adds = np.ones(len(group), bool) if group.deleted is None else ~group.deleted
     _check_labels(schema, group, adds, faults)
@@ -84,9 +93,10 @@ def validate(schema: Schema, found: Candidates) -> tuple[Group, Bools, dict[int,
         if adds[row] and name not in schema.exclude:
             faults.setdefault(row, ("bad_value", _unreadable(schema, name, value)))
     group = _check_values(schema, group, adds, faults)
-    valid = np.ones(len(group), bool)
+    valid = np.ones(len(group), bool) if ignored is None else ~ignored
+    faults = {row: fault for row, fault in sorted(faults.items()) if valid[row]}
     valid[list(faults)] = False
-    return group[valid] if faults else group, valid, dict(sorted(faults.items()))
+    return group if valid.all() else group[valid], valid, faults
 
 
 def _unreadable(schema: Schema, name: str, value: object) -> str:
@@ -101,7 +111,10 @@ def _check_labels(schema: Schema, group: Group, adds: Bools, faults: dict[int, F
         for row in np.flatnonzero(rows).tolist():
             faults.setdefault(row, (reason, message))
 
-    refuse((group.classes == "") & adds, "no_class", f"it has no class in {schema.decision!r}.")
+    if schema.decision:
+        refuse((group.classes == "") & adds, "no_class", f"it has no class in {schema.decision!r}.")
+    if schema.raw and group.ids is not None:
+        refuse(group.ids == "", "no_id", f"it has no key in {schema.id!r}, which `by` names.")
     if schema.upsert:
         nameless = np.ones(len(group), bool) if group.ids is None else group.ids == ""
         refuse(nameless, "no_id", f"it has no id in {schema.id!r}, and `upsert` needs one.")
@@ -121,10 +134,13 @@ def _check_values(schema: Schema, group: Group, adds: Bools, faults: dict[int, F
     if sound.all():
         return group
     counted = np.array([name not in schema.exclude for name in schema.attributes])
+    if group.sensors is not None:
+        counted = counted[group.sensors, None]
     wrong = (np.isinf(lo) | np.isinf(hi) | (lo > hi)) & counted
     for row in np.flatnonzero(wrong.any(axis=1) & adds).tolist():
         column = int(wrong[row].argmax())
-        name, low, high = schema.attributes[column], lo[row, column], hi[row, column]
+        name = schema.attributes[column if group.sensors is None else group.sensors[row]]
+        low, high = lo[row, column], hi[row, column]
         if np.isinf(low) or np.isinf(high):
             remedy = "Leave out a value that is missing."
             faults.setdefault(row, ("not_finite", f"attribute {name!r} is not finite. {remedy}"))
@@ -132,10 +148,15 @@ def _check_values(schema: Schema, group: Group, adds: Bools, faults: dict[int, F
             cause = f"attribute {name!r} is [{low}, {high}]: the lower bound exceeds the upper."
             faults.setdefault(row, ("reversed", cause))
 
-    missing, total = (~sound & counted).sum(axis=1), max(int(counted.sum()), 1)
-    for row in np.flatnonzero((missing / total > schema.max_missing) & adds).tolist():
-        first = schema.attributes[int((~sound[row] & counted).argmax())]
+    if not schema.raw:
+        _check_missing(schema, ~sound & counted & adds[:, None], int(counted.sum()), faults)
+    return replace(group, lo=np.where(sound, lo, np.nan), hi=np.where(sound, hi, np.nan))
+
+
+def _check_missing(schema: Schema, absent: Bools, total: int, faults: dict[int, Fault]) -> None:
+    missing, total = absent.sum(axis=1), max(total, 1)
+    for row in np.flatnonzero(missing / total > schema.max_missing).tolist():
+        first = schema.attributes[int(absent[row].argmax())]
         cause = f"{missing[row]} of {total} attributes are missing, such as {first!r}"
         limit = f"`max_missing` allows {schema.max_missing:.0%}"
         faults.setdefault(row, ("too_many_missing", f"{cause}; {limit}."))
-    return replace(group, lo=np.where(sound, lo, np.nan), hi=np.where(sound, hi, np.nan))

@@ -14,8 +14,10 @@ Reason = Literal[
     "malformed",
     "too_large",
     "tombstone",
+    "unknown_schema",
     "no_class",
     "no_id",
+    "no_sensor",
     "bad_time",
     "bad_value",
     "not_finite",
@@ -114,9 +116,12 @@ class Decoded:
     # What the registry said of each schema id: a digest, or 0 for unknown. A replay needs it.
     schemas: dict[int, int] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)  # in place of rows, from `entry_decoder_for`
+    positions: Ints | None = None  # from a decoder: each row's index in its array, or else -1
+    unlisted: int = 0  # readings of no listed sensor, which give neither a row nor a rejection
 
     @staticmethod
     def join(parts: Sequence["Decoded"]) -> "Decoded":
+        positions = [part.positions for part in parts if part.positions is not None]
         return Decoded(
             Group.join([part.group for part in parts]),
             [rejection for part in parts for rejection in part.rejections],
@@ -124,4 +129,6 @@ class Decoded:
             {code: text for part in parts for code, text in part.texts.items()},
             {number: digest for part in parts for number, digest in part.schemas.items()},
             [entry for part in parts for entry in part.entries],
+            np.concatenate(positions) if len(positions) == len(parts) else None,
+            sum(part.unlisted for part in parts),
         )

@@ -8,6 +8,7 @@ KEY = "@key"  # as an id: the Kafka key
 DELETED = "deleted"  # with upserts, the field that marks a deletion
 
 MAX_MESSAGE_BYTES = 16 << 20
+MAX_PARSED_BYTES = 2 << 20  # of an envelope or a framed message, which is built whole in memory
 MAX_NESTING = 32
 MAX_OBJECTS_PER_MESSAGE = 100_000
 MAX_TEXT_LENGTH = 1024  # characters of an id, a class or a category

@@ -1,9 +1,11 @@
 """JSON Lines, from a file or as they arrive, and files that are one JSON array."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, compress, islice
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -14,14 +16,17 @@ from streamred.formats.files.streams import BATCH_ROWS, Input, arriving_lines
 from streamred.formats.inference.roles import infer_layout
 from streamred.formats.inference.table_profile import TableProfile
 from streamred.formats.messages import scanner
-from streamred.formats.messages.json import JsonDecoder, runs, split
-from streamred.formats.messages.values import abridged, load_json, number
+from streamred.formats.messages.json import JsonDecoder
+from streamred.formats.messages.paths import by_path, walk
+from streamred.formats.messages.unpacking import Unpacker, runs, split
+from streamred.formats.messages.values import abridged, labels, load_json, number
 from streamred.formats.schema import Layout
 from streamred.model.arrays import Ints
 from streamred.model.decoded import Decoded
 from streamred.model.errors import DataError
 from streamred.model.options import ReadOptions
 from streamred.model.schema import DELETED, KEY, MAX_OBJECTS_PER_MESSAGE, MAX_TEXT_LENGTH
+from streamred.model.settings import MAX_ATTRIBUTES
 
 Batch = tuple[Ints, list[bytes]]  # the line on which each message starts, and the messages
 Row = dict[str, str]  # an object as a table's cells
@@ -33,6 +38,7 @@ _SHORTEST_OBJECT = len('{"a":1,"c":1}')
 _SAMPLED_BYTES, _SAMPLED_TOKENS = 2 << 20, 500_000  # of a longer message, only the start is parsed
 _FIRST_READS = 100  # of standard input, within which an object must come
 _NESTED = "(nested)"
+TIME_NAME = re.compile(r"@?(?:time|timestamp|ts)(?:_?[mun]?s)?", re.IGNORECASE)
 
 
 def _lines(blocks: Iterable[tuple[int, bytes]]) -> Iterator[Batch]:
@@ -47,7 +53,7 @@ def _array(file: Input, encoding: str) -> Callable[[], Iterator[Batch]] | None:
     content = file.read("If it is one JSON array, save it as JSON Lines.")
     content = content.decode(encoding, "surrogateescape").encode(errors="surrogateescape")
     most = len(content) // _SHORTEST_OBJECT + MAX_OBJECTS_PER_MESSAGE
-    _, objects, _, [verdict] = split([content], scanner.field_table([]), most)
+    _, objects, _, [verdict] = split([content], scanner.field_table([]), most_objects=most)
     if verdict == scanner.TOO_MANY:
         raise DataError(f"{file.name} is an array whose items are too short to be rows of a table.")
 
@@ -64,7 +70,7 @@ def _array(file: Input, encoding: str) -> Callable[[], Iterator[Batch]] | None:
     return None if verdict else batches
 
 
-def _rows(messages: Iterable[bytes]) -> Iterator[Row]:
+def objects_in(messages: Iterable[bytes]) -> Iterator[dict[str, Any]]:
     for message in messages:
         if len(message) > _SAMPLED_BYTES:
             message = abridged(message, _SAMPLED_TOKENS)
@@ -72,23 +78,81 @@ def _rows(messages: Iterable[bytes]) -> Iterator[Row]:
             value = load_json(message.removeprefix(codecs.BOM_UTF8))
         except (ValueError, RecursionError):
             continue
-        for item in value if isinstance(value, list) else [value]:
-            if isinstance(item, dict):
-                yield {key: _cell(part) for key, part in item.items()}
+        items = value if isinstance(value, list) else [value]
+        yield from (item for item in items if isinstance(item, dict))
 
 
-def _sample(batches: Iterable[Batch]) -> list[Row]:
+def _named_fields(options: ReadOptions) -> list[str]:
+    schema = options.schema()
+    roles = options.decision, schema.id, schema.time, schema.sensor, schema.value
+    bounds = chain(*options.intervals.values())
+    return [*filter(None, roles), *map(schema.path, schema.attributes), *bounds]
+
+
+def _is_nested(first: dict[str, Any], options: ReadOptions) -> bool:
+    """Whether nested fields count as columns: if asked for, or if the numbers are all there."""
+    inner = {path: value for path, value in walk(first) if path not in first}
+    outer_numbers, inner_numbers = (
+        sum(number(value) is not None or isinstance(value, list) for value in part.values())
+        for part in (first, inner)
+    )
+    is_named = any("." in path and path not in first for path in _named_fields(options))
+    return is_named or bool(options.readings) or outer_numbers <= 1 < inner_numbers
+
+
+def _row(found: dict[str, Any], is_nested: bool) -> Row:
+    if not is_nested:
+        return {key: _cell(part) for key, part in found.items()}
+    # In the message's order, but a time is not last, where it would pass for the class.
+    order = sorted(found, key=lambda name: not TIME_NAME.fullmatch(name))
+    paths, present = (
+        (path for name in order for path, _ in walk({name: found[name]})),
+        by_path(found),
+    )
+    return {path: _cell(present[path]) for path in paths if not isinstance(present[path], dict)}
+
+
+def _sample(batches: Iterable[Batch], options: ReadOptions) -> list[Row]:
     """It ends early if objects keep bringing new fields, since each field becomes a column."""
     sample, fields, cells = list[Row](), set[str](), 0
+    unpacker, is_nested = Unpacker(_named_fields(options)), None
+    sensors = (
+        _Sensors(options.readings.name) if options.readings and options.readings.name else None
+    )
     for _, messages in batches:
         wanted = max(_FIRST_OBJECTS - len(sample), _LATER_OBJECTS)
-        for row in islice(_rows(messages[:: len(messages) // wanted + 1]), wanted):
-            fields.update(row)
+        picked = unpacker.plain(messages[:: len(messages) // wanted + 1])
+        novel = sensors.first_readings(messages) if sensors else []
+        for found in chain(islice(objects_in(picked), wanted), objects_in(novel)):
+            if found.get(DELETED) is True and not options.upsert and len(found) <= 2:
+                continue
+            is_nested = _is_nested(found, options) if is_nested is None else is_nested
+            fields.update(row := _row(found, is_nested))
             cells += len(row)
             if len(sample) * len(fields) > 2 * cells + _BATCH_CELLS:
                 return sample
             sample.append(row)
     return sample
+
+
+class _Sensors:
+    """Finds a reading of each sensor, so that the sample lacks none, however rare."""
+
+    def __init__(self, field: str) -> None:
+        self._unpacker, self._seen = Unpacker([field]), set[str]()
+
+    def first_readings(self, messages: list[bytes]) -> list[bytes]:
+        novel = []
+        for piece in self._unpacker.scan(self._unpacker.unpack(messages)):
+            found = np.flatnonzero(piece.fields[:, scanner.SLOT] == 0)
+            names = labels(piece.text, np.ascontiguousarray(piece.fields[found, 1:3]))
+            firsts = found[np.unique(names.codes, return_index=True)[1]]
+            rows = np.searchsorted(piece.objects[:, scanner.LAST_FIELD], firsts, side="right")
+            for name, row in zip(names.texts, rows.tolist(), strict=True):
+                if name not in self._seen and len(self._seen) <= MAX_ATTRIBUTES:
+                    self._seen.add(name)
+                    novel.append(piece.source(row))
+        return novel
 
 
 def _cell(value: object) -> str:
@@ -115,7 +179,8 @@ def _infer(name: str, kind: str, sample: list[Row], options: ReadOptions) -> Lay
     fields = dict.fromkeys(chain(longest, *sample))
     usual = {key for key in fields if 2 * sum(key in row for row in sample) > len(sample)}
     held = {key: {row.get(key) or "" for row in sample[:100]} - {""} for key in fields}
-    nested = [key for key in fields if key not in options.attributes and held[key] == {_NESTED}]
+    named = _named_fields(options)
+    nested = [key for key in fields if key not in named and held[key] == {_NESTED}]
     unusable = {"", *nested, *({DELETED} - usual)}
     unusable |= {key for key in fields if key.encode(errors="replace").decode() != key}
     names = [key for key in fields if key not in unusable]
@@ -127,11 +192,11 @@ def _infer(name: str, kind: str, sample: list[Row], options: ReadOptions) -> Lay
     layout, _ = infer_layout(table)
 
     field, schema = dict(zip(table.names, names, strict=True)), layout.schema
-    schema = replace(schema, decision=field[schema.decision], id=field.get(schema.id or ""))
+    roles = {role: getattr(schema, role) for role in ("decision", "id", "time", "sensor", "value")}
     return replace(
         layout,
-        schema=replace(schema, time=field.get(schema.time or "")),
-        columns={key: tuple(field[c] for c in columns) for key, columns in layout.columns.items()},
+        schema=replace(schema, **{role: field.get(name, name) for role, name in roles.items()}),
+        columns={key: tuple(field.get(c, c) for c in own) for key, own in layout.columns.items()},
         ignored={**layout.ignored, **dict.fromkeys(nested, "nested")},
     )
 
@@ -142,9 +207,7 @@ class JsonReader:
     ) -> None:
         self.layout, self._messages = layout, messages
         self.texts: dict[float, str] = {}
-        self._decoder = JsonDecoder(
-            layout.schema, pairs=layout.columns, missing=options.missing, texts=self.texts
-        )
+        self._decoder = JsonDecoder(layout.schema, pairs=layout.columns, missing=options.missing)
 
     def batches(self) -> Iterator[Decoded]:
         most = min(BATCH_ROWS, _BATCH_CELLS // len(self.layout.schema.attributes))
@@ -154,32 +217,36 @@ class JsonReader:
                 rejections = [
                     replace(r, record=int(lines[r.record]), unit="line") for r in decoded.rejections
                 ]
-                yield Decoded(decoded.group, rejections, lines[decoded.records])
+                self.texts |= decoded.texts
+                yield replace(decoded, rejections=rejections, records=lines[decoded.records])
 
 
 def open_json(file: Input, encoding: str, options: ReadOptions) -> JsonReader:
     first = next(_lines(file.blocks(encoding)))[1][:10]
-    whole = [next(_rows([line]), None) is not None for line in first]
+    whole = [next(objects_in([line]), None) is not None for line in first]
     # One JSON value cannot go on after a whole first line. A long line may only seem whole.
     starts_whole = any(whole[:1]) and len(first[0]) <= _SAMPLED_BYTES
     is_lines = len(whole) > 1 and (starts_whole or 2 * sum(whole) > len(whole))
     array = None if is_lines else _array(file, encoding)
     messages = array or (lambda: _lines(file.blocks(encoding)))
     kind = "JSON" if array else "JSON Lines"
-    return JsonReader(_infer(file.name, kind, _sample(messages()), options), messages, options)
+    return JsonReader(
+        _infer(file.name, kind, _sample(messages(), options), options), messages, options
+    )
 
 
 def open_standard_input(options: ReadOptions) -> JsonReader:
     name, arriving, first = "standard input", _lines(arriving_lines()), list[Batch]()
     if options.attributes:  # as for a topic: nothing is inferred, so nothing is waited for
-        id_field = "id" if options.id in (None, KEY) else options.id
-        schema = replace(options.schema(), id=id_field)
+        schema = options.schema()
+        if not schema.raw and schema.id in (None, KEY):
+            schema = replace(schema, id="id")
         layout = Layout(name, "JSON Lines", schema, options.intervals)
     else:
         sample: list[Row] = []
         for batch in islice(arriving, _FIRST_READS):
             first.append(batch)
-            if sample := _sample([batch]):
+            if sample := _sample([batch], options):
                 break
         layout = _infer(name, "JSON Lines", sample, options)
     messages = chain(first, arriving)

@@ -1,16 +1,18 @@
 """The interface behind which every format of message is decoded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from streamred.formats.messages.entries import EntryDecoder
 from streamred.formats.messages.json import JsonDecoder
 from streamred.model.arrays import Bools, Ints
 from streamred.model.decoded import Decoded, Reason
+from streamred.model.inputs import RegistryConfig
 from streamred.model.schema import Schema
 
 
 class Decoder(Protocol):
-    """What a message decodes to depends on it alone, since recovery decodes it again."""
+    """What a message decodes to depends on it and its schema alone, since a replay repeats it."""
 
     @property
     def schema(self) -> Schema: ...
@@ -20,8 +22,13 @@ class Decoder(Protocol):
         values: Sequence[bytes | None],
         keys: Sequence[bytes | None] | None = None,
         timestamps: Sequence[int] | Ints | None = None,
+        schemas: Mapping[int, int] | None = None,
     ) -> Decoded:
-        """The objects in records with these values, keys and timestamps in milliseconds."""
+        """The objects in records with these values, keys and timestamps in milliseconds.
+
+        A replay passes the `schemas` that the first decoding gave. While the registry cannot
+        answer, this raises `RegistryError`, and is to be called again later.
+        """
 
     def estimate_objects(self, values: Sequence[bytes | None]) -> Ints:
         """About how many objects or rejections each message gives, without decoding it."""
@@ -37,5 +44,12 @@ class Decoder(Protocol):
         """`decoded`, which came from `values`, with the marked rows turned into rejections."""
 
 
-def decoder_for(schema: Schema) -> Decoder:
-    return JsonDecoder(schema)
+def decoder_for(
+    schema: Schema, registry: RegistryConfig | None = None, *, flat: bool = False
+) -> Decoder:
+    """`flat` reads no path and no envelope, as when journals had format 1."""
+    return JsonDecoder(schema, registry, flat=flat)
+
+
+def entry_decoder_for(fields: Sequence[str], registry: RegistryConfig | None = None) -> Decoder:
+    return EntryDecoder(fields, registry)

@@ -25,14 +25,14 @@ def encode(
     if group.deleted is not None and group.deleted.any():
         columns[DELETED] = pl.Series(group.deleted)
     for column, name in enumerate(schema.attributes):
-        lo, hi = group.lo[:, column], group.hi[:, column]
+        path, lo, hi = schema.path(name), group.lo[:, column], group.hi[:, column]
         if name in schema.categories:
-            columns[name] = pl.Series([*map(texts.get, lo.tolist())], dtype=pl.String)
+            columns[path] = pl.Series([*map(texts.get, lo.tolist())], dtype=pl.String)
         elif np.array_equal(lo, hi, equal_nan=True):
-            columns[name] = pl.Series(lo, nan_to_null=True)
+            columns[path] = pl.Series(lo, nan_to_null=True)
         else:
             pairs = pl.Series(np.column_stack([lo, hi]))
-            columns[name] = pl.select(pl.when(pl.Series(~np.isnan(lo))).then(pairs)).to_series()
+            columns[path] = pl.select(pl.when(pl.Series(~np.isnan(lo))).then(pairs)).to_series()
 
     objects = pl.DataFrame(columns).write_ndjson().encode().splitlines()
     if per_message == 1:

@@ -1,9 +1,8 @@
-"""Messages, and lines of JSON Lines: each is one flat object or an array of them."""
+"""Objects and readings from messages, and from lines of JSON Lines, as arrays."""
 
-import json
 import math
 import mmap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
@@ -11,237 +10,242 @@ import numpy as np
 
 from streamred.formats.cells import MISSING_NUMBERS, MISSING_TEXTS, without_sentinels
 from streamred.formats.messages import scanner
-from streamred.formats.messages.scanner import DEPTH, END, NOWHERE, POSITION, RECORD, START
-from streamred.formats.messages.values import labels, load_json, load_spans, number, plain_numbers
+from streamred.formats.messages.causes import Causes
+from streamred.formats.messages.scanner import END, NOWHERE, POSITION, RECORD, START
+from streamred.formats.messages.unpacking import (
+    PIECE_BYTES,
+    Piece,
+    Timestamps,
+    Unpacker,
+    Values,
+    estimate_objects,
+    runs,
+)
+from streamred.formats.messages.values import labels, load_spans, number, plain_numbers, times
 from streamred.formats.validation import (
     TEXT_RULE,
     Candidates,
-    Fault,
     Texts,
     category_codes,
     is_deletion,
     quoted,
-    seconds,
     validate,
 )
 from streamred.model.arrays import Bools, Bytes, Floats, Ints
 from streamred.model.decoded import Decoded, Reason, Rejection
 from streamred.model.group import Group
+from streamred.model.inputs import RegistryConfig
 from streamred.model.labels import class_text
-from streamred.model.schema import (
-    DELETED,
-    KEY,
-    MAX_MESSAGE_BYTES,
-    MAX_NESTING,
-    MAX_OBJECTS_PER_MESSAGE,
-    Schema,
-)
+from streamred.model.schema import DELETED, KEY, Schema
 
-_PAIR_SUFFIXES = ("_lo", "_hi"), ("_min", "_max")
+PAIR_SUFFIXES = ("_lo", "_hi"), ("_min", "_max")
 
-_PIECE_BYTES = 1 << 20  # scanned at a time, so that it stays in the cache
 _DENSE_CELLS = 1 << 22  # 64 MB; past this, the rows of deletions are left unwritten
-_BRACE = ord("{")
-_NOT_PUNCTUATION = bytes(set(range(256)) - set(b"{,:["))
-_DELETION = b'{"deleted":true}'  # stands in for a tombstone
 
 
-def split(
-    messages: Sequence[bytes],
-    table: tuple[scanner.Hashes, Ints],
-    most_objects: int = MAX_OBJECTS_PER_MESSAGE,
-) -> tuple[Bytes, Ints, Ints, Ints]:
-    """The messages as one buffer, their objects, the objects' fields, and their verdicts."""
-    text = np.frombuffer(b"\0".join([*messages, b"\0"]), np.uint8)
-    sizes = np.fromiter(map(len, messages), np.int64, len(messages))
-    ends = np.cumsum(sizes + 1) - 1
-    # Enough for the densest JSON. Pages that the scanner does not reach are never touched.
-    capacity = np.where(text[ends - sizes] == _BRACE, 0, np.minimum(sizes // 2, most_objects)) + 1
-    objects = np.empty((capacity.sum(), 7), np.int32)
-    fields = np.empty((len(text) // 4 + 1, 3), np.int32)
-    stack, verdicts = np.empty(len(text), np.uint8), np.empty(len(messages), np.int32)
-    count = scanner.scan(text, ends, *table, most_objects, objects, fields, stack, verdicts)
-    return text, objects[:count], fields, verdicts
+class Plan:
+    """The fields to find, each with its slot, and which of them make each column of values.
+
+    `pairs` names further fields that bound an attribute.
+    """
+
+    def __init__(self, schema: Schema, pairs: Mapping[str, tuple[str, ...]]) -> None:
+        paths = {name: schema.path(name) for name in schema.attributes}
+        self.sensors = {path: column for column, path in enumerate(paths.values())}
+        self.categories = {
+            column: schema.value or pairs.get(name, (path,))[0]
+            for column, (name, path) in enumerate(paths.items())
+            if name in schema.categories
+        }
+        own_id = None if schema.id == KEY else schema.id
+        roles = [schema.decision, own_id, schema.time, schema.sensor, DELETED]
+        texts = [*filter(None, roles), *self.categories.values()]
+        self.slots = {name: slot for slot, name in enumerate(dict.fromkeys(texts))}
+        self.text_slots = len(self.slots)
+
+        if schema.value:  # one column serves all the sensors
+            paths, pairs = {schema.value: schema.value}, {}
+        # "a_min" is no bound of "a" where it is an attribute itself, or has another role.
+        taken = {*texts, *paths.values()}
+        self.columns = np.full((len(paths), 1 + 2 * len(PAIR_SUFFIXES)), NOWHERE)
+        for column, (name, path) in enumerate(paths.items()):
+            if column in self.categories and not schema.value:
+                continue
+            bounds = [(path + lower, path + upper) for lower, upper in PAIR_SUFFIXES]
+            names = [path, *(f for pair in bounds if taken.isdisjoint(pair) for f in pair)]
+            given = tuple(dict.fromkeys(pairs.get(name, [path])))
+            if given != (path,) and given not in bounds:
+                names = [*given] if len(given) == 1 else [path, *given]
+            slots = [self.slots.setdefault(field, len(self.slots)) for field in names]
+            self.columns[column, : len(slots)] = slots
+
+    def holds_values(self) -> Bools:
+        """For each slot, and then one for all further slots, whether it is an attribute's."""
+        slots = [*self.columns.ravel(), *map(self.slots.get, self.categories.values())]
+        return np.isin(np.arange(len(self.slots) + 1), slots)
 
 
 class JsonDecoder:
-    """Stateless: what becomes of a message depends on that message alone.
+    """Stateless: what becomes of a message depends on that message and its schema alone.
 
-    The other arguments are for files. `pairs` names further fields that bound an attribute. With
-    `missing`, those spellings and the usual ones such as "?" are missing values. `texts` gains the
-    text of each category's code.
+    The last arguments are for files. `pairs` names further fields that bound an attribute. With
+    `missing`, those spellings and the usual ones such as "?" are missing values.
     """
 
     def __init__(
         self,
         schema: Schema,
+        registry: RegistryConfig | None = None,
         *,
+        flat: bool = False,
         pairs: Mapping[str, tuple[str, ...]] | None = None,
         missing: Sequence[str] | None = None,
-        texts: dict[float, str] | None = None,
     ) -> None:
-        self.schema, self._missing, self._texts = schema, missing or (), texts
+        self.schema, self._missing = schema, missing or ()
         self._missing_numbers = frozenset() if missing is None else MISSING_NUMBERS.union(missing)
         self._missing_texts = frozenset() if missing is None else MISSING_TEXTS.union(missing)
-        own_id = None if schema.id == KEY else schema.id
-        pairs = pairs or {}
-        self._categories = {
-            column: pairs.get(name, (name,))[0]
-            for column, name in enumerate(schema.attributes)
-            if name in schema.categories
-        }
-        text_fields = [schema.decision, own_id, schema.time, DELETED, *self._categories.values()]
-        self._slots: dict[str, int] = {}
-        for name in filter(None, text_fields):
-            self._slots.setdefault(name, len(self._slots))
-        self._text_slots = len(self._slots)
-
-        # "a_min" is no bound of "a" where it is an attribute itself, or has another role.
-        taken = {*text_fields, *schema.attributes}
-        self._plan = np.full((len(schema.attributes), 1 + 2 * len(_PAIR_SUFFIXES)), NOWHERE)
-        for column, name in enumerate(schema.attributes):
-            if column in self._categories:
-                continue
-            bounds = [(name + lower, name + upper) for lower, upper in _PAIR_SUFFIXES]
-            names = [name, *(f for pair in bounds if taken.isdisjoint(pair) for f in pair)]
-            given = tuple(dict.fromkeys(pairs.get(name, [name])))
-            if given != (name,) and given not in bounds:
-                names = [*given] if len(given) == 1 else [name, *given]
-            slots = [self._slots.setdefault(field, len(self._slots)) for field in names]
-            self._plan[column, : len(slots)] = slots
-        self._table = scanner.field_table(list(self._slots))
+        self._plan = Plan(schema, pairs or {})
+        self._holds_values = self._plan.holds_values()
+        self._unpacker = Unpacker(
+            list(self._plan.slots),
+            schema.id,
+            registry,
+            deletes=schema.upsert,
+            machine_keys=schema.raw,
+            reads_key=schema.id == KEY,
+            flat=flat,
+        )
 
     def decode(
         self,
-        values: Sequence[bytes | None],
-        keys: Sequence[bytes | None] | None = None,
-        timestamps: Sequence[int] | Ints | None = None,
+        values: Values,
+        keys: Values | None = None,
+        timestamps: Timestamps | None = None,
+        schemas: Mapping[int, int] | None = None,
     ) -> Decoded:
-        messages, refused = self._screen(values)
-        times = None if timestamps is None else np.asarray(timestamps, np.float64).clip(0) / 1000
-        names = None
-        if self.schema.id == KEY:
-            names = np.array([*map(_key_text, keys or [None] * len(values))], object)
-
+        unpacked = self._unpacker.unpack(values, keys, timestamps, schemas)
+        written = None if timestamps is None else np.asarray(timestamps, np.float64).clip(0) / 1000
         parts, width = [], len(self.schema.attributes)
-        sparse = self.schema.upsert and self.estimate_objects(values).sum() * width > _DENSE_CELLS
-        for first, last in _pieces(messages):
-            text, objects, fields, verdicts = split(messages[first:last], self._table)
-            objects[:, RECORD] += first
-            for record in np.flatnonzero(verdicts).tolist():
-                if first + record not in refused:
-                    refused[first + record] = _explain(messages[first + record], verdicts[record])
+        sparse = self.schema.upsert and estimate_objects(values).sum() * width > _DENSE_CELLS
+        for piece in self._unpacker.scan(unpacked):
             # "[{},{},...]" is short, and yet each of its objects gets a whole row.
-            costs = objects[:, END] - objects[:, START] + len(self._slots)
-            for start, end in runs(costs, 2 * _PIECE_BYTES):
-                part = self._decode_objects(text, objects[start:end], fields, names, times)
+            costs = piece.objects[:, END] - piece.objects[:, START] + len(self._plan.slots)
+            for start, end in runs(costs, 2 * PIECE_BYTES):
+                some = piece._replace(objects=piece.objects[start:end])
+                part = self._decode_objects(some, unpacked.keys, written)
                 parts.append(_drop_deleted_values(part) if sparse else part)
 
         decoded = _restore_deleted_rows(Decoded.join(parts))
-        for record, (reason, message) in refused.items():
-            decoded.rejections.append(Rejection(reason, message, record, raw=values[record] or b""))
-        decoded.rejections.sort(key=lambda rejection: rejection.record)
-        return decoded
+        rejections = sorted(decoded.rejections + unpacked.rejections(), key=lambda r: r.record)
+        return replace(decoded, rejections=rejections, schemas=unpacked.schemas)
 
-    def estimate_objects(self, values: Sequence[bytes | None]) -> Ints:
-        counts = (1 if not value or value[0] == _BRACE else _items(value) for value in values)
-        return np.fromiter(counts, np.int64, len(values))
+    def estimate_objects(self, values: Values) -> Ints:
+        return estimate_objects(values)
 
     def reject(
-        self,
-        values: Sequence[bytes | None],
-        decoded: Decoded,
-        rows: Bools,
-        reason: Reason,
-        message: str,
+        self, values: Values, decoded: Decoded, rows: Bools, reason: Reason, message: str
     ) -> Decoded:
-        # Rows do not keep their place in the message, so their messages are scanned again.
-        records = np.unique(decoded.records[rows])
-        messages, _ = self._screen([values[record] for record in records.tolist()])
-        marked = iter(rows[np.isin(decoded.records, records)].tolist())
-        rejected = {(r.record, r.position) for r in decoded.rejections}
+        if decoded.positions is None:
+            raise ValueError("these rows did not come from a decoder")
+        # Rows do not keep their text, so their messages are scanned again.
+        records = np.unique(decoded.records[rows]).tolist()
+        marked = set(
+            zip(decoded.records[rows].tolist(), decoded.positions[rows].tolist(), strict=True)
+        )
+        unpacked = self._unpacker.unpack([values[at] for at in records], schemas=decoded.schemas)
         added = []
-        for first, last in _pieces(messages):
-            text, objects, _, _ = split(messages[first:last], self._table)
-            objects[:, RECORD] = records[first + objects[:, RECORD]]
-            for place in objects:
-                rejection = _rejection(text, place, (reason, message))
-                if (rejection.record, rejection.position) not in rejected and next(marked):
-                    added.append(rejection)
-        rejections = sorted(decoded.rejections + added, key=lambda r: (r.record, r.position or 0))
-        return Decoded(decoded.group[~rows], rejections, decoded.records[~rows])
+        for piece in self._unpacker.scan(unpacked):
+            piece.objects[:, RECORD] = np.take(records, piece.objects[:, RECORD])
+            for row, (record, position) in enumerate(piece.objects[:, :2].tolist()):
+                if (record, position) in marked:
+                    added.append(piece.rejection(row, (reason, message)))
+        added += [Rejection(reason, message, records[at]) for at in unpacked.refused]  # tombstones
+        return replace(
+            decoded,
+            group=decoded.group[~rows],
+            rejections=sorted(
+                decoded.rejections + added, key=lambda r: (r.record, r.position or 0)
+            ),
+            records=decoded.records[~rows],
+            positions=decoded.positions[~rows],
+        )
 
-    def _screen(self, values: Sequence[bytes | None]) -> tuple[list[bytes], dict[int, Fault]]:
-        """The messages to scan, with an empty one for each that is refused unread."""
-        messages, refused = [value or b"" for value in values], dict[int, Fault]()
-        odd = [
-            record
-            for record, value in enumerate(values)
-            if not value or len(value) > MAX_MESSAGE_BYTES or not value.isascii()
-        ]
-        for record in odd:
-            value = values[record]
-            if value is None and self.schema.upsert and self.schema.id == KEY:
-                messages[record] = _DELETION
-            elif fault := _refusal(value):
-                messages[record], refused[record] = b"", fault
-            else:
-                messages[record] = messages[record].removeprefix(b"\xef\xbb\xbf")
-        return messages, refused
-
-    def _decode_objects(
-        self, text: Bytes, objects: Ints, fields: Ints, keys: Texts | None, times: Floats | None
-    ) -> Decoded:
-        schema, records = self.schema, objects[:, RECORD].astype(np.int64)
-        faults = _shape_faults(text, objects)
-        objects[list(faults), scanner.LAST_FIELD] = 0  # so that nothing reads them further
-        bounds = np.empty((2, len(objects), len(schema.attributes)))
-        spans = np.zeros((self._text_slots, len(objects), 2), np.int32)
+    def _decode_objects(self, piece: Piece, keys: Texts | None, written: Floats | None) -> Decoded:
+        schema, plan, (text, objects, fields, _) = self.schema, self._plan, piece
+        faults = piece.shape_faults()
+        unread = list(faults)
+        objects[unread, scanner.LAST_FIELD] = objects[unread, scanner.FIRST_FIELD]
+        bounds = np.empty((2, len(objects), len(plan.columns)))
+        spans = np.zeros((plan.text_slots, len(objects), 2), np.int32)
         pending = np.empty((bounds.size, 5), np.int32)
-        waiting = scanner.read_bounds(text, objects, fields, self._plan, spans, bounds, pending)
-
-        def texts_of(role: str, field: str) -> Texts:
-            texts, wrong = labels(text, spans[self._slots[field]])
-            for row, value in wrong.items():
-                cause = f"the {role} in {field!r} is {quoted(value)}. {TEXT_RULE}"
-                faults.setdefault(row, ("bad_value", cause))
-            return texts
+        waiting = scanner.read_bounds(text, objects, fields, plan.columns, spans, bounds, pending)
 
         marked = np.zeros(len(objects), bool)
-        if (flags := spans[self._slots[DELETED]]).any():
+        if (flags := spans[plan.slots[DELETED]]).any():
             marked[:] = [is_deletion(flag, from_table=False) for flag in load_spans(text, flags)]
-        deleted = marked if schema.upsert else None
-        if schema.upsert:
-            spans[self._slots[schema.decision], marked] = 0
-        times = None if times is None else times[records]
-        if schema.time:
-            written = load_spans(text, spans[self._slots[schema.time]])
-            own = np.array([*map(seconds, written)], np.float64)
-            timeless = deleted is not None and deleted & np.isnan(own)
-            times = own if times is None else np.where(timeless, times, own)
-        ids = None
-        if schema.id:
-            ids = texts_of("id", schema.id) if keys is None else keys[records]
-        group = Group(bounds[0], bounds[1], texts_of("class", schema.decision), ids, times, deleted)
-
-        found = Candidates(group, faults)
+        found = Candidates(Group(bounds[0], bounds[1], np.empty(0)), faults)
+        found.group = self._labelled(piece, spans, found, marked, keys, written)
         if waiting:
             self._finish_numbers(text, pending[:waiting], bounds, found)
         if self._missing:
             bounds[0] = without_sentinels(bounds[0], bounds[1], self._missing)
-        for spelling in self._missing_texts:
-            group.classes[group.classes == spelling] = ""
-        for column, name in self._categories.items():
-            texts, wrong = labels(text, spans[self._slots[name]], fractions=True)
-            bounds[:, :, column] = self._codes(texts.tolist())
-            found.unreadable |= {(row, column): value for row, value in wrong.items()}
+        texts: dict[float, str] = {}
+        if schema.sensor:
+            listed = self._read_sensors(text, spans, bounds, found, texts)
+        else:
+            self._read_categories(text, spans, bounds, found, texts)
+            listed = self._has_values(piece) if schema.raw else np.ones(len(objects), bool)
 
-        group, valid, faults = validate(schema, found)
-        rejections = []
-        for row, (reason, cause) in faults.items():
-            hint = " To delete, set `upsert: true`." if marked[row] and not schema.upsert else ""
-            rejections.append(_rejection(text, objects[row], (reason, cause + hint)))
-        return Decoded(group, rejections, records[valid])
+        # A reading of other sensors is no fault, whatever else it lacks.
+        causes, other = Causes(schema, piece), ~listed
+        other[unread] = False
+        misnamed = causes.misnamed(other)
+        faults |= misnamed
+        other[list(misnamed)] = False
+        group, valid, faults = validate(schema, found, ignored=other)
+        rejections = [
+            piece.rejection(row, causes.explain(row, fault, marked[row]))
+            for row, fault in faults.items()
+        ]
+        records, positions = objects[valid, RECORD], objects[valid, POSITION]
+        return Decoded(group, rejections, records, texts, {}, [], positions, int(other.sum()))
+
+    def _labelled(
+        self,
+        piece: Piece,
+        spans: Ints,
+        found: Candidates,
+        marked: Bools,
+        keys: Texts | None,
+        written: Floats | None,
+    ) -> Group:
+        """The candidates' group with its classes, ids and times."""
+        schema, slots, records = self.schema, self._plan.slots, piece.objects[:, RECORD]
+
+        def texts_of(role: str, field: str, missing: frozenset[str] = frozenset()) -> Texts:
+            read = labels(piece.text, spans[slots[field]])
+            for row, value in read.wrong.items():
+                cause = f"the {role} in {field!r} is {quoted(value)}. {TEXT_RULE}"
+                found.faults.setdefault(row, ("bad_value", cause))
+            if missing:
+                read = read._replace(texts=["" if text in missing else text for text in read.texts])
+            return read.by_row()
+
+        deleted = marked if schema.upsert else None
+        if schema.upsert:
+            spans[slots[schema.decision], marked] = 0
+        moments = None if written is None else written[records]
+        if schema.time:
+            own = times(piece.text, spans[slots[schema.time]])
+            timeless = deleted is not None and deleted & np.isnan(own)
+            moments = own if moments is None else np.where(timeless, moments, own)
+        ids, classes = None, np.full(len(records), "", object)
+        if schema.id:
+            role = "key" if schema.raw else "id"
+            ids = texts_of(role, schema.id) if keys is None else keys[records]
+        if schema.decision:
+            classes = texts_of("class", schema.decision, self._missing_texts)
+        return replace(found.group, classes=classes, ids=ids, times=moments, deleted=deleted)
 
     def _finish_numbers(self, text: Bytes, left: Ints, bounds: Floats, found: Candidates) -> None:
         """Convert what the scanner left: long numbers, exponents, and all that is wrong."""
@@ -258,11 +262,44 @@ class JsonDecoder:
                     found.unreadable.setdefault((row, column), value)
         bounds[left[:, 0], left[:, 1], left[:, 2]] = np.fromiter(numbers, np.float64, len(left))
 
-    def _codes(self, texts: list[str]) -> list[float]:
-        names = {text: "" if text in self._missing_texts else class_text(text) for text in {*texts}}
-        learned = {} if self._texts is None else self._texts
-        codes = dict(zip(names, category_codes([*names.values()], learned), strict=True))
-        return [codes[text] for text in texts]
+    def _read_categories(
+        self, text: Bytes, spans: Ints, bounds: Floats, found: Candidates, texts: dict[float, str]
+    ) -> None:
+        for column, field in self._plan.categories.items():
+            read = labels(text, spans[self._plan.slots[field]], fractions=True)
+            bounds[:, :, column] = self._codes(read.texts, texts)[read.codes]
+            found.unreadable |= {(row, column): value for row, value in read.wrong.items()}
+
+    def _read_sensors(
+        self, text: Bytes, spans: Ints, bounds: Floats, found: Candidates, texts: dict[float, str]
+    ) -> Bools:
+        """Say which attribute each value is of. Return the rows that are not of another sensor."""
+        plan, field = self._plan, str(self.schema.sensor)
+        names = labels(text, spans[plan.slots[field]])
+        sensors = np.array([plan.sensors.get(name, NOWHERE) for name in names.texts], np.int64)
+        sensors, nameless = sensors[names.codes], names.by_row() == ""
+        for row in np.flatnonzero(nameless).tolist():
+            found.faults.setdefault(row, ("no_sensor", f"it has no sensor's name in {field!r}."))
+        nominal = np.isin(sensors, list(plan.categories))
+        wrong = {row: value for (row, _), value in found.unreadable.items() if not nominal[row]}
+        if len(rows := np.flatnonzero(nominal)):
+            read = labels(text, spans[plan.slots[str(self.schema.value)], rows], fractions=True)
+            bounds[:, rows, 0] = self._codes(read.texts, texts)[read.codes]
+            wrong |= {int(rows[at]): value for at, value in read.wrong.items()}
+        found.unreadable = {(row, int(sensors[row])): value for row, value in wrong.items()}
+        found.group = replace(found.group, sensors=sensors)
+        return (sensors != NOWHERE) | nameless
+
+    def _has_values(self, piece: Piece) -> Bools:
+        """Whether each object has the field of any attribute, even if that is null."""
+        first, last = piece.objects[:, scanner.FIRST_FIELD], piece.objects[:, scanner.LAST_FIELD]
+        holds = self._holds_values.take(piece.fields[:, scanner.SLOT], mode="clip")
+        before = np.concatenate([[0], np.cumsum(holds)])
+        return before[last] > before[first]
+
+    def _codes(self, labels: list[str], texts: dict[float, str]) -> Floats:
+        names = ["" if label in self._missing_texts else class_text(label) for label in labels]
+        return np.array(category_codes(names, texts), np.float64)
 
 
 def _drop_deleted_values(decoded: Decoded) -> Decoded:
@@ -281,70 +318,3 @@ def _restore_deleted_rows(decoded: Decoded) -> Decoded:
     lo, hi = np.ndarray(shape, np.float64, pages)
     lo[~group.deleted], hi[~group.deleted] = group.lo, group.hi
     return replace(decoded, group=replace(group, lo=lo, hi=hi))
-
-
-def _items(array: bytes) -> int:
-    """Each item is an object or follows a comma, but a field or an interval has a comma too."""
-    punctuation = array.translate(None, _NOT_PUNCTUATION)
-    braces, commas, colons, brackets = map(punctuation.count, b"{,:[")
-    return min(max(braces, commas - colons - brackets + 2, 1), MAX_OBJECTS_PER_MESSAGE)
-
-
-def runs(costs: Ints, budget: int) -> Iterator[tuple[int, int]]:
-    """The start and end of each run of items whose costs, after the first, are within budget."""
-    cuts = (np.flatnonzero(np.diff(np.cumsum(costs) // budget)) + 1).tolist()
-    return zip([0, *cuts], [*cuts, len(costs)], strict=True)
-
-
-def _pieces(messages: list[bytes]) -> Iterator[tuple[int, int]]:
-    return runs(np.fromiter(map(len, messages), np.int64, len(messages)) + 1, _PIECE_BYTES)
-
-
-def _key_text(key: bytes | None) -> str:
-    try:
-        return (key or b"").decode()
-    except UnicodeDecodeError:  # such as Kafka's binary integers
-        return f"0x{(key or b'').hex()}"
-
-
-def _refusal(value: bytes | None) -> Fault | None:
-    if value is None:
-        return "tombstone", f"a tombstone deletes only with `upsert: true` and `id: '{KEY}'`."
-    if not value:
-        return "malformed", "the message is empty. Send a JSON object, or an array of them."
-    if len(value) > MAX_MESSAGE_BYTES:
-        limit = f"the limit is {MAX_MESSAGE_BYTES:,}"
-        return "too_large", f"the message has {len(value):,} bytes; {limit}. Send smaller ones."
-    try:
-        value.decode()
-    except UnicodeDecodeError as error:
-        return "malformed", f"byte {error.start} is not UTF-8. Send plain JSON in UTF-8."
-    return None
-
-
-def _explain(message: bytes, verdict: int) -> Fault:
-    if verdict == scanner.TOO_MANY:
-        return "too_large", f"the array has over {MAX_OBJECTS_PER_MESSAGE:,} objects. Split it."
-    cause = ""
-    try:
-        if len(message) <= _PIECE_BYTES:  # a longer one could take too much memory
-            load_json(message)
-    except json.JSONDecodeError as error:
-        cause = f" ({error.msg.removesuffix(' at')} at character {error.pos + 1})"
-    except RecursionError:
-        cause = " (brackets open without end)"
-    return "malformed", f"this is not valid JSON{cause}. Send one object, or an array of them."
-
-
-def _shape_faults(text: Bytes, objects: Ints) -> dict[int, Fault]:
-    deep: Fault = "too_large", f"it is nested over {MAX_NESTING} deep. Send flat objects."
-    other: Fault = "malformed", "this is not an object. Send one object, or an array of them."
-    faults = dict.fromkeys(np.flatnonzero(text[objects[:, START]] != _BRACE).tolist(), other)
-    return faults | dict.fromkeys(np.flatnonzero(objects[:, DEPTH] > MAX_NESTING).tolist(), deep)
-
-
-def _rejection(text: Bytes, place: Ints, fault: Fault) -> Rejection:
-    position = None if place[POSITION] == NOWHERE else int(place[POSITION])
-    return Rejection(
-        *fault, int(place[RECORD]), position, text[place[START] : place[END]].tobytes()
-    )

@@ -5,6 +5,8 @@ fetching it from Kafka, and one NaN in an array loses the whole array. So `scan`
 grammar and notes where the fields are, and `read_bounds` converts the numbers that have one exact
 and cheap conversion. Every other value is handed on by `gather`, for a library to decode.
 
+A nested field is found by the hash of its dotted path, which continues its parent's.
+
 Each message in a buffer is followed by a zero byte. That is valid nowhere in JSON, so every
 loop here stops at it and needs no test for the end.
 """
@@ -19,7 +21,9 @@ from streamred.model.arrays import Bytes, Floats, Ints
 
 Hashes = NDArray[np.uint64]
 
-RECORD, POSITION, START, END, DEPTH, FIRST_FIELD, LAST_FIELD = range(7)  # columns of `objects`
+# The columns of `objects`. Two objects with one SHAPE have the same names, nested in the same way.
+RECORD, POSITION, START, END, DEPTH, FIRST_FIELD, LAST_FIELD, SHAPE = range(8)
+SLOT, VALUE_START, VALUE_END, LEVEL = range(4)  # the columns of `fields`
 MALFORMED, TOO_MANY = 1, 2  # a message's verdict; 0 is good
 NOWHERE = -1
 
@@ -35,6 +39,7 @@ _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.full(256, -1, np.int8)
 _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _POWERS = np.array([float(10**power) for power in range(23)])  # all exact in float64
+_MOST_PROBES = 32  # texts made to collide then count as different, and cost no more than that
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
@@ -82,9 +87,8 @@ def _mix(code: np.uint64, byte: int) -> np.uint64:
 
 
 @inlined
-def _string(text: Bytes, at: int) -> tuple[int, np.uint64]:
-    """The end of the string that opens here, and the hash of its unescaped UTF-8."""
-    code = _FNV_START
+def _string(text: Bytes, at: int, code: np.uint64) -> tuple[int, np.uint64]:
+    """The end of the string that opens here, and the hash `code` with its unescaped UTF-8 added."""
     at += 1
     while _at(text, at) != _QUOTE:
         byte = _at(text, at)
@@ -132,7 +136,8 @@ def _skip_scalar(text: Bytes, at: int) -> int:
     first = at + (_at(text, at) == _MINUS)
     end = _skip_digits(text, first)
     if end == first:
-        return _string(text, at)[0] if _at(text, at) == _QUOTE else _skip_word(text, at)
+        is_text = _at(text, at) == _QUOTE
+        return _string(text, at, _FNV_START)[0] if is_text else _skip_word(text, at)
     if _at(text, first) == _ZERO and end > first + 1:
         return NOWHERE
     if _at(text, end) == _POINT:
@@ -146,57 +151,73 @@ def _skip_scalar(text: Bytes, at: int) -> int:
 
 @inlined
 def _walk(
-    text: Bytes, at: int, stack: Bytes, hashes: Hashes, slots: Ints, fields: Ints, found: int
-) -> tuple[int, int, int]:
-    """Check one value. Return its end, its depth, and the new count of `fields`.
+    text: Bytes,
+    at: int,
+    stack: Bytes,
+    levels: Ints,
+    hashes: Hashes,
+    slots: Ints,
+    fields: Ints,
+    found: int,
+) -> tuple[int, int, np.uint64, int]:
+    """Check one value. Return its end, its depth, its shape, and the new count of `fields`.
 
-    Each wanted field of an outermost object adds its slot and its value's span to `fields`.
+    Each wanted field adds a row to `fields`. `levels` holds, for each open object that a path can
+    reach, the hash of the path being read and its row.
     """
-    depth = deepest = 0
-    inside, slot = 0, NOWHERE  # the innermost open bracket; the wanted field being read
+    depth = deepest = reached = 0  # the outermost `reached` open brackets are objects in `levels`
+    inside, shape = 0, _FNV_START  # the innermost open bracket
     while True:
         if inside == _OBJECT:
             if _at(text, at) != _QUOTE:
-                return NOWHERE, 0, found
-            at, code = _string(text, at)
+                return NOWHERE, 0, shape, found
+            is_nested = 1 < depth == reached
+            code = _mix(np.uint64(levels[depth - 1, 0]), _POINT) if is_nested else _FNV_START
+            at, code = _string(text, at, code)
             if at == NOWHERE:
-                return NOWHERE, 0, found
+                return NOWHERE, 0, shape, found
             at = _skip_space(text, at)
             if _at(text, at) != _COLON:
-                return NOWHERE, 0, found
+                return NOWHERE, 0, shape, found
             at = _skip_space(text, at + 1)
-            if depth == 1:
+            holds_json = _at(text, at) == _QUOTE and _at(text, at + 1) | _LOWER == _OBJECT
+            shape = _mix(shape ^ code, 2 * depth + holds_json)
+            if depth == reached:
                 place = np.int64(code >> np.uint64(32)) & len(slots) - 1
                 while slots[place] != NOWHERE and hashes[place] != code:
                     place = place + 1 & len(slots) - 1
-                slot = slots[place]
-                fields[found, 0], fields[found, 1] = slot, at
+                levels[depth, 0] = np.int64(code)
+                if slots[place] != NOWHERE:
+                    fields[found, SLOT], fields[found, VALUE_START] = slots[place], at
+                    fields[found, LEVEL], levels[depth, 1] = depth, found
+                    found += 1
 
         if _at(text, at) in (_OBJECT, _ARRAY):
             stack[depth] = inside
             inside, depth = _at(text, at), depth + 1
             deepest = max(deepest, depth)
+            if inside == _OBJECT and reached + 1 == depth < len(levels):
+                reached, levels[depth, 1] = depth, NOWHERE
             at = _skip_space(text, at + 1)
             if _at(text, at) != inside + _CLOSES:
                 continue
         else:
             at = _skip_scalar(text, at)
             if at == NOWHERE:
-                return NOWHERE, 0, found
+                return NOWHERE, 0, shape, found
 
         while depth:
-            if depth == 1 and slot != NOWHERE:
-                fields[found, 2] = at
-                found, slot = found + 1, NOWHERE
+            if depth == reached and levels[depth, 1] != NOWHERE:
+                fields[levels[depth, 1], VALUE_END], levels[depth, 1] = at, NOWHERE
             at = _skip_space(text, at)
             if _at(text, at) != inside + _CLOSES:
                 break
             at, depth = at + 1, depth - 1
-            inside = stack[depth]
+            inside, reached = stack[depth], min(reached, depth)
         if not depth:
-            return at, deepest, found
+            return at, deepest, shape, found
         if _at(text, at) != _COMMA:
-            return NOWHERE, 0, found
+            return NOWHERE, 0, shape, found
         at = _skip_space(text, at + 1)
 
 
@@ -206,16 +227,21 @@ def scan(
     ends: Ints,
     hashes: Hashes,
     slots: Ints,
+    reach: int,
     most_objects: int,
     objects: Ints,
     fields: Ints,
     stack: Bytes,
     verdicts: Ints,
 ) -> int:
-    """Fill in `verdicts`, and `objects` and `fields` for the good messages. Count the objects."""
+    """Fill in `verdicts`, and `objects` and `fields` for the good messages. Count the objects.
+
+    Fields are looked for down to `reach` levels.
+    """
     count = found = start = 0
+    levels = np.empty((reach + 1, 2), np.int64)
     for record in range(len(ends)):
-        at, before = _skip_space(text, start), count
+        at, before, found_before = _skip_space(text, start), count, found
         start = ends[record] + 1
         is_array = _at(text, at) == _ARRAY
         if is_array:
@@ -225,7 +251,8 @@ def scan(
             objects[count, RECORD] = record
             objects[count, POSITION] = count - before if is_array else NOWHERE
             objects[count, START], objects[count, FIRST_FIELD] = at, found
-            at, objects[count, DEPTH], found = _walk(text, at, stack, hashes, slots, fields, found)
+            at, depth, shape, found = _walk(text, at, stack, levels, hashes, slots, fields, found)
+            objects[count, DEPTH], objects[count, SHAPE] = depth, np.int64(shape)
             objects[count, END], objects[count, LAST_FIELD] = at, found
             if at == NOWHERE:
                 break
@@ -238,7 +265,7 @@ def scan(
         too_many = count - before > most_objects
         verdicts[record] = TOO_MANY if too_many else 0 if at == ends[record] else MALFORMED
         if verdicts[record]:
-            count = before
+            count, found = before, found_before
     return count
 
 
@@ -285,11 +312,17 @@ def read_bounds(
     Slots from `len(spans)` on are for numbers only. A value that is left for a library adds its
     side, object, attribute and span to `pending`; their count is returned.
     """
-    seen = np.zeros((max(plan.max() + 1, len(spans)) + 1, 3), np.int64)  # object + 1, and a span
+    # For each slot: its object + 1, its span, and its rank.
+    seen = np.zeros((max(plan.max() + 1, len(spans)) + 1, 4), np.int64)
     waiting = 0
     for row in range(len(objects)):
         for found in range(objects[row, FIRST_FIELD], objects[row, LAST_FIELD]):
-            slot, start, end = fields[found, 0], fields[found, 1], fields[found, 2]
+            slot, start, end = fields[found, SLOT], fields[found, 1], fields[found, 2]
+            # A field whose own name has the dots wins over a nested one.
+            rank = (row + 1 << 8) - fields[found, LEVEL]
+            if slot >= len(seen) - 1 or rank < seen[slot, 3]:
+                continue
+            seen[slot, 3] = rank
             if _at(text, start) == _N:
                 start = end = 0
             seen[slot, 0], seen[slot, 1], seen[slot, 2] = row + 1 if end else 0, start, end
@@ -325,6 +358,39 @@ def read_bounds(
                     pending[waiting, 4] = end
                     waiting += 1
     return waiting
+
+
+@kernel
+def distinct(text: Bytes, spans: Ints) -> tuple[Ints, Ints]:
+    """The spans that differ in their bytes, and for each of `spans` which of those it equals."""
+    size = 2
+    while size < 2 * len(spans):
+        size *= 2
+    table, count = np.full(size, NOWHERE, np.int32), 0
+    firsts, codes = np.empty_like(spans), np.empty(len(spans), np.int64)
+    for row in range(len(spans)):
+        start, length, code = spans[row, 0], spans[row, 1] - spans[row, 0], _FNV_START
+        for at in range(start, start + length):
+            code = _mix(code, _at(text, at))
+        place = np.int64(_mix(code ^ code >> np.uint64(29), 0) >> np.uint64(24)) & size - 1
+        for _ in range(_MOST_PROBES):
+            known = table[place]
+            if known == NOWHERE or _equal(text, firsts[known, 0], firsts[known, 1], start, length):
+                break
+            place, known = place + 1 & size - 1, NOWHERE
+        if known == NOWHERE:
+            known = table[place] = count
+            firsts[count, 0], firsts[count, 1], count = start, start + length, count + 1
+        codes[row] = known
+    return firsts[:count], codes
+
+
+@inlined
+def _equal(text: Bytes, start: int, end: int, other: int, length: int) -> bool:
+    same = 0
+    while same < length == end - start and _at(text, start + same) == _at(text, other + same):
+        same += 1
+    return same == length == end - start
 
 
 @kernel

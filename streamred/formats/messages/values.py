@@ -3,14 +3,18 @@
 import json
 import math
 import re
-from typing import Annotated, Any
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from operator import attrgetter
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from streamred.formats.messages import scanner
-from streamred.formats.validation import Texts
-from streamred.model.arrays import Bytes, Ints
+from streamred.formats.validation import Texts, epoch_seconds, seconds
+from streamred.model.arrays import Bytes, Floats, Ints
 from streamred.model.labels import id_text
 from streamred.model.schema import MAX_TEXT_LENGTH
 
@@ -28,6 +32,13 @@ _plain_labels = msgspec.json.Decoder(list[_Text | _Integer]).decode
 def load_json(text: bytes) -> Any:
     """Whatever the scanner lets through: NaN, lone surrogates and numbers of any length too."""
     return json.loads(text.decode(), parse_int=lambda n: int(n) if len(n) < 300 else float(n))
+
+
+def convert_json(text: bytes, convert: Callable[[Any], Any]) -> bytes:
+    try:
+        return msgspec.json.encode(convert(msgspec.json.decode(text)))
+    except (msgspec.DecodeError, UnicodeError):
+        return json.dumps(convert(load_json(text))).encode()
 
 
 def load_spans(text: Bytes, spans: Ints) -> list[Any]:
@@ -63,14 +74,40 @@ def number(value: object) -> float | None:
     return None
 
 
-def labels(text: Bytes, spans: Ints, fractions: bool = False) -> tuple[Texts, dict[int, object]]:
-    """The texts of classes, ids or categories, and by row the values that cannot be one."""
+class Labels(NamedTuple):
+    """Classes, ids or categories. Each different one is decoded once."""
+
+    texts: list[str]
+    codes: Ints  # each row's place in `texts`
+    wrong: dict[int, object]  # by row, the values that cannot be one; their text is ""
+
+    def by_row(self) -> Texts:
+        return np.array(self.texts, object)[self.codes]
+
+
+def labels(text: Bytes, spans: Ints, fractions: bool = False) -> Labels:
+    spans, codes = scanner.distinct(text, spans)
     try:
-        return np.array([*map(str, _plain_labels(scanner.gather(text, spans).data))], object), {}
+        return Labels([*map(str, _plain_labels(scanner.gather(text, spans).data))], codes, {})
     except msgspec.DecodeError:
         values = load_spans(text, spans)
-    wrong = {row: value for row, value in enumerate(values) if not _is_label(value, fractions)}
-    return np.array(["" if r in wrong else id_text(v) for r, v in enumerate(values)], object), wrong
+    usable = np.array([_is_label(value, fractions) for value in values])
+    texts = [id_text(value) if good else "" for value, good in zip(values, usable, strict=True)]
+    rows = np.flatnonzero(~usable[codes]).tolist()
+    return Labels(texts, codes, {row: values[codes[row]] for row in rows})
+
+
+def times(text: Bytes, spans: Ints) -> Floats:
+    """As `seconds`, which is called only where the times are not all of one usual form."""
+    spans, codes = scanner.distinct(text, spans)
+    with suppress(msgspec.DecodeError):
+        return epoch_seconds(np.array(plain_numbers(scanner.gather(text, spans).data)))[codes]
+    values = load_spans(text, spans)
+    with suppress(TypeError, ValueError):
+        moments = [*map(datetime.fromisoformat, values)]
+        if all(map(attrgetter("tzinfo"), moments)):
+            return np.array([*map(datetime.timestamp, moments)])[codes]
+    return np.array([*map(seconds, values)])[codes]
 
 
 def _is_label(value: object, fractions: bool) -> bool:

@@ -175,14 +175,14 @@ def test_times():
 
 @pytest.mark.parametrize("per_message", [1, 2])
 def test_encoding_is_undone_by_decoding(per_message):
-    schema, texts = Schema(("a", "b", "c"), ("c",), id="id"), {}
+    schema = Schema(("a", "b", "c"), ("c",), id="id")
     objects = [
         {"id": "\n\u2028", "decision": "x", "a": [0.1, 1 / 3], "b": 1e-9, "c": "é"},
         {"id": "2", "decision": "y", "a": None, "b": 5, "c": "f"},
         {"id": "3", "decision": "y", "a": [1, 1], "b": 5, "c": None},
     ]
-    group = JsonDecoder(schema, texts=texts).decode([json.dumps(objects).encode()]).group
-    messages = [*map(json.loads, encode(schema, group, texts, per_message))]
+    decoded = JsonDecoder(schema).decode([json.dumps(objects).encode()])
+    messages = [*map(json.loads, encode(schema, decoded.group, decoded.texts, per_message))]
     assert messages == (objects if per_message == 1 else [objects[:2], objects[2:]])
 
 

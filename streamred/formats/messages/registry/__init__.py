@@ -1,0 +1,1 @@
+"""Messages in the framing of Confluent's Schema Registry."""
