@@ -33,9 +33,6 @@ FileArgument = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-RecommendedAlpha = Annotated[
-    float | None, typer.Option(metavar="0..1", help="The α to use. Default: a recommendation.")
-]
 
 _PANELS: dict[Scope, str] = {
     "reduct": "The reduct",

@@ -78,7 +78,7 @@ def seconds(value: object) -> float:
 def epoch_seconds(counts: Floats) -> Floats:
     """`seconds` for an array of numbers."""
     units = np.searchsorted(_LAST_SECOND * np.array(_PER_SECOND), np.abs(counts), side="right")
-    return counts / np.array([*_PER_SECOND, math.nan])[units]
+    return counts / np.array([*_PER_SECOND, math.nan], np.float64).take(units)
 
 
 def validate(

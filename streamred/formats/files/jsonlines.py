@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress, islice
 from typing import Any
@@ -16,13 +16,14 @@ from streamred.formats.files.streams import BATCH_ROWS, Input, arriving_lines
 from streamred.formats.inference.roles import infer_layout
 from streamred.formats.inference.table_profile import TableProfile
 from streamred.formats.messages import scanner
+from streamred.formats.messages.entries import EntryDecoder
 from streamred.formats.messages.json import JsonDecoder
 from streamred.formats.messages.paths import by_path, walk
 from streamred.formats.messages.unpacking import Unpacker, runs, split
 from streamred.formats.messages.values import abridged, labels, load_json, number
 from streamred.formats.schema import Layout
 from streamred.model.arrays import Ints
-from streamred.model.decoded import Decoded
+from streamred.model.decoded import Decoded, Entry, Rejection
 from streamred.model.errors import DataError
 from streamred.model.options import ReadOptions
 from streamred.model.schema import DELETED, KEY, MAX_OBJECTS_PER_MESSAGE, MAX_TEXT_LENGTH
@@ -112,10 +113,12 @@ def _row(found: dict[str, Any], is_nested: bool) -> Row:
     return {path: _cell(present[path]) for path in paths if not isinstance(present[path], dict)}
 
 
-def _sample(batches: Iterable[Batch], options: ReadOptions) -> list[Row]:
+def _sample(
+    batches: Iterable[Batch], options: ReadOptions, is_nested: bool | None = None
+) -> list[Row]:
     """It ends early if objects keep bringing new fields, since each field becomes a column."""
     sample, fields, cells = list[Row](), set[str](), 0
-    unpacker, is_nested = Unpacker(_named_fields(options)), None
+    unpacker = Unpacker(_named_fields(options))
     sensors = (
         _Sensors(options.readings.name) if options.readings and options.readings.name else None
     )
@@ -193,9 +196,10 @@ def _infer(name: str, kind: str, sample: list[Row], options: ReadOptions) -> Lay
 
     field, schema = dict(zip(table.names, names, strict=True)), layout.schema
     roles = {role: getattr(schema, role) for role in ("decision", "id", "time", "sensor", "value")}
+    roles |= {role: field[name] for role, name in roles.items() if name}
     return replace(
         layout,
-        schema=replace(schema, **{role: field.get(name, name) for role, name in roles.items()}),
+        schema=replace(schema, **roles),
         columns={key: tuple(field.get(c, c) for c in own) for key, own in layout.columns.items()},
         ignored={**layout.ignored, **dict.fromkeys(nested, "nested")},
     )
@@ -214,22 +218,46 @@ class JsonReader:
         for all_lines, messages in self._messages():
             for start, end in runs(self._decoder.estimate_objects(messages), most):
                 lines, decoded = all_lines[start:end], self._decoder.decode(messages[start:end])
-                rejections = [
-                    replace(r, record=int(lines[r.record]), unit="line") for r in decoded.rejections
-                ]
+                rejections = _on_lines(decoded.rejections, lines)
                 self.texts |= decoded.texts
                 yield replace(decoded, rejections=rejections, records=lines[decoded.records])
 
 
-def open_json(file: Input, encoding: str, options: ReadOptions) -> JsonReader:
+def json_messages(file: Input, encoding: str) -> tuple[str, Callable[[], Iterable[Batch]]]:
+    """The file's kind, and what yields its messages from the start."""
     first = next(_lines(file.blocks(encoding)))[1][:10]
     whole = [next(objects_in([line]), None) is not None for line in first]
     # One JSON value cannot go on after a whole first line. A long line may only seem whole.
     starts_whole = any(whole[:1]) and len(first[0]) <= _SAMPLED_BYTES
     is_lines = len(whole) > 1 and (starts_whole or 2 * sum(whole) > len(whole))
     array = None if is_lines else _array(file, encoding)
-    messages = array or (lambda: _lines(file.blocks(encoding)))
-    kind = "JSON" if array else "JSON Lines"
+    return ("JSON", array) if array else ("JSON Lines", lambda: _lines(file.blocks(encoding)))
+
+
+def read_entries(
+    file: Input, encoding: str
+) -> tuple[list[str], Callable[[Sequence[str]], tuple[list[Entry], list[Rejection]]]]:
+    """The paths of a sample's fields, and what reads some of them from every object."""
+    _, batches = json_messages(file, encoding)
+
+    def read(fields: Sequence[str]) -> tuple[list[Entry], list[Rejection]]:
+        decoder, entries, rejections = EntryDecoder(fields), list[Entry](), list[Rejection]()
+        for lines, messages in batches():
+            decoded = decoder.decode(messages)
+            entries += [replace(e, record=int(lines[e.record])) for e in decoded.entries]
+            rejections += _on_lines(decoded.rejections, lines)
+        return entries, rejections
+
+    sample = _sample(batches(), ReadOptions(), is_nested=True)
+    return list(dict.fromkeys(chain(*sample))), read
+
+
+def _on_lines(rejections: list[Rejection], lines: Ints) -> list[Rejection]:
+    return [replace(r, record=int(lines[r.record]), unit="line") for r in rejections]
+
+
+def open_json(file: Input, encoding: str, options: ReadOptions) -> JsonReader:
+    kind, messages = json_messages(file, encoding)
     return JsonReader(
         _infer(file.name, kind, _sample(messages(), options), options), messages, options
     )

@@ -31,7 +31,7 @@ def marks(text: Bytes, fields: Ints, slots: Iterable[int]) -> Ints:
     fits = (slot == schema) & ((first == ord("{")) | (first == ord("n")))
     fits |= (slot == operation) & (first == ord('"')) & is_letter
     fits |= (slot == metrics) & (first == ord("["))
-    return rows[fits & (fields[rows, LEVEL] == 1)]
+    return rows.compress(fits & (fields[rows, LEVEL] == 1))
 
 
 class Envelopes:
@@ -86,7 +86,7 @@ def deletion(row: bytes) -> bytes:
 
 
 def _joined(*members: bytes) -> bytes:
-    return b"{%b}" % b",".join(filter(bytes.strip, members))
+    return b"{%b}" % b",".join(member for member in members if member.strip())
 
 
 def is_truncation(envelope: bytes) -> bool:

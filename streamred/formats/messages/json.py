@@ -81,7 +81,7 @@ class Plan:
 
     def holds_values(self) -> Bools:
         """For each slot, and then one for all further slots, whether it is an attribute's."""
-        slots = [*self.columns.ravel(), *map(self.slots.get, self.categories.values())]
+        slots = [*self.columns.ravel(), *(self.slots[f] for f in self.categories.values())]
         return np.isin(np.arange(len(self.slots) + 1), slots)
 
 
@@ -288,7 +288,7 @@ class JsonDecoder:
             wrong |= {int(rows[at]): value for at, value in read.wrong.items()}
         found.unreadable = {(row, int(sensors[row])): value for row, value in wrong.items()}
         found.group = replace(found.group, sensors=sensors)
-        return (sensors != NOWHERE) | nameless
+        return np.asarray((sensors != NOWHERE) | nameless)
 
     def _has_values(self, piece: Piece) -> Bools:
         """Whether each object has the field of any attribute, even if that is null."""

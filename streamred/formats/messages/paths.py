@@ -41,7 +41,7 @@ def hint(message: bytes, wanted: Sequence[str], roles: Sequence[str] = ()) -> st
             if likeness(path) and (other := alike.get(likeness(path))):
                 return f"There is {quoted(other)}, but no {path!r}."
     for path, value in present.items():
-        if isinstance(value, str) and value.startswith(("{", "[")):
+        if isinstance(value, str) and value.startswith(("{", "[{")):
             return f"{quoted(path)} holds JSON inside a string. Send it as an object."
     return ""
 

@@ -180,7 +180,8 @@ def _walk(
             if _at(text, at) != _COLON:
                 return NOWHERE, 0, shape, found
             at = _skip_space(text, at + 1)
-            holds_json = _at(text, at) == _QUOTE and _at(text, at + 1) | _LOWER == _OBJECT
+            is_text = _at(text, at) == _QUOTE
+            holds_json = is_text and _at(text, at + 1 + (_at(text, at + 1) == _ARRAY)) == _OBJECT
             shape = _mix(shape ^ code, 2 * depth + holds_json)
             if depth == reached:
                 place = np.int64(code >> np.uint64(32)) & len(slots) - 1

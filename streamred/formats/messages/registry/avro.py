@@ -22,7 +22,7 @@ _KEPT = "type", "name", "namespace", "symbols", "size", "fields", "items", "valu
 _MISMATCH: Fault = "malformed", "it does not fit its Avro schema. Check the producer."
 
 
-def _convert(value: Any, schema: dict[str, Any], _: object) -> Any:
+def _convert(value: Any, schema: Any, _: Any) -> Any:
     convert = converter(*schema[_CONVERTED])
     return convert(value) if convert else value
 
@@ -40,7 +40,11 @@ def reader(schemas: Sequence[Any]) -> Callable[[bytes], bytes | Fault]:
         root = fastavro.parse_schema(_prepared(schemas[-1]), named)
         depth = _Measures(named).of(root)[1]
         # A record carries the types that it uses. Any other schema is put into one.
-        whole = {"type": "record", "name": _CONVERTED, "fields": [{"name": "value", "type": root}]}
+        whole: Any = {
+            "type": "record",
+            "name": _CONVERTED,
+            "fields": [{"name": "value", "type": root}],
+        }
         whole |= {"__fastavro_parsed": True, "__named_schemas": named}
     except UnusableSchemaError:
         raise

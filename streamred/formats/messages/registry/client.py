@@ -21,7 +21,7 @@ TIMEOUT_SECONDS = 5.0
 
 _ACCEPT = "application/vnd.schemaregistry.v1+json, application/json"
 _NOT_FOUND_CODES = 40401, 40402, 40403  # of a subject, a version and a schema
-_ADVICE = {
+_ADVICE: dict[int, str] = {
     HTTPStatus.UNAUTHORIZED: "Check the login in `schema_registry`.",
     HTTPStatus.FORBIDDEN: "Allow this login to read the schemas.",
     HTTPStatus.NOT_FOUND: "Check the path in `schema_registry.url`.",
