@@ -118,7 +118,8 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _options(self) -> dict[str, Any]:
         named = {name: getattr(self, name) for name in _SETTINGS if name != "window"}
-        return named | {"size": self.max_features}
+        alpha = Algorithm(self.algorithm).alpha_for(named["alpha"], self.max_features)
+        return named | {"alpha": alpha, "size": self.max_features}
 
     def _first_batch(self, X: Any, y: Any, groups: Any) -> Dataset:
         """It settles how every batch is read. `widen` becomes a radius, so that its σ stays."""
@@ -159,8 +160,8 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def _checked_settings(self) -> dict[str, Any]:
         try:
             table = TableOptions(**self._options(), window=self.window)
-        except ConfigError as error:
-            raise ConfigError(re.sub("^size", "max_features", str(error))) from None
+        except (ConfigError, UsageError) as error:
+            raise type(error)(re.sub("^size", "max_features", str(error))) from None
         return {name: getattr(table, name) for name in _SETTINGS} | {"max_features": table.size}
 
     def _validated(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Any]:

@@ -34,7 +34,7 @@ def reduce(
 ) -> Reduction:
     """One reduct of a table. `group_size` and `base` serve giar and siar; `time_limit` smallest."""
     chosen = Algorithm(algorithm, group_size, base, time_limit)
-    return Reduction(_load(data, classes, names, options), chosen)
+    return Reduction(_load(data, classes, names, chosen, options), chosen)
 
 
 @with_keywords(OPTIONS)
@@ -49,7 +49,7 @@ def rules(
 ) -> RuleSet:
     """Core values and minimal rules, by default over bgrap's reduct, or with costs over auto's."""
     chosen = Algorithm.for_rules(algorithm, bool(options.get("cost")), time_limit)
-    return RuleSet(_load(data, classes, names, options), chosen)
+    return RuleSet(_load(data, classes, names, chosen, options), chosen)
 
 
 @with_keywords(OPTIONS)
@@ -70,14 +70,18 @@ def verify(
     """
     if (reduct is None) == (result is None):
         raise UsageError("Give either `reduct`, a list of attributes, or `result`.")
-    chosen, dataset = Algorithm(algorithm), _load(data, classes, names, options)
+    chosen = Algorithm(algorithm)
+    dataset = _load(data, classes, names, chosen, options)
     if reduct is not None:
         return check(dataset, texts("reduct", reduct), chosen)
     is_path = isinstance(result, str | PathLike)
     return check_result(dataset, read_result(result) if is_path else result)
 
 
-def _load(data: Any, classes: Any, names: Any, options: dict[str, Any]) -> Dataset:
-    dataset = load(data, classes, options | {"names": names})
+def _load(
+    data: Any, classes: Any, names: Any, algorithm: Algorithm, options: dict[str, Any]
+) -> Dataset:
+    alpha = algorithm.alpha_for(options.get("alpha"), options.get("size"))
+    dataset = load(data, classes, options | {"names": names, "alpha": alpha})
     warn_of_reading(dataset, options)
     return dataset

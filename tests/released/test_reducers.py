@@ -7,6 +7,7 @@ and "misled" five, from `rows(900, 905)` at times from 4e9 on.
 
 import pickle
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,13 @@ def test_it_opens_whole(name):
     reducer, new = stored["reducer"], Reducer(list("abcd"), alpha=0.4, **SETTINGS[name])
     assert (reducer.settings, stored["window"]) == (new.settings, new.settings.window)
     assert (type(stored["change"]), type(stored["summary"])) == (Change, Summary)
-    assert replace(reducer.summary(), scale=None) == stored["summary"]  # which states none
+    summary, said = reducer.summary(), stored["summary"]
+    # A summary now states its scale, and says more of the same predictions.
+    assert replace(summary, scale=None, evidence=said.evidence, warnings=said.warnings) == said
+    figures = attrgetter("predicted", "accuracy", "accuracy_all", "chance")
+    assert (summary.evidence and figures(summary.evidence)) == (
+        said.evidence and figures(said.evidence)
+    )
     check_objects(reducer, stored["ids"])
 
 

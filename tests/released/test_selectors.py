@@ -78,6 +78,8 @@ def test_a_selector_goes_on_with_the_rows_that_it_held(name):
 )
 def test_a_reduction_says_all_that_it_said_and_can_be_pickled_again(name):
     found, said = opened(name)
+    if name.endswith("-unread"):  # these were not stored, and are worked out by today's method
+        del said["evidence"], said["warnings"]
     assert as_said(cases.everything(found), said) == said
     assert len(found.rejections) == said["rejected"]
     again = pickle.dumps(found)

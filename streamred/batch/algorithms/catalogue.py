@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +17,9 @@ from streamred.batch.covers.measures import (
 )
 from streamred.batch.dataset import Dataset
 from streamred.model.errors import DataError, UsageError, suggestion
-from streamred.model.results import Scale
-from streamred.model.settings import AUTO
+from streamred.model.group import Group
+from streamred.model.results import Extended, Scale
+from streamred.model.settings import AUTO, EXACT_ALPHA, Alpha
 
 MAX_GRANULARITY_OBJECTS = 2_000_000  # its numerator reaches |U|³, and must fit 63 bits
 DEFAULT_GROUP_SIZE = 10_000  # for giar, as in the daemon
@@ -50,7 +50,7 @@ ALGORITHMS = ("auto", *WHOLE_TABLE, *INCREMENTAL, "smallest")
 
 
 @dataclass(frozen=True)
-class Solution:
+class Solution(Extended):
     """An algorithm's result, in column and row numbers."""
 
     reduct: list[int]
@@ -62,10 +62,6 @@ class Solution:
     scale: Scale | None = None  # None only in a pickle of release 0.1.0
     resolution: dict[str, float] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)  # of every attribute, where fitted
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """An older pickle lacks the fields that came later."""
-        vars(self).update({"resolution": {}, "scores": {}} | state)
 
 
 @dataclass(frozen=True)
@@ -117,15 +113,19 @@ class Algorithm:
             )
         return Search(data.table, self.measure, data.keep, data.scale.tolerance)
 
-    def fits_scale(self, data: Dataset) -> bool:
+    def alpha_for(self, alpha: Alpha | None, size: int | None) -> Alpha | None:
         """A named algorithm finds its paper's exact reduct, at α 0.8 unless another is stated."""
-        can_fit = self.name == "auto" and not self.is_exact
-        if data.settings.size and not can_fit:
+        if self.name == "auto" and not self.is_exact:
+            return alpha
+        if size is not None:
             raise UsageError(
-                "size: this algorithm finds an exact reduct, which has the size that it needs. "
+                "size: this algorithm finds an exact reduct, which cannot be limited. "
                 "Leave it out, or use the algorithm auto."
             )
-        return can_fit and data.settings.alpha == AUTO
+        return EXACT_ALPHA if alpha in (None, AUTO) else alpha
+
+    def fits_scale(self, data: Dataset) -> bool:
+        return self.alpha_for(data.settings.alpha, data.settings.size) == AUTO
 
     def solve(self, data: Dataset) -> Solution:
         if self.fits_scale(data):
@@ -175,7 +175,8 @@ def _by_engine(data: Dataset) -> Solution:
     from streamred.engine.reducer import Reducer
 
     reducer, group = Reducer.from_settings(data.settings), data.source.group
-    reducer.add(group.lo, group.hi, data.table.labels)
+    lo, hi = (np.asarray(side, np.float64) for side in (group.lo, group.hi))
+    reducer.replay(Group(lo, hi, data.table.labels))  # unlike `add`, it spends nothing on evidence
     reducer.trim()
     summary = reducer.summary()
     columns = dict(zip(summary.reduct, data.columns(summary.reduct, "reduct"), strict=True))

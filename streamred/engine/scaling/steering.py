@@ -7,13 +7,14 @@ reduct, for which the choice only says which attributes to prefer.
 
 import numpy as np
 
+from streamred.engine.evaluation.objects import task_of
 from streamred.engine.regions import Regions
 from streamred.engine.repair import Repair
 from streamred.engine.scaling.fitting import ScaleFitter
 from streamred.engine.scaling.sample import RIVALS
 from streamred.engine.scaling.schedule import MOST_FOCUS, ReviewSchedule
 from streamred.engine.scaling.stored import StoredSteering
-from streamred.engine.selection.search import Task, is_measurable, review, select
+from streamred.engine.selection.search import is_measurable, review, select
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import NO_ROWS, Attributes, Floats, Ints
 
@@ -103,17 +104,7 @@ class Steering:
     def _review(self, alarm: Ints) -> bool:
         """Returns whether the choice has changed."""
         store, settings, before = self._store, self._store.settings, self._chosen
-        task = Task(
-            values=store.values,
-            labels=store.labels,
-            rows=store.living(),
-            attributes=self._regions.attributes,
-            categories=self._categories,
-            keep=self._keep,
-            costs=np.array([settings.cost.get(name, 1.0) for name in settings.attributes]),
-            size=settings.size,
-            runs=None if settings.hold_out is None else settings.column("", settings.hold_out),
-        )
+        task = task_of(store.values, store.labels, store.living(), settings)
         focus = alarm if len(alarm) else self._focus_rows()
         selection = review(task, before, focus, store.seen) if before else select(task)
         self._prefer(selection.ranking)
