@@ -157,11 +157,11 @@ def verify(
     raise typer.Exit(0 if verification else 1)
 
 
-def read_dataset(file: str, table: TableOptions, algorithm: "Algorithm") -> "Dataset":
+def read_dataset(file: str, table: TableOptions, algorithm: "Algorithm | None" = None) -> "Dataset":
     from streamred.batch.dataset import Dataset
     from streamred.formats.files.opening import read_table
 
-    is_exact = algorithm.name != "auto" or algorithm.is_exact
+    is_exact = algorithm and (algorithm.name != "auto" or algorithm.is_exact)
     if is_exact and table.size is None:  # so that the reader's notes are for an exact reduct
         table = replace(table, alpha=table.stated_scale().alpha)
     with progress("Reading"):

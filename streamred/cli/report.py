@@ -26,13 +26,12 @@ def report(
     json: JsonOption = False,
 ) -> None:
     """Write a page that shows which attributes can go, and the evidence for it."""
-    from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.report import wording
     from streamred.report.findings import investigate
     from streamred.report.page import render
 
     _check_place(out, Path(file))
-    data = read_dataset(file, table, Algorithm())
+    data = read_dataset(file, table)
     with terminal.progress("Reducing"):
         findings = investigate(data)
     name = Path(data.source.layout.source).name  # the page gets shared; its folder is private

@@ -10,13 +10,15 @@ from math import sqrt
 
 import numpy as np
 
-from streamred.engine.evaluation.nearest import Columns, Values, bounds_of
+from streamred.engine.evaluation.nearest import Columns, Values, bounds_of, thinned
 from streamred.model.arrays import Bools, Floats, Ints
 
 FEWEST_ROWS = 30  # fewer show no order that luck would not
 STRETCHES, STRETCH = 8, 256  # the test reads so many stretches of so many consecutive rows
 LONGEST_LAG = 64  # as many machines may take turns, for the test of a single attribute
 MEMORY = 0.25  # the autocorrelation, beyond luck, at which an attribute drifts
+SLOW = 0.2  # the share of an attribute's variance that spans explain, if it drifts slowly
+STEPS_PER_SPAN = 5
 MOST_ATTRIBUTES = 128  # that the test reads
 PROBES = 128  # rows whose nearest neighbour is looked up
 BINS = 128  # the classes' memory is measured in so many parts of the table
@@ -112,6 +114,21 @@ def drifting(values: Values, labels: Ints, rows: Ints, attributes: Columns) -> B
     if remembers.any():
         return np.isin(np.arange(len(attributes)), owners[remembers])
     return np.full(len(attributes), _follows(residuals, classes, places.ravel()))
+
+
+def drifting_slowly(
+    values: Values, labels: Ints, rows: Ints, attributes: Columns, span: int
+) -> Bools:
+    """Which attributes still tell the time, within a class, over `span` rows."""
+    places = thinned(np.arange(len(rows)), STRETCHES * STRETCH // 2, np.random.default_rng(0))
+    classes = np.unique(labels[rows[places]], return_inverse=True)[1]
+    owners, residuals = _residuals(bounds_of(values, rows[places], attributes), classes)
+    _, starts, sizes = np.unique(places // span, return_index=True, return_counts=True)
+    explained = (np.add.reduceat(residuals, starts, axis=1) ** 2 / sizes).sum(axis=1)
+    by_luck = len(starts) / len(places)
+    slow = np.isin(np.arange(len(attributes)), owners[explained - by_luck >= SLOW * (1 - by_luck)])
+    # The spans' means hide machines that take turns, each with a drift of its own.
+    return slow | drifting(values, labels, rows[:: max(1, span // STEPS_PER_SPAN)], attributes)
 
 
 def _residuals(bounds: Floats, classes: Ints) -> tuple[Ints, Floats]:

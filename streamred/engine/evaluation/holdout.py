@@ -9,8 +9,7 @@ from streamred.engine.evaluation.blocks import (
     Blocks,
     blocks_of_groups,
     blocks_of_runs,
-    drifting,
-    drifts,
+    drifting_slowly,
 )
 from streamred.engine.evaluation.nearest import (
     LOOKED_AT,
@@ -30,8 +29,7 @@ FOLDS = 4  # in which the attributes are chosen again
 FLATTERY = 0.05  # the accuracy that choosing could add by luck, from which it is worth that work
 SLIDES = (-2.6, -1.9, -1.2, 1.2, 1.9, 2.6)  # in gaps; uneven, so that few match a regular cycle
 NO_CLOCK = 0.5  # true labels that make less than this share of wrong ones' errors rest on no clock
-STEPS_PER_RUN = 40  # values that forget within such a part of a run do not drift slowly
-STEPS_PER_GAP = 4
+SPANS_PER_RUN = 8  # values that forget within such a part of a run do not drift slowly
 
 
 @dataclass(frozen=True)
@@ -173,9 +171,9 @@ def cross_validate(
         return test, score
     # Too few runs. But values that soon forget cannot tell one part of a run from another.
     lengths = np.bincount(runs.block)
-    step = -(-int(lengths @ lengths / len(rows)) // STEPS_PER_RUN)
-    steps = objects.values, objects.labels, rows[::step]
-    if drifts(*steps, reduct):
+    span = max(1, int(lengths @ lengths / len(rows)) // SPANS_PER_RUN)
+    table = objects.values, objects.labels, rows
+    if drifting_slowly(*table, reduct, span).any():
         return test, score
-    steady = np.union1d(np.compress(~drifting(*steps, every), every), reduct)
-    return judged(replace(single, gap=STEPS_PER_GAP * step), "blocks", steady)
+    steady = np.union1d(every[~drifting_slowly(*table, every, span)], reduct)
+    return judged(replace(single, gap=span), "blocks", steady)

@@ -118,6 +118,7 @@ class Score:
     @classmethod
     def restore(cls, state: dict[str, Any]) -> "Score":
         known = {each.name: state[each.name] for each in fields(cls) if each.name in state}
+        known.setdefault("held_out", "later")  # as in release 0.1.0
         return replace(cls(**known), outcomes=np.array(state["outcomes"], np.int64).reshape(-1, 3))
 
     def _error(self, accuracy: float) -> float:

@@ -26,10 +26,11 @@ def notes_on(
     layout: Layout, profiles: Mapping[str, Profile], options: ReadOptions
 ) -> Iterator[str]:
     schema = layout.schema
-    yield from _about_class(schema.decision, profiles, options)
+    if schema.decision:  # readings may have their classes in a log of spans instead
+        yield from _about_class(schema.decision, profiles, options)
     labels = {name: profiles[layout.columns[name][0]] for name in schema.categories}
     yield from _about_categories(labels)
-    if profiles[schema.decision].is_category:
+    if schema.decision and profiles[schema.decision].is_category:
         labels[schema.decision] = profiles[schema.decision]
     yield from _about_spelling(labels, options)
 
