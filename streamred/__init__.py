@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from streamred.batch.library import verify as verify
     from streamred.batch.reduction import Reduction as Reduction
     from streamred.batch.rules.ruleset import RuleSet as RuleSet
+    from streamred.batch.stream import ReadingReducer as ReadingReducer
     from streamred.batch.verification import Verification as Verification
     from streamred.engine.reducer import Reducer as Reducer
     from streamred.model.errors import StreamredError as StreamredError
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `streamred --help` does not wait for numba.
 _HOMES = {
     "Change": "streamred.model.results",
+    "ReadingReducer": "streamred.batch.stream",
     "Reducer": "streamred.engine.reducer",
     "Reduction": "streamred.batch.reduction",
     "RuleSet": "streamred.batch.rules.ruleset",

@@ -16,8 +16,10 @@ from streamred.model.decoded import Rejections
 from streamred.model.errors import UsageError
 from streamred.model.group import Group
 from streamred.model.options import ReadOptions, TableOptions
+from streamred.model.readings import FLAT_NAMES, declaration, with_sections
 
 OPTIONS = settings_of(TableOptions, "reduct", "columns", "file")  # a whole table is no stream
+OPTIONS |= {name: declaration(name, TableOptions) for name in FLAT_NAMES}
 SAMPLE_ROWS = 500  # of a long table of integers, from which the reader tells its layout
 
 
@@ -26,11 +28,31 @@ def load(data: Any, classes: Any, options: Mapping[str, Any]) -> Dataset:
     refuse_unknown(options, ["names", *OPTIONS])
     given = {name: value for name, value in options.items() if value is not None}
     for name in given.keys() & {"names", "attributes", "keep", "exclude"}:
-        given[name] = texts(name, given[name])  # the reader makes text of numbered columns
-    names = given.pop("names", None)
-    table = TableOptions(**given)
-    source = _read(data, classes, names, table)
-    return Dataset(source, table.settings(source.layout.schema, source.layout.radii))
+        if not isinstance(given[name], Mapping):
+            given[name] = texts(name, given[name])  # the reader makes text of numbered columns
+    names, spans = given.pop("names", None), given.get("labels")
+    table = TableOptions(**with_sections(given))
+    if table.readings:
+        source = read_objects(data, table, classes, spans)
+    else:
+        source = _read(data, classes, names, table)
+    return as_dataset(source, table)
+
+
+def as_dataset(source: LoadedTable, options: TableOptions) -> Dataset:
+    settings = options.settings(source.layout.schema, source.layout.radii)
+    return Dataset(source, replace(settings, upsert=False))  # its windows are final
+
+
+def read_objects(
+    data: Any, options: TableOptions, classes: Any = None, spans: Any = None
+) -> LoadedTable:
+    """A table's rows or, if they are raw readings, their windows."""
+    if not options.readings:
+        return read_table(data, options, classes)
+    from streamred.batch.windows import read_windows  # it needs numba, and many tables do not
+
+    return read_windows(data, options, options.readings, classes, spans)
 
 
 def numbered(columns: int) -> tuple[str, ...]:

@@ -158,14 +158,13 @@ def verify(
 
 
 def read_dataset(file: str, table: TableOptions, algorithm: "Algorithm | None" = None) -> "Dataset":
-    from streamred.batch.dataset import Dataset
-    from streamred.formats.files.opening import read_table
+    from streamred.batch.loading import as_dataset, read_objects
 
     is_exact = algorithm and (algorithm.name != "auto" or algorithm.is_exact)
     if is_exact and table.size is None:  # so that the reader's notes are for an exact reduct
         table = replace(table, alpha=table.stated_scale().alpha)
     with progress("Reading"):
-        source = read_table(file, table)
+        source = read_objects(file, table)
     print_layout(source.layout)
     print_rejections(source.rejections)
-    return Dataset(source, table.settings(source.layout.schema, source.layout.radii))
+    return as_dataset(source, table)

@@ -1,10 +1,11 @@
 """The form in which every kind of table hands over its rows: chunks of columns."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamred.formats.cells import Mark, read_cells
 from streamred.model.arrays import Floats, Ints
@@ -31,6 +32,26 @@ class Column:
     def of_texts(cells: Sequence[str]) -> "Column":
         index = {text: code for code, text in enumerate(dict.fromkeys(cells))}
         return Column(list(index), np.fromiter(map(index.__getitem__, cells), np.intp, len(cells)))
+
+    def __getitem__(self, rows: Ints) -> "Column":
+        """These rows, with only the texts that they have."""
+        lo, hi = (None if side is None else side[rows] for side in (self.lo, self.hi))
+        if self.codes is None:
+            return replace(self, lo=lo, hi=hi)
+        codes = self.codes[rows].astype(np.intp)
+        used = np.unique(codes[codes >= 0])
+        codes = np.where(codes < 0, -1, used.searchsorted(codes))
+        return Column([self.texts[code] for code in used.tolist()], codes, lo, hi, self.paired)
+
+    def where(self, codes: Ints) -> Iterator[tuple[int, str]]:
+        """The rows that have one of these texts, each with its text."""
+        if len(codes) and self.codes is not None:
+            for row in np.flatnonzero(np.isin(self.codes, codes)).tolist():
+                yield row, self.texts[self.codes[row]]
+
+    def by_row(self, texts: Sequence[str]) -> NDArray[np.object_]:
+        """`texts` stand for its own, one for one."""
+        return np.array(texts, object)[self.codes]
 
     def bounds(self, mark: Mark, missing: Collection[str]) -> tuple[Floats, Floats, Ints]:
         """Each row's bounds, and the kind of each of `texts`."""

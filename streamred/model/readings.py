@@ -3,12 +3,14 @@
 # ruff: noqa: RUF009 (`setting` makes a dataclass field)
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import Field, dataclass
 from datetime import timedelta
 from math import inf, isclose
+from os import PathLike, fspath
 from typing import Any, NamedTuple
 
-from streamred.model.declarations import non_negative, run_checks, setting, text
+from streamred.model.declarations import non_negative, run_checks, setting, settings_of, text
 from streamred.model.errors import ConfigError
 from streamred.model.inputs import Input
 from streamred.model.labels import class_text
@@ -91,6 +93,13 @@ class Labels:
         run_checks(self)
 
 
+@dataclass(frozen=True)
+class FoundLabels(Labels):
+    """Those of a log that has been read: its columns as they were found, and its classes."""
+
+    classes: frozenset[str] = frozenset()
+
+
 class Span(NamedTuple):
     """From `start` until just before `end`, in seconds since 1970, a key is of one class."""
 
@@ -100,3 +109,43 @@ class Span(NamedTuple):
     decision: str
     id: str = ""
     deleted: bool = False  # it withdraws the span; with an id, its other fields are ignored
+
+
+# The commands and the library have no sections. Their names, and the setting that each one gives.
+FLAT_NAMES = {
+    "every": "readings.every",
+    "by": "readings.by",
+    "time": "time",
+    "name": "readings.name",
+    "value": "readings.value",
+    "labels": "labels",
+    "default_class": "labels.default",
+    "label_by": "labels.by",
+    "label_start": "labels.start",
+    "label_end": "labels.end",
+    "label_class": "labels.decision",
+    "label_id": "labels.id",
+}
+
+
+def declaration(flat_name: str, table: Any) -> Field[Any]:
+    """`table` is the class of a table's settings."""
+    section, _, name = FLAT_NAMES[flat_name].rpartition(".")
+    return settings_of({"readings": Readings, "labels": Labels, "": table}[section])[name]
+
+
+def with_sections(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings as a table takes them. `labels` is a path, or a log that the caller will read."""
+    sections: dict[str, dict[str, Any]] = {"readings": {}, "labels": {}}
+    for flat_name, place in FLAT_NAMES.items():
+        section, _, name = place.partition(".")
+        if name and given.get(flat_name) is not None:
+            sections[section][name] = given[flat_name]
+    if (log := given.get("labels")) is not None:
+        is_path = isinstance(log, str | PathLike)
+        sections["labels"]["input"] = Input(file=fspath(log)) if is_path else None
+        sections["readings"].setdefault("every", None)  # so that its absence is what is reported
+    elif sections["labels"]:
+        raise ConfigError("labels: missing. Name the file that holds the log of spans.")
+    others = {name: v for name, v in given.items() if FLAT_NAMES.get(name, name) == name}
+    return others | {name: part or None for name, part in sections.items()}

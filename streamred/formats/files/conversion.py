@@ -1,6 +1,7 @@
 """From a table's chunks to objects."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,12 +16,12 @@ from streamred.formats.cells import (
 from streamred.formats.columns import Chunk, Column, Source, Use
 from streamred.formats.inference.roles import infer_layout
 from streamred.formats.inference.table_profile import TableProfile
+from streamred.formats.times import DateOrder, date_order, needs_order, read_time
 from streamred.formats.validation import (
     Candidates,
-    Texts,
+    Fault,
     category_codes,
     is_deletion,
-    seconds,
     validate,
 )
 from streamred.model.arrays import Floats, Ints
@@ -28,6 +29,8 @@ from streamred.model.decoded import Decoded, Rejection
 from streamred.model.group import Group
 from streamred.model.options import ReadOptions
 from streamred.model.schema import DELETED, MAX_TEXT_LENGTH
+
+_UNLISTED = -1  # in place of the number of a sensor's attribute
 
 
 class TableReader:
@@ -40,19 +43,30 @@ class TableReader:
         self._source, self._options = source, options
         self._places = {name: place for place, name in enumerate(table.names)}
         self._missing_texts = MISSING_TEXTS.union(options.missing)
-        numbered = not table.profiles[self.layout.schema.decision].is_category
+        decision = table.profiles.get(self.layout.schema.decision)
+        numbered = decision and not decision.is_category
         self._missing_classes = (
             self._missing_texts | MISSING_NUMBERS if numbered else self._missing_texts
         )
+        self._date_order = self._find_date_order(table)
+
+    def _find_date_order(self, table: TableProfile) -> DateOrder:
+        time, source = self.layout.schema.time, self._source
+        if not time or not any(map(needs_order, table.profiles[time].texts)):
+            return "day first"
+        columns = (chunk.column(self._places[time], "labels") for chunk in source.chunks({}))
+        return date_order((text for cells in columns for text in cells.texts), source.name)
 
     def batches(self) -> Iterator[Decoded]:
         schema = self.layout.schema
-        as_text = schema.decision, schema.id, schema.time
+        as_text = schema.decision, schema.id, schema.time, schema.categories and schema.value
         uses: Mapping[int, Use] = {
             self._places[name]: mark for name, mark in self._marks.items() if name not in as_text
         }
         for chunk in self._source.chunks(uses):
-            group, valid, faults = validate(schema, self._candidates(chunk))
+            found = self._candidates(chunk)
+            unlisted = None if found.group.sensors is None else found.group.sensors == _UNLISTED
+            group, valid, faults = validate(schema, found, unlisted)
             rejections = chunk.rejections + [
                 Rejection(*fault, int(chunk.lines[row]), unit=self._source.unit)
                 for row, fault in faults.items()
@@ -66,26 +80,56 @@ class TableReader:
         def column(name: str, use: Use) -> Column:
             return chunk.column(self._places[name], use)
 
-        cells = column(schema.decision, "labels")
-        classes = _by_row(cells, [read_label(text, self._missing_classes) for text in cells.texts])
-        ids = times = deleted = None
+        classes, ids, times, deleted = np.full(len(chunk.lines), "", object), None, None, None
+        if schema.decision:
+            cells = column(schema.decision, "labels")
+            classes = cells.by_row(
+                [read_label(text, self._missing_classes) for text in cells.texts]
+            )
         if schema.id:
-            cells = column(schema.id, "names")
+            cells = column(schema.id, "labels" if schema.raw else "names")
             joined = "".join(cells.texts)  # one test for all, since ids seldom need tidying
             plain = joined.isascii() and joined.isprintable() and " " not in joined
-            ids = _by_row(cells, cells.texts if plain else [*map(tidy, cells.texts)])
+            ids = cells.by_row(cells.texts if plain else [*map(tidy, cells.texts)])
         if schema.time:
             cells = column(schema.time, "labels")
-            times = np.array([*map(seconds, cells.texts)], np.float64)[cells.codes]
+            moments = [read_time(text, self._date_order) for text in cells.texts]
+            times = np.array(moments, np.float64)[cells.codes]
         if schema.upsert:
             deleted = np.zeros(len(classes), bool)
             if DELETED in self._places:
                 cells = column(DELETED, "labels")
                 flags = [is_deletion(text, from_table=True) for text in cells.texts]
                 deleted = np.array(flags, bool)[cells.codes]
+        if schema.sensor and schema.value:
+            found = self._single_values(chunk, schema.sensor, schema.value)
+            return replace(found, group=replace(found.group, classes=classes, ids=ids, times=times))
         unreadable: dict[tuple[int, int], object] = {}
         lo, hi = self._values(chunk, unreadable)
         return Candidates(Group(lo, hi, classes, ids, times, deleted), unreadable=unreadable)
+
+    def _single_values(self, chunk: Chunk, sensor: str, value: str) -> Candidates:
+        """Rows that each name a sensor, and hold its value."""
+        schema = self.layout.schema
+        numbers = {schema.path(name): number for number, name in enumerate(schema.attributes)}
+        cells = chunk.column(self._places[sensor], "labels")
+        names = [*map(tidy, cells.texts)]
+        sensors = np.array([numbers.get(name, _UNLISTED) for name in names], np.int32)[cells.codes]
+        nameless = np.flatnonzero(cells.by_row(names) == "")
+        sensors[nameless] = 0  # or they would pass for unlisted, and nobody would hear of them
+        fault: Fault = "no_sensor", f"it names no sensor in {sensor!r}."
+
+        is_category = np.isin(sensors, [*map(schema.attributes.index, schema.categories)])
+        lo, hi = np.full((2, len(sensors)), np.nan)
+        unreadable: dict[tuple[int, int], object] = {}
+        uses: list[Use] = [self._marks[value], "labels"]
+        for use, kind in zip(uses, (~is_category, is_category), strict=True):
+            if len(rows := np.flatnonzero(kind & (sensors != _UNLISTED))):
+                cells = chunk.column(self._places[value], use)[rows]
+                lo[rows], hi[rows], wrong = self._bounds(cells, use, dashes=False)
+                unreadable |= {(rows[at], sensors[rows[at]]): t for at, t in cells.where(wrong)}
+        group = Group(lo[:, None], hi[:, None], sensors, sensors=sensors)
+        return Candidates(group, dict.fromkeys(nameless.tolist(), fault), unreadable)
 
     def _values(
         self, chunk: Chunk, unreadable: dict[tuple[int, int], object]
@@ -100,9 +144,8 @@ class TableReader:
                 cells = chunk.column(self._places[column], use)
                 low, high, wrong = self._bounds(cells, use, name in self._options.intervals)
                 sides.append((low, high))
-                if len(wrong) and cells.codes is not None:
-                    for row in np.flatnonzero(np.isin(cells.codes, wrong)).tolist():
-                        unreadable.setdefault((row, attribute), cells.texts[cells.codes[row]])
+                for row, text in cells.where(wrong):
+                    unreadable.setdefault((row, attribute), text)
             low, high = sides[0][0], sides[-1][1]
             if lo is hi and low is not high and not np.array_equal(low, high, equal_nan=True):
                 hi = np.empty_like(lo)
@@ -121,7 +164,3 @@ class TableReader:
         low, high, kinds = cells.bounds(use, self._options.missing)
         low = without_sentinels(low, high, self._options.missing)
         return low, high, np.flatnonzero(kinds >= (Kind.TEXT if dashes else Kind.DASHED))
-
-
-def _by_row(cells: Column, texts: Sequence[str]) -> Texts:
-    return np.array(texts, object)[cells.codes]

@@ -56,13 +56,18 @@ def _of_columns(kind: str, names: list[str], columns: Sequence[Any]) -> Source:
     return Source("the table", kind, names, chunks, "row")
 
 
-def open_frame(data: Any) -> Source:
-    """A frame, a mapping of columns, or an array: (objects, columns), or that by 2 for bounds."""
+def open_frame(data: Any, *, with_index: bool = False) -> Source:
+    """A frame, a mapping of columns, or an array: (objects, columns), or that by 2 for bounds.
+
+    `with_index` makes columns of a pandas index that has names or holds times.
+    """
     if _is_from("polars", data, "DataFrame", "LazyFrame"):
         from streamred.formats.files import columnar
 
         return columnar.open_frame(data)
     if _is_from("pandas", data, "DataFrame"):
+        if with_index:
+            data = _with_index(data)
         columns = [column for _, column in data.items()]
         source = _of_columns("a pandas frame", [*map(str, data.columns)], columns)
         return replace(source, nominal=[p for p, c in enumerate(columns) if c.dtype == "category"])
@@ -78,6 +83,13 @@ def open_frame(data: Any) -> Source:
         )
     names = [f"x{place}" for place in range(array.shape[1])]
     return _of_columns("an array", names, list(np.asfortranarray(array).swapaxes(0, 1)))
+
+
+def _with_index(frame: Any) -> Any:
+    if frame.index.name is None and frame.index.dtype.kind == "M":
+        frame = frame.rename_axis("time")
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(named) if named else frame
 
 
 def _array(values: Any) -> Any:

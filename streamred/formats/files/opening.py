@@ -1,15 +1,13 @@
 """The one way into a table, for every command and for the library."""
 
-import codecs
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from streamred.formats.files.conversion import TableReader
-from streamred.formats.files.delimited import open_delimited
 from streamred.formats.files.frames import open_frame, with_classes
+from streamred.formats.files.sources import Json, is_workbook, open_source
 from streamred.formats.files.streams import Input
 from streamred.formats.schema import LoadedTable
 from streamred.formats.widening import widening_radii
@@ -21,11 +19,6 @@ from streamred.model.schema import STANDARD_INPUT
 
 if TYPE_CHECKING:
     from streamred.formats.files.jsonlines import JsonReader
-
-_PARQUET = b"PAR1\x15"
-_WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_JSON_START = re.compile(r'\ufeff?\s*(?:\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
-_JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.\w{2,3})?$", re.IGNORECASE)
 
 
 class Reader:
@@ -60,25 +53,12 @@ class Reader:
 
 
 def _open(path: str, options: ReadOptions) -> Reader:
-    # Readers are imported late: JSON needs numba and Parquet polars, and a small CSV neither.
     file = Input(path)
-    if file.head.startswith(_PARQUET):
-        from streamred.formats.files.parquet import open_parquet
+    if not isinstance(source := open_source(file, options), Json):
+        return Reader(TableReader(source, options), options, None if is_workbook(file) else file)
+    from streamred.formats.files.jsonlines import open_json  # it needs numba, and a CSV does not
 
-        return Reader(TableReader(open_parquet(file), options), options, file)
-    if file.head.startswith(_WORKBOOKS):
-        from streamred.formats.files.workbooks import open_workbook
-
-        return Reader(TableReader(open_workbook(file, options), options), options)
-    encoding = file.encoding(options.encoding)
-    start = codecs.decode(file.head[:4096], encoding, "replace")
-    if not _JSON_NAME.search(path) and not _JSON_START.match(start):
-        return Reader(TableReader(open_delimited(file, encoding, options), options), options, file)
-    from streamred.formats.files.jsonlines import open_json
-
-    # JSON is Unicode. A stray byte costs its own line, and must not change how others read.
-    is_unicode = options.encoding or encoding.startswith("utf")
-    return Reader(open_json(file, encoding if is_unicode else "utf-8", options), options, file)
+    return Reader(open_json(file, source.encoding, options), options, file)
 
 
 def open_file(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Reader:
@@ -91,24 +71,27 @@ def open_file(path: str | os.PathLike[str], options: ReadOptions | None = None) 
     return Reader(open_standard_input(options), options)
 
 
-def read_table(data: Any, options: ReadOptions | None = None, classes: Any = None) -> LoadedTable:
-    """All of a file, a pandas or polars frame, a mapping of columns or a numpy array.
+def open_table(data: Any, options: ReadOptions, classes: Any = None) -> Reader:
+    """A file, a pandas or polars frame, a mapping of columns or a numpy array.
 
     `classes` gives the class of each row of a frame or an array that has no column for it.
     """
-    options = options or ReadOptions()
     if isinstance(data, str | os.PathLike):
         if classes is not None:
             raise UsageError("A file holds its own classes. Name their column with `decision`.")
-        reader = _open(os.fspath(data), options)
-    else:
-        source = open_frame(data)
-        if classes is not None:
-            name = "decision"
-            while name in source.names:
-                name += "_"
-            source, options = with_classes(source, classes, name), replace(options, decision=name)
-        reader = Reader(TableReader(source, options), options)
+        return _open(os.fspath(data), options)
+    source = open_frame(data, with_index=options.readings is not None)
+    if classes is not None:
+        name = "decision"
+        while name in source.names:
+            name += "_"
+        source, options = with_classes(source, classes, name), replace(options, decision=name)
+    return Reader(TableReader(source, options), options)
+
+
+def read_table(data: Any, options: ReadOptions | None = None, classes: Any = None) -> LoadedTable:
+    """All the rows of whatever `open_table` takes."""
+    reader = open_table(data, options or ReadOptions(), classes)
     groups, rejections = [], Rejections()
     for batch in reader.batches():
         groups.append(batch.group)

@@ -1,64 +1,138 @@
 """Which columns are the class, the id and the attributes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import chain
 
 from streamred.formats.cells import Mark
 from streamred.formats.inference.notes import notes_on
+from streamred.formats.inference.readings import (
+    KEY_NAMES,
+    class_columns,
+    column_named,
+    sensors_in,
+    time_column,
+)
 from streamred.formats.inference.table_profile import ROW_NAMES, TableProfile, is_marker
 from streamred.formats.schema import Layout
-from streamred.model.errors import DataError, UsageError
-from streamred.model.schema import DELETED, KEY
+from streamred.model.errors import DataError, UsageError, suggestion
+from streamred.model.schema import DELETED, KEY, Schema
 from streamred.model.settings import MAX_ATTRIBUTES
+
+Columns = dict[str, tuple[str, ...]]  # each attribute's one or two
 
 
 def infer_layout(table: TableProfile) -> tuple[Layout, dict[str, Mark]]:
     """The layout, and the decimal mark of each column of numbers in it."""
     source, options, profiles = table.source, table.options, table.profiles
-    intervals = table.intervals()
-    id_column = _role(table, "id", options.id)
-    time = table.find("time", options.time, profiles) if options.time else None
-    if options.upsert and id_column is None:
-        raise UsageError(f"upsert: {source.name} has no column 'id'. Name one with `id`.")
-    roles = {id_column, time, DELETED if options.upsert else None}
+    intervals, schema = table.intervals(), _with_roles(table)
+    if schema.sensor and schema.value:
+        schema, columns = _by_sensor(table, schema, schema.sensor, schema.value)
+        unusable = dict.fromkeys(table.names, "no sensor's name or value")
+    else:
+        schema, columns, unusable = _by_column(table, schema, intervals)
 
-    known = {name: pair.columns for name, pair in table.pairs.items()}
-    known |= {name: (name,) for name in table.names} | intervals
-    columns = {a: known[table.find("attributes", a, known)] for a in options.attributes}
-    nominal = {table.find("categories", name, profiles) for name in options.categories}
-    used = {column for bounds in (intervals | columns).values() for column in bounds}
-    decision = _role(table, "decision", options.decision) or _last_column(table, roles | used)
-    if (decision,) in columns.values():
-        raise UsageError(f"attributes: {decision!r} is the class. Leave it out.")
-    roles.add(decision)
-    unusable = _unusable(table, roles | nominal)
-    if not options.attributes:
-        columns = {n: c for n, c in intervals.items() if c != (decision,) and c[0] not in nominal}
-        plain = (name for name in table.names if name not in roles and name not in unusable)
-        others = [name for name in plain if not columns or name in nominal]
-        columns |= {name: (name,) for name in others if name not in columns}
-        place = {name: at for at, name in enumerate(table.names)}
-        columns = dict(sorted(columns.items(), key=lambda item: place[item[1][0]]))
-
-    single = {n: c[0] for n, c in columns.items() if len(c) == 1 and n not in options.intervals}
-    categories = tuple(n for n, c in single.items() if c in nominal or profiles[c].is_category)
-    numeric = {name: bounds for name, bounds in columns.items() if name not in categories}
-    marks = {column: table.decimal_mark(column) for bounds in numeric.values() for column in bounds}
-    schema = replace(options.schema(), attributes=tuple(columns), categories=categories)
-    schema = replace(schema, decision=decision, id=id_column, time=time)
-    wide = tuple(name for name in numeric if len(columns[name]) == 2 or name in intervals)
-
-    used = {column for bounds in columns.values() for column in bounds}
+    numeric = {name: bounds for name, bounds in columns.items() if name not in schema.categories}
+    measured = [*chain(*numeric.values()), *filter(None, [schema.value])]
+    marks = {column: table.decimal_mark(column) for column in dict.fromkeys(measured)}
+    # A window makes an interval of every number.
+    wide = (a for a in numeric if schema.raw or len(columns[a]) == 2 or schema.path(a) in intervals)
+    used = {*chain(*columns.values()), *_roles(schema)}
     usual = "not in `attributes`" if options.attributes else "no interval; see --attributes"
-    ignored = {n: unusable.get(n, usual) for n in _real(table) if n not in used and n not in roles}
-    layout = Layout(source.name, source.format, schema, columns, wide, ignored)
+    ignored = {name: unusable.get(name, usual) for name in _real(table) if name not in used}
+    layout = Layout(source.name, source.format, schema, columns, tuple(wide), ignored)
     _check_attributes(layout)
 
     widened = {*options.radius, *options.exclude}
     points = [name for name in layout.numbers if name not in widened and not options.widen]
     continuous = tuple(name for name in points if profiles[columns[name][0]].is_continuous)
     layout = replace(layout, continuous=continuous)
-    return replace(layout, notes=(*table.notes, *notes_on(layout, profiles, options))), marks
+    # The profile of a column that all sensors share says nothing of any one.
+    notes = () if schema.sensor else notes_on(layout, profiles, options)
+    return replace(layout, notes=(*table.notes, *notes)), marks
+
+
+def _with_roles(table: TableProfile) -> Schema:
+    """The stated schema, with the columns that have a role other than the class's."""
+    options, schema = table.options, table.options.schema()
+
+    def find(setting: str, name: str | None) -> str | None:
+        return name and table.find(setting, name, table.profiles)
+
+    time = find("time", options.time)
+    if not schema.raw:
+        schema = replace(schema, id=_role(table, "id", options.id), time=time)
+        if options.upsert and schema.id is None:
+            raise UsageError(f"upsert: {table.source.name} has no column 'id'. Name one with `id`.")
+        return schema
+    if schema.id is None and (key := column_named(table.names, KEY_NAMES)):
+        table.note(f"A window takes in the readings of every {key!r}. --by keeps them apart.")
+    key = _role(table, "key", None) if schema.id == KEY else None
+    return replace(
+        schema,
+        id=key or find("by", schema.id),
+        time=time or time_column(table),
+        sensor=find("name", schema.sensor),
+        value=find("value", schema.value),
+    )
+
+
+def _roles(schema: Schema) -> set[str | None]:
+    deleted = DELETED if schema.upsert else None
+    return {schema.decision, schema.id, schema.time, schema.sensor, schema.value, deleted}
+
+
+def _with_class(table: TableProfile, schema: Schema, used: Iterable[str]) -> Schema:
+    if table.options.labels:
+        return schema
+    taken = {*_roles(replace(schema, decision="")), *used}
+    decision = _role(table, "decision", table.options.decision) or _last_column(table, taken)
+    return replace(schema, decision=decision)
+
+
+def _by_column(
+    table: TableProfile, schema: Schema, intervals: Columns
+) -> tuple[Schema, Columns, dict[str, str]]:
+    """The attributes, where each has columns of its own, and why other columns make none."""
+    options, profiles = table.options, table.profiles
+    known = {name: pair.columns for name, pair in table.pairs.items()}
+    known |= {name: (name,) for name in table.names} | intervals
+    columns = {
+        a: known[table.find("attributes", schema.path(a), known)] for a in options.attributes
+    }
+    nominal = {table.find("categories", schema.path(name), profiles) for name in options.categories}
+    schema = _with_class(table, schema, chain(*(intervals | columns).values()))
+    if (schema.decision,) in columns.values():
+        raise UsageError(f"attributes: {schema.decision!r} is the class. Leave it out.")
+    roles = _roles(schema) - ({schema.id} & nominal if schema.raw else set())
+    unusable = _unusable(table, roles | nominal)
+    if not options.attributes:
+        columns = {
+            n: c for n, c in intervals.items() if c != (schema.decision,) and c[0] not in nominal
+        }
+        plain = (name for name in table.names if name not in roles and name not in unusable)
+        wanted = [name for name in plain if not columns or name in nominal]
+        columns |= {name: (name,) for name in wanted if name not in columns}
+        place = {name: at for at, name in enumerate(table.names)}
+        columns = dict(sorted(columns.items(), key=lambda item: place[item[1][0]]))
+    single = {n: c[0] for n, c in columns.items() if len(c) == 1 and n not in options.intervals}
+    categories = tuple(n for n, c in single.items() if c in nominal or profiles[c].is_category)
+    return replace(schema, attributes=tuple(columns), categories=categories), columns, unusable
+
+
+def _by_sensor(
+    table: TableProfile, schema: Schema, name: str, value: str
+) -> tuple[Schema, Columns]:
+    """The attributes, where a row holds one sensor's name and its value."""
+    sensors, nominal = sensors_in(table, name, value)
+    for wanted in schema.categories if not schema.attributes else schema.attributes:
+        if (sensor := schema.path(wanted)) not in sensors:
+            hint = suggestion(sensor, sensors)
+            table.note(f"{table.source.name} has no reading of {sensor!r} in {name!r}. {hint}")
+    attributes = schema.attributes or tuple(sensors)
+    categories = tuple(a for a in attributes if a in schema.categories or schema.path(a) in nominal)
+    schema = replace(_with_class(table, schema, ()), attributes=attributes, categories=categories)
+    return schema, dict.fromkeys(attributes, (value,))
 
 
 def _role(table: TableProfile, setting: str, given: str | None) -> str | None:
@@ -97,7 +171,7 @@ def _last_column(table: TableProfile, taken: Collection[str | None]) -> str:
 
 def _unusable(table: TableProfile, wanted: Collection[str | None]) -> dict[str, str]:
     """The columns that make no attribute, each with its cause."""
-    causes = {}
+    causes, classes = {}, class_columns(table)
     for place, (name, profile) in enumerate(table.profiles.items()):
         if name in wanted:
             continue
@@ -107,6 +181,10 @@ def _unusable(table: TableProfile, wanted: Collection[str | None]) -> dict[str, 
             causes[name] = "empty"
         elif place == 0 and table.source.names[0] in ROW_NAMES:
             causes[name] = "row names"
+        elif name in classes:
+            causes[name] = "it tells the class"
+        elif table.options.readings and name.lower() == "id":
+            causes[name] = "the reading's own id"
         elif profile.is_name:
             causes[name] = "text whose values all differ"
     return causes

@@ -1,0 +1,103 @@
+"""All the windows of a table of raw readings. Memory follows the windows, not the readings."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from streamred.formats.files.logs import Log, read_log
+from streamred.formats.files.opening import open_table
+from streamred.formats.inference.notes import some
+from streamred.formats.schema import LoadedTable
+from streamred.model.decoded import Rejections
+from streamred.model.errors import DataError
+from streamred.model.group import Group
+from streamred.model.options import TableOptions
+from streamred.model.readings import Readings
+from streamred.model.settings import Settings
+from streamred.readings.aggregator import Aggregator, Counts
+
+_SHOWN_REJECTIONS = 3
+
+
+@dataclass(frozen=True)
+class _NoTable:
+    """No window closes before the end, so the aggregator never looks one up."""
+
+    settings: Settings
+
+    def holds(self, ids: Sequence[str]) -> NoReturn:
+        raise RuntimeError("A window was closed before the readings had ended.")
+
+    find = holds
+
+
+def read_windows(
+    data: Any, options: TableOptions, readings: Readings, classes: Any = None, spans: Any = None
+) -> LoadedTable:
+    """`spans` is a frame that stands for the file of `labels`. Objects go by key, then by time."""
+    log = None
+    if labels := options.labels:
+        given = labels.input.file if spans is None and labels.input else spans
+        log = read_log(given, labels, readings.by)
+        options = replace(options, labels=log.labels)
+    reader = open_table(data, options, classes)
+    layout, rejections = reader.layout, Rejections()
+    aggregator = Aggregator(readings, options.labels, _NoTable(options.settings(layout.schema)))
+    for batch in reader.batches():
+        rejections.extend(batch.rejections)
+        if len(batch.group):
+            aggregator.gather(batch.group)
+    objects = aggregator.process(spans=log.spans if log else (), final=True)
+    objects, counts = replace(objects, deleted=None), aggregator.counts()
+    if not len(objects):
+        raise DataError(f"{layout.source} makes no object. {_why_none(counts, readings, log)}")
+
+    made = f"{counts.readings:,} readings make {len(objects):,} windows of {readings.every:g} s"
+    if counts.left_out:
+        cause = "straddle the edge of a span" if log else "have readings of two classes"
+        made += f", without {counts.left_out:,} that {cause}"
+    layout = replace(
+        layout,
+        format=f"{layout.format}: {made}",
+        schema=replace(layout.schema, decision=log.labels.decision or "") if log else layout.schema,
+        notes=(*layout.notes, *(_notes(log, objects, counts) if log else ())),
+    )
+    order = np.argsort(np.asarray(objects.ids))
+    return LoadedTable(layout, objects[order], rejections, reader.texts)
+
+
+def _why_none(counts: Counts, readings: Readings, log: Log | None) -> str:
+    if not counts.readings:
+        return "It has no reading of the attributes. Check their names."
+    if log and not counts.left_out:
+        return f"No span in {log.name} touches a window. Check that their keys and times agree."
+    cause = "straddle the edge of a span" if log else "have readings of more than one class"
+    return f"{counts.left_out:,} windows of {readings.every:g} s {cause}. Try a shorter --every."
+
+
+def _notes(log: Log, objects: Group, counts: Counts) -> Iterator[str]:
+    if log.rejections:
+        first = "; ".join(map(str, log.rejections[:_SHOWN_REJECTIONS]))
+        yield f"Skipped {len(log.rejections):,} of the spans in {log.name}, such as {first}"
+    if unlabelled := counts.waiting + counts.dropped:
+        yield (
+            f"{unlabelled:,} windows touch no span, and were left out. "
+            "--default-class gives them a class."
+        )
+    spans = [span for span in log.spans if not span.deleted]
+    if log.labels.by and objects.ids is not None and log.labels.default:
+        keys = {name.rpartition("@")[0] for name in objects.ids.tolist()}
+        if strangers := sorted({span.key for span in spans} - keys):
+            yield (
+                f"{log.name} has spans for {some(strangers)}, and no window has such a key. "
+                f"They have {some(sorted(keys))}."
+            )
+    if absent := sorted(log.labels.classes - set(objects.classes.tolist())):
+        times = np.asarray(objects.times).astype("datetime64[s]")
+        yield (
+            f"No window lies wholly inside a span of {some(absent)}. The windows are from "
+            f"{times.min()} to {times.max()} UTC; check the log's times, or "
+            "try a shorter --every."
+        )
