@@ -13,6 +13,7 @@ import numpy as np
 from streamred.formats.messages import envelopes, scanner
 from streamred.formats.messages.paths import by_path
 from streamred.formats.messages.registry.framing import HEADER_BYTES, UNFRAMED, is_framed, unframe
+from streamred.formats.messages.registry.schemas import schemas_of
 from streamred.formats.messages.scanner import DEPTH, END, NOWHERE, POSITION, RECORD, START
 from streamred.formats.messages.values import load_json
 from streamred.formats.validation import Fault, Texts
@@ -130,7 +131,8 @@ class Unpacker:
         reads_key: bool = False,
         flat: bool = False,
     ) -> None:
-        self._id, self._registry, self._flat = id, registry, flat
+        self._id, self._flat = id, flat
+        self._registry = schemas_of(registry) if registry else None
         self._deletes, self._machine_keys, self._reads_key = deletes, machine_keys, reads_key
         names = list(dict.fromkeys([*fields, *envelopes.MARKS]))
         self._table = scanner.field_table(names)

@@ -5,10 +5,10 @@ from math import inf
 
 import numpy as np
 
+from streamred.formats.messages.registry.schemas import Schemas
 from streamred.formats.validation import Fault
 from streamred.model.arrays import Ints
 from streamred.model.errors import ConfigError
-from streamred.model.inputs import RegistryConfig
 from streamred.model.schema import MAX_PARSED_BYTES
 
 HEADER_BYTES = 5
@@ -23,30 +23,26 @@ def is_framed(message: bytes) -> bool:
 def unframe(
     frames: Sequence[bytes],
     timestamps: Ints | None,
-    config: RegistryConfig | None,
+    registry: Schemas | None,
     recorded: Mapping[int, int] | None,
 ) -> tuple[list[bytes | Fault], dict[int, int]]:
     """Each one's JSON or fault, and the digest of each schema. A replay has them `recorded`."""
     if not frames:
         return [], {}
-    if config is None:
+    if registry is None:
         raise ConfigError(
             "schema_registry: missing, and the table's journal holds messages that were read "
             "through one. Set it again."
         )
-    from streamred.formats.messages.registry.schemas import schemas_of
-
     ids = np.frombuffer(b"".join(frame[1:HEADER_BYTES] for frame in frames), ">i4")
     if recorded is None:
         written = dict.fromkeys(np.unique(ids).tolist(), -inf)
         if timestamps is not None:
             order = np.argsort(timestamps)
             written |= zip(ids[order].tolist(), (timestamps[order] / 1000).tolist(), strict=True)
-        readers = schemas_of(config).find(written)
+        readers = registry.find(written)
     else:
-        readers = schemas_of(config).recall(
-            {n: recorded.get(n, 0) for n in np.unique(ids).tolist()}
-        )
+        readers = registry.recall({n: recorded.get(n, 0) for n in np.unique(ids).tolist()})
     results = [
         readers[number].read(frame[HEADER_BYTES:])
         if len(frame) <= MAX_PARSED_BYTES

@@ -39,11 +39,12 @@ _BUILT_IN = {
         extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
         extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
         extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }""",
-    **dict.fromkeys(
-        ["confluent/type/decimal.proto", "confluent/types/decimal.proto"],  # Java's and Python's
-        """syntax = "proto3"; package confluent.type;
+    "confluent/type/decimal.proto": """syntax = "proto3"; package confluent.type;
         message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }""",
-    ),
+    "confluent/types/decimal.proto": """syntax = "proto3";
+        import public "confluent/type/decimal.proto";""",
+    "confluent/type/variant.proto": """syntax = "proto3"; package confluent.type;
+        message Variant { bytes metadata = 1; bytes value = 2; }""",
 }
 _WRAPPED = "Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes"
 _WELL_KNOWN: dict[str, Callable[[Any], Any]] = {
@@ -183,4 +184,5 @@ def _run_protoc(folder: Path) -> None:
     if done.returncode < 0:
         raise OSError(f"protoc ended with signal {-done.returncode}")
     if done.returncode:
-        raise UnusableSchemaError(done.stderr.decode(errors="replace").replace(_ROOT, "schema"))
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise UnusableSchemaError(last_line.replace(_ROOT, "schema"))
