@@ -26,8 +26,8 @@ class ReadingReducer:
     """Makes a window of each key's readings, labels it, and keeps a reduct of the windows.
 
     >>> stream = ReadingReducer(["flow", "heat"], every="1m", default_class="ok", alpha=0.8)
-    >>> stream.add({"time": [0, 30, 60, 90], "flow": [8, 9, 1, 2], "heat": [5, 6, 5, 6]})
-    >>> stream.label({"start": [60], "end": [120], "fault": ["leak"]})
+    >>> stream.label([{"start": 60, "end": 120, "fault": "leak"}])
+    >>> stream.add({"time": [0, 30, 60, 80], "flow": [8, 9, 1, 2], "heat": [5, 6, 5, 6]})
     >>> stream.flush().reduct
     ['flow']
 

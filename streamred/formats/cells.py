@@ -118,6 +118,11 @@ def tidy(text: str) -> str:
     return text.strip().strip("\0")
 
 
+def unmarked(text: str) -> str:
+    """Without the quote by which a spreadsheet, or a sample of JSON, marks a cell as text."""
+    return tidy(text).removeprefix("'")
+
+
 def read_label(text: str, missing: Collection[str]) -> str:
     """A class or a category; "" if it is missing. `1.0` is `1`, as in messages."""
     text = tidy(text)

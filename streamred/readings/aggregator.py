@@ -15,7 +15,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import msgspec
 import numpy as np
@@ -24,13 +24,15 @@ from numpy.typing import NDArray
 from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
 from streamred.model.group import Group
 from streamred.model.readings import Labels, Readings, Span
-from streamred.model.settings import Settings, Window
+from streamred.model.settings import Settings
 from streamred.model.stored import check_format
 from streamred.readings.clock import Clock, Position
 from streamred.readings.departures import Departures
-from streamred.readings.grid import Grid, Places, microseconds, places
+from streamred.readings.expiry import outlived, spent_spans
+from streamred.readings.grid import Grid
 from streamred.readings.names import Names
-from streamred.readings.spans import Spans, identity
+from streamred.readings.spans import Spans
+from streamred.readings.state import FORMAT, Meta, Rules, Totals
 from streamred.readings.windows import (
     GONE,
     HELD,
@@ -41,11 +43,10 @@ from streamred.readings.windows import (
     UNLABELLED,
     WAITING,
     Arrays,
-    Rows,
     Windows,
+    union,
 )
 
-FORMAT = 1
 MAX_KEYS = 1_000_000
 MAX_SPANS = 1_000_000
 MAX_OPEN = 2_000_000  # windows: two for each key
@@ -67,34 +68,6 @@ class Table(Protocol):
         """The values of held objects, as (objects, attributes, lo and hi)."""
 
 
-class Rules(msgspec.Struct, frozen=True):
-    """As much of the settings as matters here."""
-
-    every: float
-    grace: float
-    has_keys: bool
-    has_spans: bool
-    spans_have_keys: bool
-    default: str | None
-    wait: float
-
-    @classmethod
-    def of(cls, readings: Readings, labels: Labels | None) -> Self:
-        log, has_keys = labels or Labels(), readings.by is not None
-        spans = labels is not None, has_keys and log.by is not None
-        return cls(readings.every, readings.delay, has_keys, *spans, log.default, log.wait)
-
-
-@dataclass
-class Totals:
-    readings: int = 0
-    late_readings: int = 0  # they came for a window that had closed
-    expired_readings: int = 0  # dropped, since their object had left the table's `window`
-    relabelled: int = 0  # objects that changed their class in the table, or lost it
-    closed_early: int = 0  # windows that a limit closed, or gave the default class
-    dropped: int = 0  # windows without a class that a limit discarded
-
-
 @dataclass(kw_only=True)
 class Counts(Totals):
     """The totals, and how many there are now of each of these."""
@@ -104,19 +77,6 @@ class Counts(Totals):
     open: int
     waiting: int
     left_out: int
-
-
-class Meta(msgspec.Struct, frozen=True):
-    """The state apart from its arrays. A field is never renamed, and a new one has a default."""
-
-    format: int
-    rules: Rules
-    attributes: list[Any]
-    categories: list[Any]
-    clock: Position
-    totals: Totals
-    sweep_at: int
-    is_stale: bool
 
 
 class Aggregator:
@@ -133,9 +93,10 @@ class Aggregator:
         self._keys, self._classes = Names(keys), Names(classes)
         self._clock = Clock(rules.every, rules.grace, position, np.array(saved.get("latest", ())))
         self._departures = Departures(saved)
-        self._spans = Spans(self._grid, self._keys, self._classes)
+        self._spans = Spans(self._grid, self._keys, self._classes, have_keys=rules.spans_have_keys)
         self._spans.apply(Span(*fields) for fields in spans)
-        self._windows = Windows(self._table.settings.attributes, self._table.settings.categories)
+        settings = self._table.settings
+        self._windows = Windows(self._grid, self._keys, settings.attributes, settings.categories)
         self._list_pending()
 
     def _list_pending(self) -> None:
@@ -169,9 +130,9 @@ class Aggregator:
         """The real time from which `process` has work even without readings or spans."""
         if self._is_stale:
             return -inf
-        first, rules = self._clock.first_due, self._rules
-        closing, waited = self._ends(self._open, rules.grace), self._ends(self._waiting, rules.wait)
-        return min(first(*closing), first(*waited))
+        closing = self._clock.first_due(*self._windows.moments(self._open, self._rules.grace))
+        waited = self._clock.first_due(*self._windows.moments(self._waiting, self._rules.wait))
+        return min(closing, waited)
 
     def excess_keys(self, readings: Group) -> Bools | None:
         """The rows that would take it past MAX_KEYS, or None if there are none."""
@@ -184,12 +145,7 @@ class Aggregator:
 
     def excess_spans(self, spans: Sequence[Span]) -> list[int]:
         """The numbers of those that would take it past MAX_SPANS."""
-        new = {
-            n: s for n, s in enumerate(self._keyed(spans)) if not (s.deleted or s in self._spans)
-        }
-        room = max(MAX_SPANS - len(self._spans), 0)
-        refused = set(list(dict.fromkeys(map(identity, new.values())))[room:])
-        return [number for number, span in new.items() if identity(span) in refused]
+        return self._spans.excess(spans, MAX_SPANS)
 
     # Changing it
 
@@ -211,7 +167,7 @@ class Aggregator:
         relabelled = self._take_spans(spans)
         widened = self.gather(readings) if readings else NO_ROWS
         timed_out = self._end_all() if final else self._time_out()
-        objects = self._settle(np.unique(np.concatenate([relabelled, widened, timed_out])))
+        objects = self._settle(union(relabelled, widened, timed_out))
         self._drop_excess()
         return objects
 
@@ -228,7 +184,7 @@ class Aggregator:
         start, targets = windows.size, windows.locate(keys, self._grid.indexes(times))
         self._admit(np.arange(start, windows.size))
         states = windows["state"][targets]
-        self._recall(closed := np.unique(targets[states != OPEN]))
+        self._recall(closed := union(targets[states != OPEN]))
         windows.merge(targets, readings, times)
         if not self._rules.has_spans:
             classes = self._classes.encode(readings.classes.tolist())
@@ -241,11 +197,12 @@ class Aggregator:
         return closed
 
     def _admit(self, new: Ints) -> None:
+        windows = self._windows
         if len(new):
-            has_left = self._departures.contain(self._places(new))
-            has_left |= self._departures.contain(self._span_places(new))
-            self._windows.mark(new[has_left], GONE)
-            self._windows.fill(new[~has_left], np.nan)
+            has_left = self._departures.contain(windows.places(new))
+            has_left |= self._departures.contain(self._spans.places_of(windows.rows.take(new)))
+            windows.mark(new[has_left], GONE)
+            windows.fill(new[~has_left], np.nan)
             self._open = np.concatenate([self._open, new[~has_left]])
 
     def _recall(self, rows: Ints) -> None:
@@ -253,21 +210,15 @@ class Aggregator:
         windows = self._windows
         rows = rows[(windows["state"][rows] == HELD) & (windows["slot"][rows] == NO_SLOT)]
         if len(rows):
-            ids = self._ids(rows)
+            ids = windows.ids(rows)
             held = self._table.holds(ids.tolist())
             windows.mark(rows[~held], GONE)
             windows.fill(rows[held], self._table.find(ids[held].tolist()))
 
-    def _keyed(self, spans: Sequence[Span]) -> Sequence[Span]:
-        return spans if self._rules.spans_have_keys else [s._replace(key="") for s in spans]
-
     def _take_spans(self, spans: Sequence[Span]) -> Ints:
         """Returns the closed rows whose class may have changed."""
-        keys, is_stale, self._is_stale = (
-            self._spans.apply(self._keyed(spans)),
-            self._is_stale,
-            False,
-        )
+        keys = self._spans.apply(spans)
+        is_stale, self._is_stale = self._is_stale, False
         if not (len(keys) or is_stale):
             return NO_ROWS
         concerned = self._windows["state"] != OPEN
@@ -283,14 +234,14 @@ class Aggregator:
         """The open and the waiting rows whose time is up, or that are beyond a limit."""
         windows, clock, rules = self._windows, self._clock, self._rules
         clock.poll(windows["key"][self._open])
-        closes = clock.has_passed(*self._ends(self._open, rules.grace))
+        closes = clock.has_passed(*windows.moments(self._open, rules.grace))
         staying = np.flatnonzero(~closes)
         if (excess := len(staying) - self._limit(MAX_OPEN)) > 0:
             # Those that are out of step go first, so that a wrong clock harms only its own key.
-            order = np.argsort(clock.is_in_step(windows.rows[self._open[staying]]), kind="stable")
-            closes[staying[order[:excess]]] = True
+            in_step = clock.is_in_step(windows.rows.take(self._open[staying]))
+            closes[staying[np.argsort(in_step, kind="stable")[:excess]]] = True
             self._totals.closed_early += excess
-        waited = clock.has_passed(*self._ends(self._waiting, rules.wait))
+        waited = clock.has_passed(*windows.moments(self._waiting, rules.wait))
         return np.concatenate([self._open[closes], self._waiting[waited]])
 
     def _limit(self, windows: int) -> int:
@@ -300,14 +251,11 @@ class Aggregator:
         """Give each of these rows, which rise, the state that its class calls for."""
         windows = self._windows
         rows, labels = self._judge(rows[windows["state"][rows] != GONE])
-        was_held = windows["state"][rows] == HELD
+        self._recall(rows[labels != windows["label"][rows]])
+        is_there = windows["state"][rows] != GONE
+        rows, labels = rows[is_there], labels[is_there]
+        was_held, is_held = windows["state"][rows] == HELD, labels >= 0
         relabelled = was_held & (labels != windows["label"][rows])
-        self._recall(rows[relabelled])
-        there = windows["state"][rows] != GONE
-        rows, labels, was_held, relabelled = (
-            a[there] for a in (rows, labels, was_held, relabelled)
-        )
-        is_held = labels >= 0
         told = relabelled | (is_held & (~was_held | windows["changed"][rows]))
         objects = self._objects(rows[told], labels[told])
         self._totals.relabelled += int(np.count_nonzero(relabelled))
@@ -315,40 +263,38 @@ class Aggregator:
         windows.mark(rows[is_held], HELD)
         windows.mark(rows[labels == MIXED], LEFT_OUT)
         windows.mark(waiting := rows[labels == UNLABELLED], WAITING)
-        self._open = self._open[windows["state"][self._open] == OPEN]
-        if self._rules.default and len(rows):
-            still = self._waiting[windows["state"][self._waiting] == WAITING]
-            self._waiting = np.union1d(still, waiting)
+        self._open = windows.still(self._open, OPEN)
+        if self._rules.default:
+            self._waiting = union(windows.still(self._waiting, WAITING), waiting)
         return objects
 
     def _judge(self, rows: Ints) -> tuple[Ints, Ints]:
         """Each row's label. It adds the rows whose wait the limit cuts short."""
-        labels = self._labels(rows)
-        if not self._rules.default:
+        windows, rules, labels = self._windows, self._rules, self._labels(rows)
+        if not rules.default:
             return rows, labels
-        windows, unlabelled = self._windows, rows[labels == UNLABELLED]
-        windows["waited"][unlabelled] |= self._clock.has_passed(
-            *self._ends(unlabelled, self._rules.wait)
-        )
+        unlabelled, waited = rows[labels == UNLABELLED], windows["waited"]
+        waited[unlabelled] |= self._clock.has_passed(*windows.moments(unlabelled, rules.wait))
+        waiting = unlabelled[~waited[unlabelled]]
         states = windows["state"][rows]
-        others = windows.tally[WAITING] + windows.tally[LEFT_OUT]
-        others -= np.count_nonzero((states == WAITING) | (states == LEFT_OUT))
-        waiting = unlabelled[~windows["waited"][unlabelled]]
-        parked = others + len(waiting) + np.count_nonzero(labels == MIXED)
-        if (excess := parked - self._limit(MAX_WAITING)) > 0:
-            oldest = np.union1d(np.setdiff1d(self._waiting, rows), waiting)[:excess]
-            windows["waited"][oldest] = True
+        others = self._unheld() - np.count_nonzero((states == WAITING) | (states == LEFT_OUT))
+        unheld = others + len(waiting) + np.count_nonzero(labels == MIXED)
+        if (excess := unheld - self._limit(MAX_WAITING)) > 0:
+            oldest = union(np.setdiff1d(self._waiting, rows, True), waiting)[:excess]
+            waited[oldest] = True
             self._totals.closed_early += len(oldest)
-            labels = self._labels(rows := np.union1d(rows, oldest))
-        labels[(labels == UNLABELLED) & windows["waited"][rows]] = self._classes.code(
-            self._rules.default
-        )
+            labels = self._labels(rows := union(rows, oldest))
+        labels[(labels == UNLABELLED) & waited[rows]] = self._classes.code(rules.default)
         return rows, labels
+
+    def _unheld(self) -> int:
+        """How many windows have closed, and are not in the table."""
+        return int(self._windows.tally[WAITING] + self._windows.tally[LEFT_OUT])
 
     def _labels(self, rows: Ints) -> Ints:
         windows = self._windows
         if self._rules.has_spans:
-            labels = self._spans.labels(self._span_places(rows))
+            labels = self._spans.labels(windows.rows.take(rows))
         else:
             labels = windows["vote"][rows]
         # An object with no value at all would be similar to every other.
@@ -361,87 +307,42 @@ class Aggregator:
         classes = np.full(len(rows), "", object)
         classes[~deleted] = self._classes.decode(labels[~deleted])
         times = self._grid.starts(self._windows["index"][rows])
-        return Group(values[:, :, 0], values[:, :, 1], classes, self._ids(rows), times, deleted)
+        return Group(
+            values[:, :, 0], values[:, :, 1], classes, self._windows.ids(rows), times, deleted
+        )
 
     def _drop_excess(self) -> None:
-        windows, limit = self._windows, self._limit(MAX_WAITING)
-        if (excess := int(windows.tally[WAITING] + windows.tally[LEFT_OUT]) - limit) > 0:
+        windows = self._windows
+        if (excess := self._unheld() - self._limit(MAX_WAITING)) > 0:
             windows.mark(windows.in_state(WAITING, LEFT_OUT)[:excess], GONE)
             self._totals.dropped += excess
-            self._waiting = self._waiting[windows["state"][self._waiting] == WAITING]
+            self._waiting = windows.still(self._waiting, WAITING)
 
-    # A row's names
-
-    def _ids(self, rows: Ints) -> NDArray[np.object_]:
-        ids = self._grid.texts(self._windows["index"][rows])
-        if self._rules.has_keys:
-            keys = self._keys.decode(self._windows["key"][rows])
-            ids = [f"{key}@{start}" for key, start in zip(keys, ids, strict=True)]
-        return np.array(ids, object)
-
-    def _places(self, rows: Ints) -> Places:
-        return places(self._windows["key"][rows], self._windows["index"][rows])
-
-    def _span_places(self, rows: Ints) -> Places:
-        if self._rules.spans_have_keys:
-            return self._places(rows)
-        return places(self._keys.code(""), self._windows["index"][rows])
-
-    def _ends(self, rows: Ints, delay: float) -> tuple[Rows, Floats]:
-        """The rows themselves, and the moment that is so long after each one's end."""
-        windows = self._windows.rows[rows]
-        return windows, self._grid.starts(windows["index"] + 1) + delay
-
-    # Forgetting what has left the table's window
+    # Forgetting what has left the table
 
     def _extent(self) -> int:
         return self._windows.size + len(self._keys) + len(self._classes) + len(self._spans)
 
     def _sweep(self) -> None:
-        windows = self._windows
+        windows, departures = self._windows, self._departures
         if window := self._table.settings.window:
-            self._mark_departed(window)
+            held = windows.in_state(HELD)
+            windows.mark(held[~self._table.holds(windows.ids(held).tolist())], GONE)
+            unheld = np.setdiff1d(windows.in_state(WAITING, LEFT_OUT), self._waiting, True)
+            windows.mark(outlived(windows, unheld, window, self._clock), GONE)
         if windows.tally[GONE]:
-            gone = self._places(windows.in_state(GONE))
+            gone = windows.places(windows.in_state(GONE))
             windows.compact()
-            self._departures.add(gone, gone + 1j, windows.size)
+            departures.add(gone, gone + 1j, windows.size)
             self._list_pending()
-        if window:
-            self._drop_old_spans()
+        if window and self._spans:
+            spent, firsts, stops = spent_spans(self._spans, windows, departures, self._clock.time)
+            self._spans.apply(span._replace(deleted=True) for span in spent)
+            departures.add(firsts, stops, windows.size)  # or a straggler would get the default
         keys, classes = self._spans.codes()
-        self._keys.retain(windows["key"], self._departures.keys, keys)
+        self._keys.retain(windows["key"], departures.keys, keys)
         self._classes.retain(windows["vote"], windows["label"], classes)
         self._sweep_at = self._extent() + max(self._extent() // 2, FEWEST_TO_SWEEP)
-
-    def _mark_departed(self, window: Window) -> None:
-        """Those that the table has let go, and those that it would have if they had a class."""
-        windows = self._windows
-        held = windows.in_state(HELD)
-        is_there = self._table.holds(self._ids(held).tolist())
-        windows.mark(held[~is_there], GONE)
-        parked = np.setdiff1d(windows.in_state(WAITING, LEFT_OUT), self._waiting)
-        is_old = np.zeros(len(parked), np.bool_)
-        if window.objects:
-            is_old |= is_there.sum() - held[is_there].searchsorted(parked) >= window.objects
-        if window.age:
-            is_old |= self._clock.has_surely_passed(*self._ends(parked, window.age))
-        windows.mark(parked[is_old], GONE)
-
-    def _drop_old_spans(self) -> None:
-        """A span goes when none of its windows is left, and a later one has left too."""
-        if not (spans := [span for span in self._spans if span.end <= self._clock.time]):
-            return
-        keys = self._keys.encode([span.key for span in spans])
-        first, stop = self._grid.touched(*microseconds([(s.start, s.end) for s in spans]).T)
-        firsts, stops = places(keys, first), places(keys, stop)
-        remaining = np.sort(self._span_places(np.arange(self._windows.size)))
-        newest = self._departures.newest(len(self._keys.texts))
-        is_old = (newest[keys] if self._rules.spans_have_keys else newest.max()) >= stop
-        is_old &= remaining.searchsorted(firsts) == remaining.searchsorted(stops)
-        self._spans.apply(spans[n]._replace(deleted=True) for n in np.flatnonzero(is_old))
-        # A window of it that came only now would get the default class.
-        is_old &= first < stop
-        self._departures.add(firsts[is_old], stops[is_old], self._windows.size)
 
     # Saving and recovering it
 

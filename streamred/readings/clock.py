@@ -88,7 +88,9 @@ class Clock:
 
     def poll(self, keys: Ints) -> None:
         """Go to where most of these keys are: those that have an open window."""
-        times, position = np.sort(self.latest[np.unique(keys)]), self.position
+        is_polled = np.zeros(len(self.latest), np.bool_)
+        is_polled[keys] = True
+        times, position = np.sort(self.latest[is_polled]), self.position
         if not len(times):
             self._median = -inf
             return

@@ -10,18 +10,19 @@ from streamred.model.arrays import Ints
 from streamred.model.readings import Span
 from streamred.readings.grid import Grid, Places, microseconds, places
 from streamred.readings.names import Names
-from streamred.readings.windows import MIXED, UNLABELLED
+from streamred.readings.windows import MIXED, UNLABELLED, Rows
 
 Identity = str | tuple[str, float, str]
 
 
-def identity(span: Span) -> Identity:
+def _identity(span: Span) -> Identity:
     """Without an id, a span that is sent again with its end must still close the open one."""
     return span.id or (span.key, span.start, span.decision)
 
 
 class Spans:
-    def __init__(self, grid: Grid, keys: Names, classes: Names) -> None:
+    def __init__(self, grid: Grid, keys: Names, classes: Names, *, have_keys: bool) -> None:
+        self.have_keys = have_keys  # otherwise each holds for every key
         self._grid, self._keys, self._classes = grid, keys, classes
         self._spans: dict[Identity, Span] = {}
         self._by_key: dict[str, dict[Identity, Span]] = {}
@@ -34,14 +35,23 @@ class Spans:
     def __iter__(self) -> Iterator[Span]:
         return iter(self._spans.values())
 
-    def __contains__(self, span: Span) -> bool:
-        return identity(span) in self._spans
+    def excess(self, spans: Iterable[Span], limit: int) -> list[int]:
+        """The numbers of those that would take it past the limit."""
+        added = (
+            (n, _identity(span)) for n, span in enumerate(self._keyed(spans)) if not span.deleted
+        )
+        new = {number: name for number, name in added if name not in self._spans}
+        refused = set(list(dict.fromkeys(new.values()))[max(limit - len(self), 0) :])
+        return [number for number, name in new.items() if name in refused]
+
+    def _keyed(self, spans: Iterable[Span]) -> Iterable[Span]:
+        return spans if self.have_keys else (span._replace(key="") for span in spans)
 
     def apply(self, spans: Iterable[Span]) -> Ints:
         """Add, correct and withdraw. Returns the codes of the keys whose spans have changed."""
         changed: set[str] = set()
-        for span in spans:
-            old = self._spans.get(name := identity(span))
+        for span in self._keyed(spans):
+            old = self._spans.get(name := _identity(span))
             if span == old or (old and not span.id and not span.deleted and _outranks(old, span)):
                 continue
             if old:
@@ -55,9 +65,13 @@ class Spans:
             self._redraw(keys)
         return keys
 
-    def labels(self, windows: Places) -> Ints:
+    def places_of(self, windows: Rows) -> Places:
+        """Where the spans of these windows are."""
+        return places(windows["key"] if self.have_keys else self._keys.code(""), windows["index"])
+
+    def labels(self, windows: Rows) -> Ints:
         """Each window's class, or UNLABELLED or MIXED."""
-        return self._labels[self._edges.searchsorted(windows, "right") - 1]
+        return self._labels[self._edges.searchsorted(self.places_of(windows), "right") - 1]
 
     def codes(self) -> tuple[Ints, Ints]:
         """Those of the keys, and of the classes, that are in use here."""

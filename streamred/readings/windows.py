@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from streamred.jit.kernels import inlined, kernel
 from streamred.model.arrays import NO_ROWS, Floats, Ints
 from streamred.model.group import Group
+from streamred.readings.grid import Grid, Places, places
+from streamred.readings.names import Names
 
 Arrays = dict[str, NDArray[Any]]
 Rows = NDArray[np.void]
@@ -124,8 +126,17 @@ def _grown(array: NDArray[Any], used: int, needed: int) -> NDArray[Any]:
     return larger
 
 
+def union(*parts: Ints) -> Ints:
+    """Of rows, in rising order. numpy's own hashes them first, which is slow for sorted ones."""
+    rows = np.sort(np.concatenate(parts), kind="stable")
+    return rows[np.diff(rows, prepend=-1) > 0]
+
+
 class Windows:
-    def __init__(self, attributes: Sequence[str], categories: Sequence[str]) -> None:
+    def __init__(
+        self, grid: Grid, keys: Names, attributes: Sequence[str], categories: Sequence[str]
+    ) -> None:
+        self.grid, self.keys = grid, keys
         self.attributes = list(attributes)
         self.categories = [name for name in attributes if name in categories]
         numbers = {name: number for number, name in enumerate(self.categories)}
@@ -155,6 +166,19 @@ class Windows:
         return sum(
             a.nbytes for a in (self._rows, self._category_times, self._values, self._buckets)
         )
+
+    def ids(self, rows: Ints) -> NDArray[np.object_]:
+        keys, starts = self.keys.decode(self["key"][rows]), self.grid.texts(self["index"][rows])
+        names = zip(keys, starts, strict=True)
+        return np.array([f"{key}@{start}" if key else start for key, start in names], object)
+
+    def places(self, rows: Ints) -> Places:
+        return places(self["key"][rows], self["index"][rows])
+
+    def moments(self, rows: Ints, delay: float) -> tuple[Rows, Floats]:
+        """The rows themselves, and the time that is so long after each one's end."""
+        windows = self.rows.take(rows)
+        return windows, self.grid.starts(windows["index"] + 1) + delay
 
     def locate(self, keys: Ints, indexes: Ints) -> Ints:
         """Each reading's row. A window that is new gets one at the end, open and with no slot."""
@@ -214,6 +238,9 @@ class Windows:
     def in_state(self, *states: int) -> Ints:
         return np.flatnonzero(np.isin(self["state"], states))
 
+    def still(self, rows: Ints, state: int) -> Ints:
+        return rows[self["state"][rows] == state]
+
     def category_codes(self) -> Floats:
         slots = self["slot"][self["slot"] != NO_SLOT]
         codes = np.unique(self._values[slots[:, None], self._category_numbers >= 0, 0])
@@ -221,7 +248,7 @@ class Windows:
 
     def _copy(self, rows: Ints) -> tuple[Rows, Floats, Floats]:
         unheld = rows[self["state"][rows] < HELD]
-        return self._rows[rows], self._category_times[rows], self.values(unheld)
+        return self._rows.take(rows), self._category_times[rows], self.values(unheld)
 
     def compact(self) -> None:
         """Drop the rows that are gone, and the spare slots."""

@@ -68,7 +68,7 @@ def test_columns_are_found_by_name_or_given(read, header, given):
 
 def test_a_log_of_json_lines(read):
     log = read(
-        f'{{"tags": {{"machine": "p1"}}, "start": {START}, "end": {START + 1800}, "fault": "leak"}}\n'
+        f'{{"tags": {{"machine": "p1"}}, "start": {START}, "end":{START + 1800},"fault":"leak"}}\n'
         '{"tags": {"machine": "p2"}, "start": "2027-01-31T13:30Z", "end": null, "fault": "rust"}\n'
         f'{{"tags": {{"machine": "p3"}}, "start": {START}, "End": {START + 9}, "fault": "leak"}}\n'
     )

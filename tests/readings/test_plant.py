@@ -89,6 +89,14 @@ def test_partial_windows_merge_into_whole_ones():
     assert_same(found, EXPECTED)
 
 
+def test_sensors_that_are_named_by_numbers_come_in_their_order(tmp_path):
+    rows = pd.DataFrame({"time": 0, "tag": ["T10", "T2", "4-20"], "value": 1.5, "state": "ok"})
+    path = write(tmp_path / "tags.jsonl", telemetry.flat_messages(rows))
+    source = load(path, None, {"every": 60, **TAGS}).source
+    assert source.layout.schema.attributes == ("4-20", "T2", "T10")
+    assert source.group.lo.tolist() == [[1.5] * 3]
+
+
 def test_a_category_is_its_latest_value_whatever_the_shape():
     rows = {"machine": ["a"] * 3, "time": [2, 1, 3], "tag": ["mode", "mode", "flow"]}
     options = {"every": 60, "by": "machine", "decision": "machine", **TAGS}

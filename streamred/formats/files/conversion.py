@@ -11,6 +11,7 @@ from streamred.formats.cells import (
     Kind,
     read_label,
     tidy,
+    unmarked,
     without_sentinels,
 )
 from streamred.formats.columns import Chunk, Column, Source, Use
@@ -113,7 +114,7 @@ class TableReader:
         schema = self.layout.schema
         numbers = {schema.path(name): number for number, name in enumerate(schema.attributes)}
         cells = chunk.column(self._places[sensor], "labels")
-        names = [*map(tidy, cells.texts)]
+        names = [*map(unmarked, cells.texts)]
         sensors = np.array([numbers.get(name, _UNLISTED) for name in names], np.int32)[cells.codes]
         nameless = np.flatnonzero(cells.by_row(names) == "")
         sensors[nameless] = 0  # or they would pass for unlisted, and nobody would hear of them

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from streamred.formats.cells import MISSING_TEXTS, Kind, read_label, tidy
+from streamred.formats.cells import MISSING_TEXTS, Kind, read_label, unmarked
 from streamred.formats.inference.table_profile import TableProfile
 from streamred.model.errors import UsageError, suggestion
 from streamred.model.readings import FoundLabels
@@ -42,8 +42,7 @@ def class_columns(table: TableProfile) -> list[str]:
         return []
     classes, found = {*labels.classes, labels.default}, []
     for name, profile in table.profiles.items():
-        # A JSON sample marks some texts with a leading quote.
-        texts = {read_label(text.removeprefix("'"), MISSING_TEXTS) for text in profile.texts}
+        texts = {read_label(unmarked(text), MISSING_TEXTS) for text in profile.texts}
         has_classes = profile.is_category and 2 * len(texts & classes) > len(texts)
         if has_classes or plain_name(name) == plain_name(labels.decision or ""):
             found.append(name)
@@ -63,7 +62,7 @@ def sensors_in(table: TableProfile, name: str, value: str) -> tuple[list[str], C
             weights[np.isin(cells.codes, np.flatnonzero(kinds >= Kind.DASHED))] = 1
         sums = np.bincount(np.asarray(names.codes, np.intp), weights, len(names.texts))
         for text, total in zip(names.texts, sums.tolist(), strict=True):
-            balance[tidy(text)] += int(total)
+            balance[unmarked(text)] += int(total)
         if len(balance) > MAX_ATTRIBUTES + 1:  # the column is not one of names
             break
     sensors = sorted(filter(None, balance), key=_naturally)
