@@ -1,5 +1,6 @@
 """`streamred demo`: the daemon's loop on the weather sample, with each change explained."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -16,8 +17,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-ALPHA = 0.8  # stated, since the text explains it
-DAYS_PER_GROUP = 90  # a month at three airports
+DAYS_PER_GROUP = 42  # a fortnight at three airports
 WIDEST_LINE = 88  # longer lines of prose are hard to read
 MEANINGS = {
     "temp": "temperature",
@@ -35,17 +35,18 @@ def demo() -> None:
     """See it work on a year of real weather. Needs no broker and no file."""
     _say("Which readings do you need to tell a wet day from a dry one?", "bold")
     _say(
-        "The stream is the weather of 2013 at New York's three airports, a month at a time. "
-        f"A day has {len(MEANINGS)} readings, each a range from its lowest to its highest. Two "
-        f"ranges are alike if they overlap by more than {ALPHA:.0%}. streamred keeps a reduct: "
-        "a set of readings that tells wet from dry wherever all of them do, with none to spare."
+        "The stream is the weather of 2013 at New York's three airports, a fortnight at a time. "
+        f"A day has {len(MEANINGS)} readings, each a range from its lowest to its highest. "
+        "streamred keeps a reduct: a set of readings that tells wet from dry about as well as "
+        "all of them do, with none to spare."
     )
     from streamred.config.model import Grouping, Input, TableConfig
     from streamred.sample import WEATHER
     from streamred.service.tables.files import stream_file
 
     source, grouping = Input(file=str(WEATHER)), Grouping(size=DAYS_PER_GROUP)
-    table = TableConfig(input=source, alpha=ALPHA, group=grouping)
+    table = TableConfig(input=source, group=grouping)
+    logging.getLogger("streamred").addHandler(logging.NullHandler())  # the text has the warnings
     with _compiling_notice():
         for step in stream_file("weather", table):
             if step.event:
@@ -58,19 +59,24 @@ def _say(text: str | Text, style: str = "") -> None:
 
 
 def _explain(event: "Event", reducer: "Reducer") -> None:
+    from streamred.report import wording
+
     out.print()
     _say(f"Version {event.version}, after {event.seen} days: {listed(event.reduct)}", "bold cyan")
+    _say(f"Readings count as alike: {wording.resolutions(event.resolution)}.")
     for name in event.added:
         why = " is needed: nothing else in the reduct tells these two days apart."
         _say(Text.assemble((f"+ {name}", "bold green"), why))
         _show_pair(event, name, reducer)
     for name in event.removed:
-        why = " can go: the others now tell apart all the days that it did."
+        why = " can go: the reduct now does as well without it."
         _say(Text.assemble((f"- {name}", "bold red"), why))
+    for warning in event.warnings:
+        _say(warning, "yellow")
 
 
 def _show_pair(event: "Event", needed: str, reducer: "Reducer") -> None:
-    """The witness pair's ranges on each attribute of the reduct, and how far they overlap."""
+    """The witness pair's ranges on each attribute of the reduct."""
     import numpy as np
     from rich.table import Table
 
@@ -78,33 +84,35 @@ def _show_pair(event: "Event", needed: str, reducer: "Reducer") -> None:
     pair = days[np.concatenate([np.flatnonzero(days.ids == name) for name in witnesses])]
     columns = [reducer.settings.attributes.index(name) for name in event.reduct]
     lo, hi = pair.lo[:, columns], pair.hi[:, columns]
-    shared, whole = np.maximum(hi.min(0) - lo.max(0), 0), hi.max(0) - lo.min(0)
-    overlaps = np.divide(shared, whole, out=np.ones_like(whole), where=whole > 0)
 
     titles = (f"{day}, {label}" for day, label in zip(witnesses, pair.classes, strict=True))
-    grid = Table("", *titles, "overlap", box=None, header_style="", padding=(0, 0, 0, 2))
-    for name, lows, highs, overlap in zip(event.reduct, lo.T, hi.T, overlaps, strict=True):
+    grid = Table("", *titles, "", box=None, header_style="", padding=(0, 0, 0, 2))
+    for name, lows, highs in zip(event.reduct, lo.T, hi.T, strict=True):
         verdict, style = ("apart", "bold green") if name == needed else ("alike", "dim")
         ranges = map("{:g} to {:g}".format, lows, highs)
-        grid.add_row(name, *ranges, f"{overlap:4.0%} {verdict}", style=style)
+        grid.add_row(name, *ranges, verdict, style=style)
     out.print(grid)
 
 
 def _conclude(summary: "Summary") -> None:
+    from streamred.report import wording
+
     def spelled(names: list[str]) -> str:
         return listed(MEANINGS[name] for name in names)
 
     out.print()
     spare = [name for name in MEANINGS if name not in summary.reduct]
     count = f"{len(summary.reduct)} of the {len(MEANINGS)} readings"
-    _say(f"No other month changed it. After {summary.seen:,} days, {count} are enough.", "bold")
+    _say(f"No other fortnight changed it. After {summary.seen:,} days, {count} are enough.", "bold")
     _say(f"  Keep:  {spelled(summary.reduct)}\n  Spare: {spelled(spare) or 'none'}")
     if evidence := summary.evidence:
         _say(
-            f"Days not yet seen were predicted with {evidence.accuracy:.0%} balanced accuracy "
-            f"by the reduct, and {evidence.accuracy_all:.0%} by all readings. Chance gives "
-            f"{evidence.chance:.0%}."
+            f"Days that were held out were predicted with {evidence.accuracy:.0%} balanced "
+            f"accuracy by the reduct, and {evidence.accuracy_all:.0%} by all readings. Chance "
+            f"gives {evidence.chance:.0%}. {wording.VALID_AND_GOOD}"
         )
+    for warning in summary.warnings:
+        _say(warning, "yellow")
     out.print()
     _say("With your own data:")
     _say("  streamred reduce FILE                               one reduct of a file")

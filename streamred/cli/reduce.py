@@ -160,9 +160,8 @@ def verify(
 def read_dataset(file: str, table: TableOptions, algorithm: "Algorithm | None" = None) -> "Dataset":
     from streamred.batch.loading import as_dataset, read_objects
 
-    is_exact = algorithm and (algorithm.name != "auto" or algorithm.is_exact)
-    if is_exact and table.size is None:  # so that the reader's notes are for an exact reduct
-        table = replace(table, alpha=table.stated_scale().alpha)
+    if algorithm:
+        table = replace(table, alpha=algorithm.alpha_for(table.alpha, table.size))
     with progress("Reading"):
         source = read_objects(file, table)
     print_layout(source.layout)

@@ -47,9 +47,12 @@ def scale(fitted: Scale, resolution: Mapping[str, float]) -> str:
     """In the attributes' own units, where those are known."""
     settings = f"α {fitted.alpha:.10g}, tolerance {fitted.tolerance:g}"
     if resolution:
-        shifts = (f"{name} to within {within(shift)}" for name, shift in resolution.items())
-        return f"{', '.join(shifts)} ({settings})"
+        return f"{resolutions(resolution)} ({settings})"
     return f"{settings}, with radii" if any(fitted.radius.values()) else settings
+
+
+def resolutions(resolution: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} to within {within(shift)}" for name, shift in resolution.items())
 
 
 def within(shift: float) -> str:

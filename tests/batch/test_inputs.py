@@ -1,5 +1,7 @@
 """Tables as users bring them, and the cases that trip up users of other tools."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -107,8 +109,12 @@ def test_continuous_numbers_and_unused_columns_are_warned_of():
     random = np.random.default_rng(0)
     table, labels = random.normal(size=(200, 3)), random.integers(2, size=200)
     with pytest.warns(UserWarning, match="widen"):
-        assert len(reduce(table, labels).reduct) == 1
-    assert len(reduce(table, labels, widen=0.5).reduct) > 1
+        assert len(reduce(table, labels, alpha=0.8).reduct) == 1
+    with pytest.warns(UserWarning, match="no width"):
+        reduce(table, labels, algorithm="car")
+    with warnings.catch_warnings(action="error"):
+        assert len(reduce(table, labels, alpha=0.8, widen=0.5).reduct) > 1
+        reduce(table, labels)
     with pytest.warns(UserWarning, match="Left out 1 of the columns, such as 'b'"):
         reduce({"a_lo": [1, 2], "a_hi": [2, 3], "b": [1, 1]}, [0, 1])
 

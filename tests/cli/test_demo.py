@@ -10,7 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from streamred.cli.demo import DAYS_PER_GROUP
+from streamred.config.model import Grouping, Input, TableConfig
 from streamred.sample import WEATHER
+from streamred.service.tables.files import stream_file
 from testkit.command import streamred
 from testkit.programs import program
 from tests.support import naive
@@ -21,23 +24,29 @@ ROOT = Path(__file__).parents[2]
 def test_what_the_demo_says_is_true():
     days = {row["id"]: row for row in csv.DictReader(WEATHER.read_text().splitlines())}
 
-    def alike(first, second, name):
-        ranges = [(float(day[f"{name}_min"]), float(day[f"{name}_max"])) for day in (first, second)]
-        return naive.similar(*ranges, 0.8, "jaccard")
+    table = TableConfig(input=Input(file=str(WEATHER)), group=Grouping(size=DAYS_PER_GROUP))
+    events = [step.event for step in stream_file("weather", table) if step.event]
 
-    versions = streamred("demo").stdout.split("\nVersion ")[1:]
-    assert len(versions) > 1
-    for version in versions:
+    def alike(pair, name, scale):
+        radius = scale.radius.get(name, 0)
+        ranges = [
+            (float(d[f"{name}_min"]) - radius, float(d[f"{name}_max"]) + radius) for d in pair
+        ]
+        return naive.similar(*ranges, scale.alpha, "jaccard")
+
+    shown = streamred("demo")
+    versions = shown.stdout.split("\nVersion ")[1:]
+    assert len(versions) > 1 and "cannot show" not in shown.stderr
+    for version, event in zip(versions, events, strict=True):
         reduct = version.splitlines()[0].split(": ")[1].split(", ")
+        assert reduct == event.reduct and version.count("±") == len(reduct)
         for claim in version.split("\n+ ")[1:]:
-            first, second = (days[day] for day in re.findall(r"[A-Z]{3}-2013-\d\d-\d\d", claim))
-            assert first["weather"] != second["weather"]
-            assert [name for name in reduct if not alike(first, second, name)] == claim.split()[:1]
-            shown = [int(share) for share in re.findall(r"(\d+)% (?:alike|apart)", claim)]
-            assert all(
-                share >= 80 if alike(first, second, name) else share <= 80
-                for name, share in zip(reduct, shown, strict=True)
-            )
+            pair = [days[day] for day in re.findall(r"[A-Z]{3}-2013-\d\d-\d\d", claim)]
+            assert pair[0]["weather"] != pair[1]["weather"]
+            verdicts = ["alike" if alike(pair, name, event.scale) else "apart" for name in reduct]
+            assert re.findall(r"\d +(alike|apart)", claim) == verdicts
+            assert verdicts.count("apart") == 1
+            assert reduct[verdicts.index("apart")] == claim.split()[0]
 
 
 def wheel(folder):

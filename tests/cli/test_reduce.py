@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from streamred.batch.algorithms.catalogue import ALGORITHMS
 from streamred.cli import reduce, terminal
 from streamred.cli.main import app
+from streamred.sample import WEATHER
 from tests.batch.tables import SEVEN_ROWS
 
 
@@ -112,3 +113,20 @@ def test_a_flood_of_rejected_rows_is_counted_exactly_and_not_held(run, command, 
     result = run(command, "--json", text="a,decision\n1,x\n2,y\n" + "3,\n" * 5000)
     assert "Skipped 5,000 rows" in result.stderr and len(held[0]) == 1000
     assert command == "init" or json.loads(result.stdout)["rejected"] == 5000
+
+
+def test_a_fitted_result_states_its_scale_and_verifies_at_it(run, tmp_path):
+    text, saved = WEATHER.read_text(), tmp_path / "result.json"
+    saved.write_text(run("reduce", "--json", "--trace", "--core", text=text).stdout)
+    found, shown = json.loads(saved.read_text()), run("reduce", text=text).stdout
+    assert found["trace"][-1]["positive"] == round(found["kept"] * found["positive"])
+    assert set(found["core"]) <= set(found["reduct"]) == set(found["resolution"])
+    assert all(f"{a} to within ±{shift:g}" in shown for a, shift in found["resolution"].items())
+    assert shown.count("Only the evidence") == 1
+
+    checked = run("verify", "--result", str(saved), text=text)
+    assert checked.exit_code == 0 and f"α {found['scale']['alpha']}" in checked.stdout
+    saved.write_text(json.dumps(found | {"reduct": found["reduct"][1:]}))
+    assert run("verify", "--result", str(saved), text=text).exit_code == 1
+    for options in [], ["--result", str(saved), "--reduct", "temp"]:
+        assert "either --reduct" in str(run("verify", *options).exception)

@@ -3,18 +3,14 @@ import json
 from html.parser import HTMLParser
 from importlib.resources import files
 
-import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from streamred.cli.main import app
 from streamred.model.errors import UsageError
-from streamred.model.group import Group
-from streamred.model.results import Evidence
-from streamred.model.settings import Settings
 from streamred.report.page import bars, share, tolerance_for
-from streamred.report.sweep import Trial, recommend, recommend_alpha, sweep
 from testkit.planted import names, plant, write_csv
+from tests.engine.evaluation.tables import walks
 from tests.support import naive
 
 WEATHER = files("streamred.sample") / "weather.csv"
@@ -51,18 +47,25 @@ def write(folder, rows):
 
 def test_the_page_agrees_with_reduce_and_init(tmp_path):
     result, page = report(WEATHER, tmp_path)
-    alpha = result["recommended"]["alpha"]
-    reduced = json.loads(invoke("reduce", WEATHER, "--json", "--alpha", alpha))
-    assert result["reduct"] == reduced["reduct"]
-    assert f"alpha: {alpha}" in invoke("init", WEATHER)
-    assert f"Use α = {alpha}." in page.text
-    assert page.tags.count("svg") == 3 and page.tags.count("article") == len(result["reduct"])
+    reduced = json.loads(invoke("reduce", WEATHER, "--json", "--substitutes"))
+    assert {key: result[key] for key in reduced} == reduced
+    assert sorted(result["reduct"] + result["spare"]) == sorted(result["attributes"])
+    assert f"Can go{''.join(result['spare'])}" in page.text
+    assert result["gains"][-1]["accuracy"] == result["evidence"]["accuracy"]
+    for name, one in result["evidence"]["classes"].items():
+        assert name in page.text and share(one["recall"]) in page.text
+    assert all(f"{name} to within ±" in page.text for name in result["reduct"])
+    assert page.text.count("Only the evidence shows that it is good") == 1
+    assert page.tags.count("article") == len(result["reduct"])
+    configuration = invoke("init", WEATHER)
+    assert "alpha: auto" in configuration
+    assert f"# Can go: {', '.join(result['spare'])}\n" in configuration
     assert all(name in page.text for pair in reduced["witnesses"].values() for name in pair)
     assert not {"src", "href"} & page.attributes and "script" not in page.tags
 
 
 @pytest.mark.parametrize("relation", ["jaccard", "dominance"])
-def test_the_curves_follow_the_definition(tmp_path, relation):
+def test_the_gains_follow_the_definition(tmp_path, relation):
     lo, hi, labels = plant(60, 5)
     write_csv(tmp_path / "table.csv", lo, hi, labels)
     options = "--alpha", 0.3, "--relation", relation, "--keep", "a2", "--exclude", "a5"
@@ -72,9 +75,7 @@ def test_the_curves_follow_the_definition(tmp_path, relation):
     def positive(columns, alpha):
         return len(naive.positive(rows, columns, alpha, relation))
 
-    assert len(result["trials"]) == 9
-    for trial in result["trials"]:
-        assert trial["dependency"] == pytest.approx(positive(range(4), trial["alpha"]) / 60)
+    assert result["dependency"] == pytest.approx(positive(range(4), 0.3) / 60)
     order = [names(5).index(gain["attribute"]) for gain in result["gains"]]
     assert order[0] == 1 and len(order) == len(result["reduct"]) > 1
     for count, gain in enumerate(result["gains"], 1):
@@ -114,34 +115,23 @@ def test_it_will_not_write_over_its_data_or_into_nowhere(tmp_path):
     assert source.read_bytes() == before
 
 
-def test_an_attribute_must_earn_its_place_and_most_objects_be_positive():
-    def trial(alpha, dependency, size, accuracy):
-        evidence = Evidence(predicted=1000, accuracy=accuracy, accuracy_all=0.9, chance=0.5)
-        return Trial(alpha, dependency, size, evidence, at_chance=False)
-
-    trials = [
-        trial(0.9, 1, 2, 0.7),
-        trial(0.7, 1, 4, 0.88),
-        trial(0.5, 0.95, 12, 0.9),
-        trial(0.3, 0.5, 3, 0.99),
-    ]
-    assert recommend(trials, 0.8).alpha == 0.7
+def test_a_clock_gets_no_figure_and_no_advice(tmp_path):
+    values = walks(300, 100, seed=0)[0]
+    source = write(
+        tmp_path, [[*names(4), "decision"], *([*v, f"c{n // 100}"] for n, v in enumerate(values))]
+    )
+    result, page = report(source, tmp_path)
+    assert result["evidence"] is None and all(gain["accuracy"] is None for gain in result["gains"])
+    printed = CliRunner().invoke(app, ["reduce", str(source)]).output
+    for text in page.text, invoke("init", source), printed:
+        assert "cannot show" in text and "Can go" not in text and "held-out rows" not in text
 
 
-def test_stopping_early_changes_no_recommendation():
-    group, settings = Group(*plant(600, 6)), Settings(tuple(names(6)))
-    trials = list(sweep(group, settings))
-    assert trials[-1].dependency < 0.5
-    assert recommend_alpha(group, settings) == recommend(trials, 0.8)
-
-
-def test_the_default_stands_where_alpha_cannot_help():
-    lo, hi, labels = plant(2000, 6)
-    settings = Settings(tuple(names(6)), alpha=0.75)
-    shuffled = np.random.default_rng(0).permutation(labels)
-    for group, why in (Group(lo, lo, labels), "width"), (Group(lo, hi, shuffled), "chance"):
-        recommended = recommend_alpha(group, settings)
-        assert recommended.alpha == 0.75 and why in recommended.reason
+@pytest.mark.parametrize("unit", [1e-4, 1e5])
+def test_the_example_of_a_radius_suits_its_column(tmp_path, unit):
+    rows = ([unit * (row * 37 % 101), "xy"[row % 2]] for row in range(101))
+    text = invoke("init", write(tmp_path, [["a", "decision"], *rows]))
+    assert float(text.split("# radius: {a: ")[1].split("}")[0]) == pytest.approx(5 * unit)
 
 
 def test_figures_are_rounded_the_safe_way():

@@ -93,8 +93,8 @@ def doubts(score: Score, settings: Settings) -> list[str]:
     if score.finding == "no_doubt":
         return []
     why = (
-        "the values drift slowly and the classes come in few runs, so a sensor may only be telling "
-        "the time. Record each class again at other times before you act on it."
+        "the values drift slowly, and the classes come in too few runs to rule out that the "
+        "sensors only tell the time. Record each class again at other times before you act on it."
     )
     if score.held_out == "groups":
         why = (
