@@ -58,6 +58,8 @@ def print_reduction(found: Reduction, *, core: bool, trace: bool, substitutes: b
 
 def _print_evidence(evidence: Evidence, hold_out: str | None) -> None:
     _say(wording.accuracy(evidence))
+    for sentence in wording.losers(evidence):
+        _say(sentence, "yellow")
     for sentence in wording.held_out(evidence, hold_out):
         _say(sentence)
     rows = [

@@ -7,6 +7,7 @@ from streamred.batch.replacements import Replacement, Substitute
 from streamred.model.results import Evidence, Scale
 
 SHOWN_NAMES, SHOWN_SUBSTITUTES = 30, 8  # the JSON has them all
+GREAT_LOSS = 0.1  # of a class's recall, beyond what luck gives
 VALID_AND_GOOD = (
     "The proof shows that a set is valid at its scale, as others may be. "
     "Only the evidence shows that it is good."
@@ -22,6 +23,7 @@ def outline(found: Reduction) -> Iterator[str]:
         yield f"Can go: {_some(found.spare) or 'none'}"
     if evidence := found.evidence:
         yield accuracy(evidence)
+        yield from losers(evidence)
 
 
 def accuracy(evidence: Evidence) -> str:
@@ -29,6 +31,17 @@ def accuracy(evidence: Evidence) -> str:
         f"Accuracy on {evidence.predicted:,} held-out rows: {evidence.accuracy:.1%} with the "
         f"reduct, {evidence.accuracy_all:.1%} with all attributes, {evidence.chance:.1%} by chance"
     )
+
+
+def losers(evidence: Evidence | None) -> Iterator[str]:
+    """The classes that pay for the reduct, which a good mean would hide."""
+    losses = [
+        f"{name} ({one.recall:.0%} against {one.recall_all:.0%})"
+        for name, one in (evidence.classes if evidence else {}).items()
+        if one.recall_all - one.recall > GREAT_LOSS + one.predicted**-0.5
+    ]
+    if losses:
+        yield f"Far worse served by the reduct than by all attributes: {_some(losses)}."
 
 
 def held_out(evidence: Evidence, hold_out: str | None) -> Iterator[str]:

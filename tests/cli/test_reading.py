@@ -84,16 +84,12 @@ def test_init_keeps_any_name(tmp_path):
     assert (table.alpha, table.cost, table.tolerance) == (0.5, {"a: b": 2}, 0.00001)
 
 
-def test_init_recommends_alpha_and_its_examples_are_settings(tmp_path):
-    from streamred.report.sweep import recommend_alpha
-
+def test_init_writes_alpha_auto_and_its_examples_are_settings(tmp_path):
     write_csv(tmp_path / "pumps.csv", *plant(600, attributes=4))
     table, text = initialise(tmp_path / "pumps.csv")
-    data = read_table(tmp_path / "pumps.csv")
-    settings = TableOptions().settings(data.layout.schema)
-    assert table.alpha == recommend_alpha(data.group, settings).alpha
+    assert table.alpha == "auto"
 
-    for setting in "tolerance", "radius", "keep", "cost", "window", "group":
+    for setting in "size", "tolerance", "radius", "keep", "cost", "window", "group":
         text = text.replace(f"# {setting}: ", f"{setting}: ")
     (tmp_path / "config.yaml").write_text(text)
     assert "window" in yaml.safe_load(text)["tables"]["pumps"]

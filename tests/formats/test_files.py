@@ -206,7 +206,7 @@ def test_skipped_rows_have_their_true_lines(read):
 def test_a_typo_among_measurements_is_rejected(read):
     table = read("a,c\n" + "".join(f"{n / 7},x\n" for n in range(30)) + "about 3,y\n")
     assert places(table) == [(32, "bad_value")]
-    assert table.layout.continuous == ("a",) and has_note(table, "--widen")
+    assert table.layout.continuous == ("a",) and not has_note(table, "--widen")
 
 
 def test_widening_uses_the_whole_column(read, small_blocks):

@@ -3,6 +3,7 @@ import json
 from html.parser import HTMLParser
 from importlib.resources import files
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -143,3 +144,12 @@ def test_figures_are_rounded_the_safe_way():
     )
     assert bars(((0, 6), (2, 8))) == [(0, 75), (25, 75)]
     assert bars((None, 3)) == [None, (50, 0)]
+
+
+def test_a_class_that_pays_for_the_reduct_is_named(tmp_path):
+    kinds = np.random.default_rng(0).integers(3, size=300)
+    rows = ([int(kind == 2), int(kind == 1), f"k{kind}"] for kind in kinds)
+    source = write(tmp_path, [["a", "b", "decision"], *rows])
+    assert "Far worse" in report(source, tmp_path, "--size", 1)[1].text
+    assert "Far worse" in invoke("reduce", source, "--size", 1)
+    assert "Far worse" not in invoke("reduce", source)

@@ -112,6 +112,8 @@ def _about_unpaired(numbers: Sequence[str], profiles: Mapping[str, Profile]) -> 
     for first, second in pairwise(numbers):
         if first not in profiles or second not in profiles or not _differ_by_one(first, second):
             continue
+        if any(_differ_by_one(first, n) and _differ_by_one(second, n) for n in numbers):
+            continue  # a numbered series, such as x10, x11, x12
         for lower, upper in (first, second), (second, first):
             low, high = profiles[lower].numbers, profiles[upper].numbers
             if profiles[lower].distinct > 4 and (low < high).any() and not (low > high).any():

@@ -78,12 +78,13 @@ def test_a_class_of_one_run_is_named_and_left_out():
 
 
 def test_labels_that_only_follow_the_era_do_not_beat_wrong_ones():
-    """Each fault has an era of its own, but within it comes and goes at random."""
-    values, faulty = walks(2400, 40, seed=0)
-    era = np.arange(2400) // 600
-    values[:, 0] += 500 * era
-    found = reduce(values, faulty * (1 + era), alpha=0.8, radius={"x0": 100}, keep="x0")
-    assert is_flagged(found) and not flatters(found)
+    """Each fault has an era of its own, within which the sensors show nothing of it."""
+    rows = np.arange(3200)
+    era, faulty = rows // 800, rows % 100 < 35
+    values = np.random.default_rng(0).normal(rows[:, None], 200, (3200, 2))
+    found = reduce(values, faulty * (1 + era))
+    assert found.evidence.accuracy > 0.5  # far above the 20% of a constant guess
+    assert "slid along" in found.warnings[0] and not flatters(found)
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine])
