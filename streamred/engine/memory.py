@@ -16,7 +16,7 @@ SAMPLE_COPIES = 6
 def in_use(store: Store, regions: Regions, retention: Retention) -> int:
     """Dead rows count until a compaction. Spare rows do not, since they take no pages."""
     rows = store.size * (_value_bytes(store) + store.row_bytes()) + store.id_bytes()
-    return rows + regions.nbytes + retention.nbytes
+    return rows + regions.nbytes + retention.nbytes + retention.aside_bytes
 
 
 def peak(store: Store, regions: Regions, retention: Retention) -> int:
@@ -34,7 +34,8 @@ def peak(store: Store, regions: Regions, retention: Retention) -> int:
     growing = rows * (store.row_bytes() + index + SCRATCH_PER_ROW)
     # The log of departed ids is copied for a snapshot, and again when it is trimmed.
     upserts = 3 * retention.nbytes + UPSERT_SCRATCH_PER_ROW * held if settings.upsert else 0
-    return stored + growing + upserts + SAMPLE_COPIES * min(held, SAMPLED_ROWS) * values
+    aside = 2 * retention.aside_bytes  # copied for a snapshot, or when it comes back
+    return stored + growing + upserts + aside + SAMPLE_COPIES * min(held, SAMPLED_ROWS) * values
 
 
 def _value_bytes(store: Store) -> int:

@@ -1,6 +1,7 @@
 """A table that keeps its own reduct."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -99,11 +100,8 @@ class Reducer:
 
     def held(self) -> Group:
         """A copy of the objects held, oldest first."""
-        store, rows = self._store, self._store.living()
-        ids = store.columns["ids"][rows].astype(StringDType()) if "ids" in store.columns else None
-        times = store.columns["times"][rows] if "times" in store.columns else None
-        classes = np.array(store.classes.names, object)[store.labels[rows]]
-        return Group(store.values[rows, :, 0], store.values[rows, :, 1], classes, ids, times)
+        group = self._store.group(self._store.by_arrival())
+        return group if group.ids is None else replace(group, ids=group.ids.astype(StringDType()))
 
     def values_of(self, attribute: str) -> Floats:
         """The lower bounds of the objects held."""
@@ -245,13 +243,13 @@ class Reducer:
         return None if replay or self._announced is None else self.settle()
 
     def _take_in(self, group: Group, now: float | None) -> Ints:
-        """Returns the new rows."""
+        """Returns the group's rows. Objects that come back with it are appended after them."""
         intake.check(group, self.settings)
-        start = self._store.size
+        start, seen = self._store.size, self.seen
         dead = self._retention.take_in(group, intake.as_real_time(now))
         new_rows = np.arange(start, self._store.size, dtype=np.int32)
         self._regions.update(new_rows, dead)
-        return new_rows
+        return new_rows[: self.seen - seen]
 
     def _compact(self) -> None:
         if (renumbered := self._retention.compact()) is not None:
@@ -297,7 +295,7 @@ class Reducer:
         return State(msgspec.to_builtins(meta), lambda: packed(arrays()))
 
     def _freeze(self, *, values: bool) -> tuple[Meta, Callable[[], Columns]]:
-        store, (fields, departures) = self._store, self._retention.save()
+        store, (fields, retained) = self._store, self._retention.save(values=values)
         meta = Meta(
             format=FORMAT,
             settings=StoredSettings.of(self.settings).json(),
@@ -317,7 +315,7 @@ class Reducer:
             renumbered, pending = renumbering(alive), regions["pending"]
             rows = {name: renumbered[regions[name][alive]] for name in ("blockers", "confusers")}
             rows["pending"] = renumbered[pending[alive[pending]]]
-            return columns() | departures | rows | {"pairs": moved(pairs, renumbered)}
+            return columns() | retained() | rows | {"pairs": moved(pairs, renumbered)}
 
         return meta, arrays
 

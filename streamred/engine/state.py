@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamred.engine.scaling.stored import StoredSteering
+from streamred.engine.storage.clock import StoredClock
 from streamred.engine.storage.store import WINDOW_COLUMNS, Columns
 from streamred.model.arrays import Bytes
 from streamred.model.errors import ConfigError
@@ -35,14 +36,6 @@ class IncompatibleSettingsError(ConfigError):
 class State:
     meta: dict[str, Any]
     arrays: Callable[[], Columns]  # the slow part, safe on any thread at any later time
-
-
-class StoredClock(msgspec.Struct, frozen=True):
-    now: float | None  # the stream's time
-    doubts: list[tuple[int, float]]
-    rate: float = 0.0
-    leapt_from: float | None = None
-    went_back_from: float | None = None
 
 
 class Meta(msgspec.Struct, frozen=True, kw_only=True):

@@ -6,7 +6,6 @@ import pytest
 from streamred import Reducer, Window
 from streamred.model.errors import DataError
 from tests.engine.tables import add_at, reopened
-from tests.support import naive
 
 NOW, DAY, YEAR = 1.8e9, 86_400, 3.2e7
 
@@ -25,8 +24,10 @@ def test_no_number_of_late_records_costs_an_object(now, per_class):
     reducer = table(7 * DAY, per_class)
     add_at(reducer, np.linspace(NOW - 6 * DAY, NOW, 50_000), now=now)
     add_at(reducer, np.linspace(NOW - 40 * DAY, NOW - 8 * DAY, 60_000), now=now)
+    assert np.count_nonzero(reducer.held().times >= NOW - 6 * DAY) == 50_000
     add_at(reducer, [NOW] * 5, now=now)
-    assert (len(reducer), reopened(reducer).late_records) == (50_005, 60_000)
+    # Without the real time, the clock goes back to them once they outnumber the objects.
+    assert (len(reducer), reopened(reducer).late_records) == (50_005, 60_000 if now else 46_875)
 
 
 @pytest.mark.parametrize("now", [None, NOW])
@@ -138,14 +139,23 @@ def test_a_wild_time_neither_empties_the_window_nor_stays_in_it(place):
     assert held_times(reducer) == list(range(180, 200))
 
 
-@pytest.mark.parametrize(("now", "backlog_start"), [(1e6 + 9, 50), (None, 100)])
-def test_the_window_follows_a_real_pause_and_does_not_go_back(now, backlog_start):
-    reducer = table(20)
-    add_at(reducer, np.arange(50.0), now=now and 50)
+def test_a_live_window_follows_a_pause_and_does_not_go_back():
+    reducer, now = table(20), 1e6 + 9
+    add_at(reducer, np.arange(100.0), now=100)
     add_at(reducer, 1e6 + np.arange(10.0), now=now)
     assert reducer.held().times.min() == 1e6
-    add_at(reducer, np.arange(backlog_start, 1200.0), now=now)
+    add_at(reducer, np.arange(100.0, 1200), now=now)
     assert held_times(reducer) == (1e6 + np.arange(10.0)).tolist()
+
+
+def test_a_pause_that_a_backlog_made_look_false_loses_nothing():
+    reducer = table(20)
+    add_at(reducer, np.arange(50.0))
+    add_at(reducer, 1e6 + np.arange(10.0))
+    add_at(reducer, np.arange(100.0, 3000))
+    assert held_times(reducer) == list(range(2980, 3000))
+    add_at(reducer := reopened(reducer), 1e6 + np.arange(10.0, 16))
+    assert held_times(reducer) == (1e6 + np.arange(16.0)).tolist()
 
 
 @pytest.mark.parametrize("now", [None, NOW + YEAR])
@@ -203,12 +213,12 @@ def test_a_count_window_still_moves_while_the_real_time_is_far_behind():
     assert held_times(reducer) == (NOW + np.arange(550.0, 600)).tolist()
 
 
-def test_a_stream_that_has_become_a_trickle_is_followed_after_100_records():
+def test_a_stream_that_has_become_a_trickle_is_followed_after_five_records():
     reducer = table(600)
     add_at(reducer, np.linspace(0, 599, 5000))
-    add_at(reducer, DAY * np.arange(1.0, 100))
-    assert len(reducer) == 5099
-    add_at(reducer, [DAY * 100])
+    add_at(reducer, DAY * np.arange(1.0, 5))
+    assert len(reducer) == 5004
+    add_at(reducer, [DAY * 5])
     assert len(reducer) == 5
 
 
@@ -257,28 +267,56 @@ def test_records_far_apart_stay_four_records_longer():
         assert len(reducer) == min(count, 5)
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_any_times_give_what_the_rule_says_also_across_snapshots(seed):
-    random, per_class, knows_time = np.random.default_rng(seed), seed % 2 == 1, seed % 3 > 0
-    reducer, rule = table(200, per_class), naive.AgeWindow(200, per_class)
-    stream, real_time, count = NOW, NOW + random.choice([0, 0, 700, YEAR]), 0
+@pytest.mark.parametrize("seed", range(24))
+def test_a_stream_in_order_with_pauses_is_followed_five_records_after_each(seed):
+    random, objects, per_class = np.random.default_rng(seed), [None, 12][seed % 2], seed % 4 > 1
+    reducer, lag = table(100, per_class, objects), [None, 0, YEAR][seed % 3]
+    steps = random.choice([0, 1, 3, 20, 45], 300)
+    pauses = 10 * random.choice(range(1, 30), 8, replace=False)
+    steps[pauses] = random.choice([60, 150, DAY], 8)
+    times, labels = NOW + np.cumsum(steps), random.choice(2, 300, p=[0.9, 0.1])
+    for rows in np.split(np.arange(300), np.unique(random.integers(1, 300, 120))):
+        stop = rows[-1] + 1
+        add_at(
+            reducer, times[rows], rows, labels[rows], None if lag is None else times[stop - 1] + lag
+        )
+        expected, classes = [], labels[:stop] * per_class
+        for peers in (np.flatnonzero(classes == label) for label in set(classes)):
+            expected += peers[times[peers] > times[peers[-1]] - 100][-(objects or 0) :].tolist()
+        held = reducer.held().ids.astype(int).tolist()
+        is_in_doubt = stop < 5 or ((pauses < stop) & (stop < pauses + 5)).any()
+        assert set(held) >= set(expected) if is_in_doubt else held == sorted(expected)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_times_give_the_same_table_across_snapshots_and_live_objects_stay(seed):
+    random, objects = np.random.default_rng(seed), [None, None, 15][seed % 3]
+    upsert, knows_time = seed % 4 > 1, seed % 8 > 3
+    window = Window(objects, 200, per_class=seed % 2 == 1)
+    live, restored = (Reducer(["a"], alpha=0.5, window=window, upsert=upsert) for _ in range(2))
+    stream, real_time, sent = NOW, NOW + random.choice([0, 700, YEAR]), np.empty(0)
     for _ in range(40):
-        elapsed = random.choice([0, 5, 30, 30, 90, 900])
+        elapsed, size = random.choice([0, 5, 30, 30, 90, 900]), random.choice([1, 2, 4, 9, 60])
         stream, real_time = stream + elapsed, real_time + elapsed
-        size, now = (
-            random.choice([1, 2, 4, 9, 9 + 70 * (seed % 5 == 0)]),
-            real_time if knows_time else None,
+        errors = [0, 0, 0, 0, 40, 80, 500, -150, -900, 2 * YEAR]
+        times = stream + random.choice(errors, random.choice([1, size]))
+        times = times - random.integers(0, random.choice([1, 70]), size)
+        ids, labels = random.integers(80, size=size), random.integers(3, size=size)
+        restored, sent, deleted = (
+            reopened(restored),
+            np.append(sent, times[times <= real_time]),
+            random.integers(80),
         )
-        errors = random.choice(
-            [0, 0, 0, 0, 40, 80, 500, -150, -900, 2 * YEAR], random.choice([1, size])
-        )
-        times = stream + errors - random.integers(0, random.choice([1, 70]), size)
-        ids, labels = np.arange(count, count := count + size), random.integers(3, size=size)
-        reducer = reopened(reducer) if random.random() < 0.2 else reducer
-        add_at(reducer, times, ids, labels, now)
-        records = zip(ids.astype(str), times.tolist(), labels.tolist(), strict=True)
-        rule.add([{"id": name, "time": time, "label": label} for name, time, label in records], now)
-        assert reducer.held().ids.tolist() == [record["id"] for record in rule.held]
+        for reducer in live, restored:
+            add_at(reducer, times, ids, labels, real_time if knows_time else None)
+            reducer.remove([str(deleted)] * (upsert or bool(objects)))
+        names = live.held().ids.tolist()
+        assert (names, held_times(live)) == (restored.held().ids.tolist(), held_times(restored))
+        assert live.late_records == restored.late_records
+        if upsert:
+            assert len(set(names)) == len(names) and str(deleted) not in names
+        elif knows_time and not objects:
+            assert np.isin(sent[sent > real_time - 200], held_times(live)).all()
 
 
 @pytest.mark.parametrize("seed", range(10))

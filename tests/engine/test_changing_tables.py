@@ -229,7 +229,7 @@ def test_the_smallest_reduct_of_a_window_agrees_with_exhaustive_search():
     ("change", "objects", "values"),
     [
         ({"alpha": 0.1, "window": None}, 0, {}),
-        ({"window": Window(age=10)}, 29, {}),
+        ({"window": Window(age=10)}, 30, {}),
         ({"window": Window(4, per_class=True)}, 31, {}),
         ({"upsert": True}, 9, {}),
         ({"attributes": ("a", "new")}, 0, {"b": 20}),

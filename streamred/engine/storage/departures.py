@@ -48,6 +48,12 @@ class Departures:
         if len(names):
             self._append(_digests(names), versions, evicted)
 
+    def rewind(self, time: float) -> None:
+        """The clock has gone back, so the evicted versions that are ahead of it block nothing."""
+        entries = np.frombuffer(self._log, _ENTRY)
+        times = entries["versions"][:, 0]
+        times[(entries["evicted"] == 1) & (times > time)] = -np.inf
+
     def find(self, names: Sequence[str]) -> dict[str, Version]:
         """The versions in which these ids last left, for those that it remembers."""
         if not names:

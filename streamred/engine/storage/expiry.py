@@ -1,6 +1,6 @@
 """The windows' passes over the rows."""
 
-from streamred.engine.storage.clock import MAX_SKEW
+from streamred.engine.storage.clock import FAR, MAX_SKEW, STEP, UNSTAMPED
 from streamred.jit.kernels import kernel
 from streamred.model.arrays import Bools, Floats, Ints
 
@@ -16,14 +16,15 @@ def newest_by_class(
     stamps: Floats,
     read_at: Floats,
     clock: float,
+    age: float,
     ends: Floats,
 ) -> None:
-    """An object that is ahead of the clock moves no window for those that are not."""
+    """An object that came ahead of the clock moves no window for those that did not."""
     for row in range(len(alive)):
         if alive[row]:
             label, arrival = labels[row], min(times[row], stamps[row], clock)
             ends[label, BY_STAMP] = max(ends[label, BY_STAMP], arrival)
-            if times[row] <= clock:
+            if times[row] <= min(clock, stamps[row] + STEP * age):
                 ends[label, BY_TIME] = max(ends[label, BY_TIME], arrival)
             if read_at[row] > ends[label, BY_REAL_TIME]:
                 ends[label, BY_REAL_TIME] = read_at[row]
@@ -37,6 +38,7 @@ def mark_expired(
     stamps: Floats,
     read_at: Floats,
     clock: float,
+    front: float,
     now: float,
     age: float,
     ends: Floats,
@@ -46,11 +48,27 @@ def mark_expired(
     for row in range(len(alive)):
         label, time = labels[row] if len(ends) > 1 else 0, times[row]
         if time <= clock or now - age < time <= now + MAX_SKEW:
-            expired = time <= ends[label, BY_TIME] - age
+            by = BY_TIME if time <= stamps[row] + STEP * age else BY_STAMP
+            expired = time <= ends[label, by] - age
         else:
-            overdue = time > now and read_at[row] <= ends[label, BY_REAL_TIME] - age
-            expired = overdue or stamps[row] <= ends[label, BY_STAMP] - age
+            is_old = stamps[row] <= ends[label, BY_STAMP] - age
+            if time > now:
+                expired = is_old or read_at[row] <= ends[label, BY_REAL_TIME] - age
+            else:  # by its producer's own time too, or a clock that stands would keep them all
+                expired = time > clock + FAR * age and (is_old or stamps[row] < time <= front - age)
         out[row] = alive[row] & expired
+
+
+@kernel
+def mark_misdated(
+    times: Floats, stamps: Floats, read_at: Floats, clock: float, age: float, out: Bools
+) -> None:
+    """A row that is still in doubt is not."""
+    for row in range(len(out)):
+        is_skewed = read_at[row] < times[row] <= read_at[row] + MAX_SKEW
+        time = read_at[row] if is_skewed else times[row]
+        is_ahead = time > min(stamps[row], clock) + FAR * age
+        out[row] = is_ahead & (stamps[row] != UNSTAMPED)
 
 
 @kernel

@@ -104,8 +104,8 @@ class Store:
             self.columns[name][: self.size] = _absent(name)
         return self.columns[name]
 
-    def append(self, group: Group) -> None:
-        """Add every row, or raise DataError and add none."""
+    def append(self, group: Group, numbers: Ints | None = None) -> None:
+        """Add every row, or raise DataError and add none. Objects that had `numbers` keep them."""
         start, stop = self.size, self.size + len(group)
         if stop > len(self.alive):
             self._move(slice(start), stop)
@@ -120,6 +120,8 @@ class Store:
                 self.column(name)[start:stop] = given
         _enrol(self.alive, self.labels, self.numbers, self.counts, start, stop, self.seen)
         self.size, self.held, self.seen = stop, self.held + len(group), self.seen + len(group)
+        if numbers is not None:
+            self.numbers[start:stop], self.seen = numbers, self.seen - len(group)
         self._note_values(start)
 
     def _write_values(self, lo: Floats, hi: Floats) -> None:
@@ -153,6 +155,19 @@ class Store:
 
     def living(self, stop: int | None = None) -> Ints:
         return np.flatnonzero(self.alive[: self.size if stop is None else stop]).astype(np.int32)
+
+    def by_arrival(self) -> Ints:
+        """The living rows, oldest first. One that was set aside has come back after newer ones."""
+        rows = self.living()
+        return rows[np.argsort(self.numbers[rows], kind="stable")]
+
+    def group(self, rows: Ints) -> Group:
+        """A copy of these rows."""
+        ids, times = (
+            self.columns[n][rows] if n in self.columns else None for n in ("ids", "times")
+        )
+        classes = np.array(self.classes.names, object)[self.labels[rows]]
+        return Group(self.values[rows, :, 0], self.values[rows, :, 1], classes, ids, times)
 
     def compact(self) -> Ints:
         """Drop the dead rows. Returns each old row's new number, as `renumbering` does."""

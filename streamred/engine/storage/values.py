@@ -1,6 +1,6 @@
 """The objects' intervals, which are most of a wide table's memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from threading import Lock
 from weakref import WeakSet, ref
 
@@ -31,6 +31,17 @@ def _copy_values(lo: Floats, hi: Floats, values: Floats) -> bool:
         if bad:
             return True
     return False
+
+
+def rearranged(values: Floats, old: Sequence[str], new: Sequence[str]) -> Floats:
+    """From the attributes `old` to the attributes `new`. An added one is missing throughout."""
+    if new == old:
+        return values
+    moved = np.full((len(values), len(new), 2), np.nan)
+    for column, name in enumerate(new):
+        if name in old:
+            moved[:, column] = values[:, old.index(name)]
+    return moved
 
 
 class _Snapshot:

@@ -107,13 +107,15 @@ def produce(rig, count, seconds_ahead):
 
 def test_late_and_early_records_cost_no_object_also_in_a_replay(rig, caplog):
     table = rig.start(window=Window(age=600))
+    rig.send(100)  # fewer might be a trial before a replay
+    rig.run(table, 200)
     produce(rig, 1200, -900)
     produce(rig, 5, 1800)
     rig.send(10)
-    assert shown(rig.run(table, 200))["objects"] == 35
+    assert shown(rig.run(table, 200))["objects"] == 135
     assert rig.metric("late_records_total") == 1200 and logged(caplog, "too late")
     rig.elapsed += 3600  # the times that were ahead are now past
-    assert shown(rig.start(window=Window(age=600)))["objects"] == 35
+    assert shown(rig.start(window=Window(age=600)))["objects"] == 135
     assert not logged(caplog, "most objects") and not logged(caplog, "another table")
 
 
