@@ -22,8 +22,10 @@ from streamred.engine.evaluation.nearest import (
 )
 from streamred.engine.evaluation.objects import Objects
 from streamred.engine.evaluation.scoring import Score, outcomes_of
+from streamred.engine.selection.search import is_measurable
 from streamred.model.arrays import Ints
 from streamred.model.results import HeldOut
+from streamred.model.settings import AUTO
 
 FOLDS = 4  # in which the attributes are chosen again
 FLATTERY = 0.05  # the accuracy that choosing could add by luck, from which it is worth that work
@@ -68,10 +70,7 @@ class HoldOut:
         guesses, by_all, objects = self._guess(reduct), self._guess(self._every), self._objects
         slid = self.slid(reduct, self._blocks.gap) if self._kind == "runs" else 0.0
         score = self._scored(guesses, by_all, slid)
-        is_hopeful = score.classes > 1 and score.accuracy > score.chance
-        if not (is_hopeful and objects.are_chosen_to_predict()):
-            return score
-        if score.finding == "cannot_show" or self._flattery(score, reduct) < FLATTERY:
+        if not self._may_be_flattered(score, reduct):
             return score
         folds = self._folds()
         for fold in np.unique(folds[self._asked]):
@@ -125,6 +124,17 @@ class HoldOut:
         runs = np.zeros(len(block), np.int64)
         runs[order[1:]] = changes.cumsum()
         return runs
+
+    def _may_be_flattered(self, score: Score, reduct: Columns) -> bool:
+        lift = score.accuracy - score.chance
+        if score.classes < 2 or lift <= 0 or score.finding == "cannot_show":
+            return False
+        if not is_measurable(np.bincount(self._classes)):
+            return False
+        flattery = self._flattery(score, reduct)
+        # An exact reduct was not chosen to predict, so only luck that could be all of it counts.
+        is_exact = self._objects.settings.alpha != AUTO
+        return flattery > (max(2 * FLATTERY, lift) if is_exact else FLATTERY)
 
     def _flattery(self, score: Score, reduct: Columns) -> float:
         """About how far the luckiest of all sets of this size would score above its worth."""

@@ -13,7 +13,7 @@ from streamred.engine.evaluation.nearest import (
     bounds_of,
     thinned,
 )
-from streamred.engine.selection.search import Task, is_measurable, select
+from streamred.engine.selection.search import Task, select
 from streamred.model.arrays import Bools, Floats, Ints
 from streamred.model.settings import AUTO, Settings
 
@@ -67,10 +67,6 @@ class Objects:
         by_equality = self.nominal if settings.alpha == AUTO else ~(widened | (lo < hi).any(axis=0))
         all_differ = by_equality & (distinct >= NEARLY_ALL * present)
         return np.flatnonzero((present >= FEW_VALUES) & (all_differ | counter)).tolist()
-
-    def are_chosen_to_predict(self) -> bool:
-        """Whether the reduct was chosen by how well it predicts these very objects."""
-        return self.settings.alpha == AUTO and is_measurable(np.bincount(self.labels[self.rows]))
 
     def choice(self) -> Columns:
         """The attributes that `alpha: auto` would choose from these objects."""

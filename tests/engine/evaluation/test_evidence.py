@@ -2,6 +2,8 @@ import json
 
 import numpy as np
 import pytest
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 
 from streamred import Reducer, reduce
 from streamred.engine.evaluation import nearest
@@ -167,8 +169,10 @@ def test_choosing_among_much_noise_does_not_flatter(seed):
     values, labels = random.normal(size=(100, 500)), random.integers(2, size=100)
     first_group = Reducer(names(500)).add(values, values, labels)
     chosen = [names(500).index(name) for name in first_group.reduct]
-    assert held_out(values, values, labels, chosen, names(500)).evidence.accuracy > 0.65
-    for found in reduce(values, labels), first_group:
+    flattered = cross_val_score(KNeighborsClassifier(), values[:, chosen], labels).mean()
+    assert flattered > 0.62
+    exact = reduce((values, values + 3), labels, alpha=0.5)
+    for found in reduce(values, labels), first_group, exact:
         assert at_chance(found) and found.evidence.accuracy < 0.62
 
 
