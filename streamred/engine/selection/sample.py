@@ -25,10 +25,11 @@ Scaled = NDArray[np.float32]
 class Sample:
     """In order of arrival."""
 
+    places: Ints  # among the task's rows
     rows: Ints
     labels: Ints  # numbered by first appearance, so the table's own numbering cannot matter
     groups: Ints  # each counts the same: the classes, and then the rows in focus
-    newest: Bools  # among the newest objects of its class
+    newest: Bools  # in focus, or among the newest objects of its class
 
 
 def draw(task: Task, random: np.random.Generator, focus: Ints | None = None) -> Sample:
@@ -54,12 +55,13 @@ def draw(task: Task, random: np.random.Generator, focus: Ints | None = None) -> 
     places = np.union1d(places[ranks_within(labels[places]) < quota], focused)
     classes = by_first_appearance(labels[places])
     groups = np.where(np.isin(places, focused), classes.max(initial=0) + 1, classes)
-    return Sample(task.rows[places], classes, groups, np.isin(places, newest))
+    is_new = np.isin(places, np.concatenate([newest, focused]))
+    return Sample(places, task.rows[places], classes, groups, is_new)
 
 
 def scaled(task: Task, rows: Ints, attributes: Sequence[int]) -> Scaled:
     """(attributes, 2, rows). Bounds are standardised, and a missing one is the mean."""
-    values = np.ascontiguousarray(task.values[np.ix_(rows, attributes)].transpose(1, 2, 0))
+    values = np.ascontiguousarray(task.values[rows[:, None], attributes].transpose(1, 2, 0))
     result = _standardised(values)
     for place, attribute in enumerate(attributes):
         if attribute in task.categories:

@@ -6,8 +6,18 @@ from streamred.engine.selection.sample import CATEGORY_STEP, Sample, scaled
 from streamred.engine.selection.task import Task
 from streamred.model.arrays import Floats
 
+SHORTLIST = 128  # attributes that the search tries; its time grows with them
 BINS = 12  # half a standard deviation wide; the outer two are open
 AT_ONCE = 128  # attributes; it bounds the memory
+
+
+def shortlist(task: Task, sample: Sample, held: set[int]) -> tuple[list[int], list[int]]:
+    """The attributes to try, which include `held`, and the others, the most promising first."""
+    if len(task.attributes) <= SHORTLIST:
+        return list(task.attributes), []
+    order = np.argsort(-associations(task, sample), kind="stable")
+    others = [a for a in np.take(task.attributes, order).tolist() if a not in held]
+    return sorted([*held, *others[:SHORTLIST]]), others[SHORTLIST:]
 
 
 def associations(task: Task, sample: Sample) -> Floats:

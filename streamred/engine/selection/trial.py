@@ -1,0 +1,83 @@
+"""One sample of a table, and what it says about sets of attributes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamred.engine.selection.climb import PRICE, SWAP, Climb, without
+from streamred.engine.selection.leaks import barriers
+from streamred.engine.selection.sample import draw
+from streamred.engine.selection.screening import shortlist
+from streamred.engine.selection.task import Selection, Task
+from streamred.engine.selection.votes import Votes, electorate
+from streamred.model.arrays import Attributes, Ints
+
+CLEARLY = 2  # standard errors
+RANKING_OBJECTS = 256
+
+
+class Trial:
+    """Sets come and go as columns. Inside, attributes are places among those that are tried."""
+
+    def __init__(
+        self,
+        task: Task,
+        random: np.random.Generator,
+        incumbent: Attributes = (),
+        focus: Ints | None = None,
+        challenger: Attributes = (),
+    ) -> None:
+        self._task = task
+        sample = draw(task, random, focus)
+        self._tried, self._untried = shortlist(task, sample, {*task.keep, *incumbent, *challenger})
+        seated = electorate(task, sample, self._tried, random)
+        strict, lenient = barriers(task, sample)
+        self._votes = Votes(sample, seated, strict)
+        self._lenient = None if lenient is None else Votes(sample, seated, lenient)
+        self._costs = task.costs[self._tried] / np.median(task.costs[list(task.attributes)])
+        self._keep, self._incumbent = self._places(task.keep), self._places(incumbent)
+        self._climb = Climb(self._votes, self._costs, self._keep, task.size, self._incumbent)
+
+    def best(self) -> Attributes:
+        chosen = self._climb.best()
+        if self._lenient and not self._incumbent:
+            chosen = self._refined(chosen, self._lenient)
+        return tuple(self._tried[place] for place in chosen)
+
+    def prefers(self, challenger: Attributes) -> bool:
+        """Whether it is clearly better than the incumbent, for all groups or for any one."""
+        new, old, climb = self._places(challenger), self._incumbent, self._climb
+        if climb.lead(new, old, CLEARLY) > SWAP:
+            return True
+        return any(climb.is_needed(attribute, old) for attribute in new if attribute not in old)
+
+    def selection(self, attributes: Attributes) -> Selection:
+        """A chosen attribute scores what the set would lose, and another what it would add."""
+        votes, chosen, objects = self._votes, self._places(attributes), slice(RANKING_OBJECTS)
+        others, scores = self._climb.others(chosen), votes.scores(chosen)
+        losses = np.array([votes.mean(scores - votes.scores(without(chosen, a))) for a in chosen])
+        gains = votes.mean(votes.with_each(chosen, others, objects) - scores[objects])
+        first, rest = np.argsort(-losses, kind="stable"), np.argsort(-gains, kind="stable")
+        order = [*(chosen[at] for at in first), *(others[at] for at in rest)]
+        ranking = (*(self._tried[place] for place in order), *self._untried)
+        ranked = np.maximum.accumulate(np.append(losses[first], gains[rest])[::-1])[::-1]
+        by_column = np.full(len(self._task.costs), min(ranked[-1], 0) - PRICE)
+        by_column[list(ranking[: len(ranked)])] = ranked
+        return Selection(ranking[: len(chosen)], ranking, by_column)
+
+    def _refined(self, chosen: list[int], lenient: Votes) -> list[int]:
+        """A log has few runs, so the strict votes are coarse, and the lenient ones choose better.
+
+        But those may fall for clocks. So their choice must not do clearly worse on unseen runs,
+        and may be larger only if that pays there.
+        """
+        votes = self._votes
+        finer = Climb(lenient, self._costs, self._keep, self._task.size).best()
+        added = len(finer) - len(chosen)
+        if added > 0 and votes.mean(votes.shares(finer) - votes.shares(chosen)) < added * PRICE:
+            finer = Climb(lenient, self._costs, self._keep, len(chosen)).best()
+        losses = votes.shares(chosen) - votes.shares(finer)
+        return chosen if votes.mean(losses) > CLEARLY * votes.error(losses) else finer
+
+    def _places(self, attributes: Sequence[int]) -> list[int]:
+        return [self._tried.index(attribute) for attribute in attributes]
