@@ -94,10 +94,19 @@ def _notes(log: Log, objects: Group, counts: Counts) -> Iterator[str]:
                 f"{log.name} has spans for {some(strangers)}, and no window has such a key. "
                 f"They have {some(sorted(keys))}."
             )
+    spellings: dict[str, str] = {}
+    for name in sorted({*log.labels.classes, *filter(None, [log.labels.default])}):
+        if (other := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
+            yield f"{some([other, name])} count as different classes. If not, spell them alike."
     if absent := sorted(log.labels.classes - set(objects.classes.tolist())):
-        times = np.asarray(objects.times).astype("datetime64[s]")
+        starts = [span.start for span in spans if span.decision in absent]
         yield (
-            f"No window lies wholly inside a span of {some(absent)}. The windows are from "
-            f"{times.min()} to {times.max()} UTC; check the log's times, or "
-            "try a shorter --every."
+            f"No window lies wholly inside a span of {some(absent)}. Those start "
+            f"{_period(starts)}, and the windows {_period(objects.times)}. Check the log's times, "
+            "or try a shorter --every."
         )
+
+
+def _period(seconds: Any) -> str:
+    times = np.asarray(seconds).astype("datetime64[s]")
+    return f"from {times.min()}Z to {times.max()}Z"

@@ -17,6 +17,9 @@ _LOCAL = re.compile(
     r"(?:,? +(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))? *(?:([ap])\.?m\.?)?)?",
     re.IGNORECASE | re.ASCII,
 )
+_MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
+_DAY_AND_NAME = re.compile(r"(?i)(?P<day>\d{1,2})[ -](?P<month>[a-z]{3})[a-z.]*[ -]")
+_NAME_AND_DAY = re.compile(r"(?i)(?P<month>[a-z]{3})[a-z.]* (?P<day>\d{1,2}),? ")
 
 
 def needs_order(text: str) -> bool:
@@ -47,6 +50,9 @@ def read_time(text: str, order: DateOrder) -> float:
     if not math.isnan(time := seconds(text)):
         return time
     text = tidy(text).removesuffix(" UTC")
+    named = _DAY_AND_NAME.match(text) or _NAME_AND_DAY.match(text)
+    if named and (name := named["month"].lower()) in _MONTHS:
+        text, order = f"{named['day']}.{_MONTHS.index(name) + 1}.{text[named.end() :]}", "day first"
     if not (found := _LOCAL.fullmatch(text)):
         return seconds(text.replace(",", "."))
     first, second, last, hour, minute = (int(found[part] or 0) for part in (1, 3, 4, 5, 6))

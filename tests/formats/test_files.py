@@ -410,3 +410,14 @@ def test_a_sheet_can_be_chosen(tmp_path):
 def test_a_radius_on_an_inferred_category_is_refused(read):
     with pytest.raises(ConfigError, match="'k' is a category"):
         read("k,c\nu,x\nu,y\nv,y\n", radius={"k": 1})
+
+
+def test_a_long_pipe_is_kept_in_a_temporary_file_until_it_has_been_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "_PIPE_BYTES", 20)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+    file = streams.Input("-")
+    [copy] = tmp_path.iterdir()
+    assert file.read("") == copy.read_bytes() == CLEAN.encode()
+    del file
+    assert not copy.exists()

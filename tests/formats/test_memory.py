@@ -11,12 +11,13 @@ import polars as pl
 import psutil
 import pytest
 
+from streamred.batch.loading import read_objects
 from streamred.cli import terminal
 from streamred.formats.files import delimited, jsonlines, parquet, streams
 from streamred.formats.files.opening import open_file, read_table
 from streamred.formats.messages.decoder import decoder_for
 from streamred.model.errors import DataError
-from streamred.model.options import ReadOptions
+from streamred.model.options import ReadOptions, TableOptions
 from streamred.model.schema import Schema
 
 CSV = b"a_lo,a_hi,c\n" + b"1,2,x\n3,4,y\n" * 150
@@ -191,3 +192,14 @@ def test_a_huge_value_is_rejected_without_being_built(field, end):
     if field == "a" and end:
         assert f"is {repr([{}] * 20)[:57]}..., which" in decoded.rejections[0].message
     assert np.isfinite(decoded.group.lo).all()
+
+
+def test_a_file_of_readings_takes_the_memory_of_its_windows(tmp_path):
+    options, path = TableOptions(readings={"every": 60}), tmp_path / "readings.parquet"
+    numbers = np.arange(1_000_000)  # as rows, they would take 32 MB, and twice that to be joined
+    readings = pl.DataFrame({"time": numbers % 120, "a": numbers, "b": numbers, "state": "ok"})
+    readings[:9].write_parquet(path)
+    read_objects(path, options)  # the kernels load outside the count
+    readings.write_parquet(path)
+    with at_most(20):
+        assert len(read_objects(path, options).group) == 2

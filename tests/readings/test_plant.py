@@ -121,7 +121,8 @@ def test_the_functions_find_the_sensors_that_the_faults_move():
     ("log", "warning"),
     [
         (LOG.assign(machine=LOG["machine"].str.upper()), "spans for 'PUMP0'.* They have 'pump0'"),
-        (LOG.assign(start=LOG["start"] + 9000, end=LOG["end"] + 9000), "check the log's times"),
+        (LOG.assign(start=LOG["start"] + 9000, end=LOG["end"] + 9000), "Check the log's times"),
+        (LOG.assign(fault=["Rust", *["rust"] * (len(LOG) - 1)]), "'Rust', 'rust' count as"),
         (LOG.assign(end=[0, *LOG["end"][1:]]), "Skipped 1 of the spans .* row 1: .* before its"),
     ],
 )

@@ -3,7 +3,10 @@
 import codecs
 import io
 import re
+import shutil
 import sys
+import tempfile
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -35,6 +38,7 @@ _LONGEST_QUOTE = 1 << 20  # a quote that is open for longer is taken to be a str
 # What must be held whole may take this much memory, and this much more for each byte of the file.
 _FREE_BYTES, _EXPANSION = 256 << 20, 1000
 _TEXT_COST = 10  # bytes of memory for a byte of unpacked text, at worst
+_PIPE_BYTES = 32 << 20  # a longer pipe is copied to a temporary file, and not to memory
 _LARGEST_WHOLE = 1 << 30  # the scanner's offsets have 32 bits
 
 
@@ -44,7 +48,7 @@ def count_bytes(block: bytes, byte: bytes) -> int:
 
 
 class Input:
-    """A file's content, unpacked. A pipe is read into memory, so that it can be read again."""
+    """A file's content, unpacked. A pipe is copied, so that it can be read again."""
 
     def __init__(self, path: str) -> None:
         self.name = "standard input" if path == STANDARD_INPUT else path
@@ -53,14 +57,30 @@ class Input:
         self._content: bytes | None = None
         with self._reported():
             if path == STANDARD_INPUT:
-                self._content = sys.stdin.buffer.read()
+                self._copy(sys.stdin.buffer)
             elif not self._path.is_file():
-                self._content = self._path.read_bytes()
+                with self._path.open("rb") as pipe:
+                    self._copy(pipe)
             self._size = self._path.stat().st_size if self._content is None else len(self._content)
         with self.open() as stream:
             self.head = stream.read(HEAD_BYTES)
         if not self.head.strip():
             raise DataError(f"{self.name} is empty. It needs a header and rows, or JSON Lines.")
+
+    def _copy(self, pipe: IO[bytes]) -> None:
+        if len(start := pipe.read(_PIPE_BYTES)) < _PIPE_BYTES:
+            self._content = start
+            return
+        try:
+            with tempfile.NamedTemporaryFile(prefix="streamred-", delete=False) as copy:
+                self._path = Path(copy.name)
+                weakref.finalize(self, self._path.unlink, missing_ok=True)
+                copy.write(start)
+                shutil.copyfileobj(pipe, copy)
+        except OSError as error:
+            raise DataError(
+                f"Cannot keep a copy of {self.name}: {error.strerror}. Set TMPDIR, or name a file."
+            ) from None
 
     @contextmanager
     def _reported(self) -> Iterator[None]:
