@@ -198,6 +198,15 @@ def test_live_records_before_a_replay_do_not_make_it_late(live, size):
     assert reducer.late_records <= live
 
 
+def test_stragglers_from_a_replay_hold_a_live_stream_back_for_100_records():
+    reducer, now = table(), START + YEAR
+    for times in START + np.arange(50.0), [now] * 5, START + np.arange(50.0, 55), [now] * 99:
+        add_at(reducer, times, now=now)
+    assert reducer.held().times.min() < now
+    add_at(reducer := reopened(reducer), [now], now=now)
+    assert reducer.held().times.tolist() == [now] * 105
+
+
 @pytest.mark.parametrize("ahead", [0.3 * AGE, 3 * AGE, YEAR])
 @pytest.mark.parametrize("ahead_opens", [False, True])
 def test_two_producers_in_turn_do_not_flap_the_table_or_fill_the_memory(ahead, ahead_opens):

@@ -22,7 +22,7 @@ from streamred.model.arrays import Bools, Floats, Ints
 
 MAX_SKEW = 60.0  # seconds by which sound machines' clocks may differ
 VOTES = 5  # so that a few stray times decide nothing
-FIRST_RECORDS = 100  # so few may be a trial before a replay
+LIVE_RECORDS = 100  # show that a stream is live; fewer may be a trial before a replay
 PROOF_RECORDS = 1000  # bear out a leap at least, since keeping so many objects costs little
 # Shares of a window.
 STEP = 1 / 8  # ordinary streams take smaller steps all the time, and should not pay for them
@@ -103,7 +103,10 @@ def _advance(
     latest, step, overruled = -np.inf, STEP * age, False
     while True:
         is_wary = clock < wary_until  # or two producers would take the clock to and fro
-        if doubts >= VOTES and latest - earliest >= is_wary * SPAN * age:
+        is_proven = not is_wary or latest - earliest >= SPAN * age
+        if doubts >= VOTES and (
+            is_proven or (latest > now - age and numbers[row - 1] - settled >= LIVE_RECORDS)
+        ):
             if clock == UNSET:
                 began = earliest
             elif not (was_live and earliest > now - age):
@@ -130,7 +133,7 @@ def _advance(
                 returning += 1
                 # The false clock might expel it before the others have come.
                 leaps[opened], opened = (float(number), np.inf, time), opened + 1
-            is_early = number <= FIRST_RECORDS
+            is_early = number <= LIVE_RECORDS
             if votes:
                 votes += 1
             elif (is_late and is_early) if is_live else (is_late or is_early):
