@@ -98,7 +98,7 @@ def doubts(score: Score, settings: Settings) -> list[str]:
     )
     if score.held_out == "groups":
         why = (
-            f"each class is found with too few values of {settings.hold_out!r} to test it on "
-            "others. Record more of them before you act on it."
+            f"too few values of {settings.hold_out!r} have each class to tell its accuracy from "
+            "luck. Record more of them before you act on it."
         )
     return [f"The data cannot show whether the reduct predicts: {why}"]
