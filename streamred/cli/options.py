@@ -18,20 +18,14 @@ import typer
 
 from streamred.model.declarations import Scope, keyword_default, settings_of
 from streamred.model.errors import ConfigError, UsageError
-from streamred.model.inputs import Input
 from streamred.model.options import TableOptions
-from streamred.model.readings import Labels, Readings
+from streamred.model.readings import FLAT_NAMES, declaration, with_sections
 from streamred.model.settings import alpha_of
 
 Command = Callable[..., None]
 
-FileArgument = Annotated[
-    str,
-    typer.Argument(
-        metavar="FILE",
-        help="CSV, TSV, JSON Lines, Parquet, xlsx or ARFF; - is JSON Lines on standard input.",
-    ),
-]
+FILE_HELP = "CSV, TSV, JSON Lines, Parquet, xlsx or ARFF; - is JSON Lines on standard input."
+FileArgument = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 _PANELS: dict[Scope, str] = {
@@ -40,41 +34,34 @@ _PANELS: dict[Scope, str] = {
     "file": "The file (inferred if unset)",
 }
 _SETTINGS = settings_of(TableOptions, *_PANELS)
-# The options for raw readings, and the setting that each one gives.
-_READING_FLAGS = {
-    "every": "readings.every",
-    "by": "readings.by",
-    "time": "time",
-    "name": "readings.name",
-    "value": "readings.value",
-    "labels": "labels",
-    "default_class": "labels.default",
-    "label_by": "labels.by",
-    "label_start": "labels.start",
-    "label_end": "labels.end",
-    "label_class": "labels.decision",
-    "label_id": "labels.id",
-}
 
 
 def with_table_options(command: Command) -> Command:
     """Show a command's parameter `table` to typer as one option for each setting.
 
-    A command may declare one of them itself, to learn whether it was given.
+    A command may declare one of them itself, to learn whether it was given. One that completes the
+    settings before it uses them takes `given`, their values by flat name, in place of `table`.
     """
     own = dict(inspect.signature(command).parameters)
-    del own["table"]
+    is_complete = own.pop("table", None) is not None
+    own.pop("given", None)
     shared = [_parameter(declared) for name, declared in _SETTINGS.items() if name not in own]
-    shared += [_reading_parameter(name) for name in _READING_FLAGS if name not in own]
+    shared += [_reading_parameter(name) for name in FLAT_NAMES if name not in own]
 
     @wraps(command)
     def run(**given: Any) -> None:
         try:
             settings = {name: _parsed(name, given[name]) for name in _SETTINGS}
-            table = TableOptions(**settings, **_reading_settings(given))
-            command(table=table, **{name: given[name] for name in own})
+            settings |= {name: given[name] for name in FLAT_NAMES}
+            arguments = {name: given[name] for name in own}
+            if is_complete:
+                command(table=TableOptions(**with_sections(settings)), **arguments)
+            else:
+                command(given=settings, **arguments)
         except ConfigError as error:
             name, colon, cause = str(error).partition(":")
+            if name.partition(".")[0] not in settings_of(TableOptions):
+                raise
             raise UsageError(f"{_flag(name)}{colon}{cause}") from None
 
     parameters = [*own.values(), *shared]
@@ -89,25 +76,8 @@ def split_names(lists: Iterable[str]) -> tuple[str, ...]:
     return tuple(name.strip() for row in rows for name in row if name.strip())
 
 
-def _reading_settings(given: dict[str, Any]) -> dict[str, Any]:
-    sections: dict[str, dict[str, Any]] = {"readings": {}, "labels": {}}
-    for name, place in _READING_FLAGS.items():
-        section, _, setting = place.partition(".")
-        if setting and given[name] is not None:
-            sections[section][setting] = given[name]
-    if given["labels"] is not None:
-        sections["labels"]["input"] = Input(file=given["labels"])
-    elif sections["labels"]:
-        raise ConfigError("labels: missing. Name the file that holds the log of spans.")
-    if sections["labels"]:
-        sections["readings"].setdefault("every", None)  # so that its absence is what is reported
-    return {"time": given["time"]} | {name: part or None for name, part in sections.items()}
-
-
 def _reading_parameter(name: str) -> inspect.Parameter:
-    section, _, setting = _READING_FLAGS[name].rpartition(".")
-    owner = {"readings": Readings, "labels": Labels, "": TableOptions}[section]
-    about = settings_of(owner)[setting].metadata
+    about = declaration(name, TableOptions).metadata
     option = typer.Option(
         _flag(name),
         metavar=about["metavar"] or "FILE",
@@ -119,7 +89,7 @@ def _reading_parameter(name: str) -> inspect.Parameter:
 
 
 def _flag(name: str) -> str:
-    name = next((flag for flag, place in _READING_FLAGS.items() if place == name), name)
+    name = next((flag for flag, place in FLAT_NAMES.items() if place == name), name)
     return "--interval" if name == "intervals" else f"--{name.replace('_', '-')}"
 
 

@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, groupby, islice, repeat
+from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from streamred.cli import terminal
 from streamred.cli.options import FileArgument
 from streamred.model.errors import ConfigError, DataError, StreamredError, UsageError
+from streamred.model.schema import KEY, STANDARD_INPUT
 
 if TYPE_CHECKING:
+    from streamred.config.model import TableConfig
     from streamred.formats.files.opening import Reader
-    from streamred.formats.widening import widened
     from streamred.kafka.streams import Sender
     from streamred.model.group import Group
     from streamred.model.schema import Schema
@@ -27,6 +31,10 @@ TableOption = Annotated[
 DEFAULT_CONFIG = Path("config.yaml")
 
 _UNCONFIRMED_ROWS = 20_000
+_ONE_KEY = b"streamred send"  # it keeps rows in order where their ids cannot
+
+# Values and keys, how many rows they hold, and the share of the file that has been read.
+Part = tuple[Iterator[tuple[bytes, bytes | None]], int, float]
 
 
 @commands.command()
@@ -37,36 +45,112 @@ def send(
     per_message: Annotated[
         int, typer.Option(min=1, max=10_000, help="Send arrays of this many objects: much faster.")
     ] = 1,
+    raw: Annotated[
+        bool, typer.Option("--raw", help="Pass JSON lines on unread, as is done for nested ones.")
+    ] = False,
+    labels: Annotated[
+        bool, typer.Option("--labels", help="FILE is a log of spans, for the topic of `labels`.")
+    ] = False,
 ) -> None:
-    """Produce a file's objects to a table's input topic."""
+    """Produce a file's objects or readings to a table's input topic."""
     from streamred.config.loader import load
-    from streamred.formats.files.opening import open_file
     from streamred.kafka.streams import Sender
-    from streamred.model.decoded import Rejections
 
     config = load(path)
     name, table = config.choose(name)
-    if not (topic := table.input.topic):
-        raise ConfigError(f"tables.{name}.input: it reads a file. Set `input: {{topic: NAME}}`.")
-    schema, reader = table.schema(), open_file(file, table)
+    source = (table.labels.input if table.labels else None) if labels else table.input
+    if not (source and (topic := source.topic)):
+        place = f"tables.{name}.{'labels.' * labels}input"
+        raise ConfigError(f"{place}: it is no topic. Set `input: {{topic: NAME}}`.")
+    if labels:
+        unit, parts = "span", _spans(file, table)
+    elif lines := _lines_to_pass_on(file, table, raw):
+        unit, parts = "line", _raw_records(lines, table, per_message)
+    else:
+        unit, parts = "reading" if table.readings else "object", _objects(file, table, per_message)
+    sent, first = 0, list(islice(parts, 1))  # a file that cannot be read creates no topic
+    with Sender(config.kafka, topic) as sender, terminal.progress("Sending", total=1) as show:
+        for records, count, progress in chain(first, parts):
+            _deliver(sender, records, sent)
+            sent += count
+            show(progress)
+    terminal.err.print(f"Sent {sent:,} {unit}{'s' * (sent != 1)} to {topic}.")
+
+
+def _objects(file: str, table: "TableConfig", per_message: int) -> Iterator[Part]:
+    from streamred.formats.files.opening import open_file
+    from streamred.formats.widening import widened
+    from streamred.model.decoded import Rejections
+
+    schema, reader, rejections = table.schema(), open_file(file, table), Rejections()
     terminal.print_layout(reader.layout)
     _check_sendable(schema, reader, per_message)
-    sent, rejections = 0, Rejections()
-    with Sender(config.kafka, topic) as sender, terminal.progress("Sending", total=1) as show:
-        for batch in reader.batches():
-            rejections.extend(batch.rejections)
-            for start in range(0, len(batch.group), _UNCONFIRMED_ROWS):
-                group = widened(reader.layout, batch.group[start : start + _UNCONFIRMED_ROWS])
-                _deliver(sender, _records(schema, group, reader, per_message), sent)
-                sent += len(group)
-            show(reader.progress or 0)
+    for batch in reader.batches():
+        rejections.extend(batch.rejections)
+        for start in range(0, len(batch.group), _UNCONFIRMED_ROWS):
+            group = widened(reader.layout, batch.group[start : start + _UNCONFIRMED_ROWS])
+            yield _records(schema, group, reader, per_message), len(group), reader.progress or 0
     terminal.print_rejections(rejections)
-    terminal.err.print(f"Sent {sent:,} object{'s' * (sent != 1)} to {topic}.")
+
+
+def _spans(file: str, table: "TableConfig") -> Iterator[Part]:
+    from streamred.formats.files.logs import read_log
+    from streamred.formats.messages.encoding import encode_spans
+    from streamred.model.decoded import Rejections
+    from streamred.model.readings import Labels
+
+    labels = table.labels or Labels()
+    in_key: Any = {role: None for role in ("by", "id") if getattr(labels, role) == KEY}
+    log = read_log(file, replace(labels, **in_key), labels.by)
+    terminal.print_rejections(Rejections(log.rejections))
+    yield encode_spans(labels, log.spans), len(log.spans), 1.0
+
+
+def _lines_to_pass_on(
+    file: str, table: "TableConfig", is_asked: bool
+) -> Iterator[tuple[list[bytes], float]] | None:
+    """Those of readings, nested fields and envelopes, in batches with the share read so far."""
+    from streamred.formats.files.jsonlines import has_wrapping, json_messages, lines_of
+    from streamred.formats.files.sources import Json, open_source
+    from streamred.formats.files.streams import Input, arriving_lines
+
+    schema = table.schema()
+    if schema.id == KEY and is_asked:
+        raise UsageError("--raw: the table reads the Kafka key, and a line has none.")
+    is_wanted = is_asked or schema.raw or bool(schema.paths)
+    if schema.id == KEY:
+        return None
+    if file == STANDARD_INPUT:  # which cannot be read twice
+        return ((lines, 0.0) for _, lines in lines_of(arriving_lines())) if is_wanted else None
+    if not (is_asked or Path(file).is_file()):
+        return None
+    if not isinstance(source := open_source(opened := Input(file), table), Json):
+        if is_asked:
+            raise UsageError(f"--raw: {file} is not JSON. Leave the option out.")
+        return None
+    batches = json_messages(opened, source.encoding)[1]
+    if not (is_wanted or has_wrapping(next(iter(batches()))[1][:1], table)):
+        return None
+    return ((lines, opened.progress) for _, lines in batches())
+
+
+def _raw_records(
+    batches: Iterator[tuple[list[bytes], float]], table: "TableConfig", per_message: int
+) -> Iterator[Part]:
+    from streamred.formats.messages.encoding import arrays
+    from streamred.formats.messages.unpacking import are_objects
+
+    key = _ONE_KEY if table.upsert else None
+    for lines, progress in batches:
+        values = lines
+        if per_message > 1:  # a line that is no object goes alone, or it would spoil its array
+            runs = groupby(zip(lines, are_objects(lines), strict=True), itemgetter(1))
+            sized = (([line for line, _ in run], per_message if good else 1) for good, run in runs)
+            values = [value for run, size in sized for value in arrays(run, size)]
+        yield zip(values, repeat(key)), len(lines), progress
 
 
 def _check_sendable(schema: "Schema", reader: "Reader", per_message: int) -> None:
-    from streamred.model.schema import KEY
-
     found = reader.layout.schema
     if text := [name for name in found.categories if name not in schema.categories]:
         raise DataError(
@@ -86,12 +170,15 @@ def _records(
 ) -> Iterator[tuple[bytes, bytes | None]]:
     """Values and keys. Rows that replace one another share a key, and so stay in order."""
     from streamred.formats.messages.encoding import encode
-    from streamred.model.schema import KEY
 
     values = encode(schema, group, reader.texts, per_message)
-    if per_message == 1 and group.ids is not None and (schema.upsert or schema.id == KEY):
+    if (
+        per_message == 1
+        and group.ids is not None
+        and (schema.upsert or schema.raw or schema.id == KEY)
+    ):
         return zip(values, (text.encode() or None for text in group.ids), strict=True)
-    return ((value, b"streamred send" if schema.upsert else None) for value in values)
+    return ((value, _ONE_KEY if schema.upsert else None) for value in values)
 
 
 def _deliver(sender: "Sender", records: Iterator[tuple[bytes, bytes | None]], sent: int) -> None:

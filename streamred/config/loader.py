@@ -10,26 +10,43 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 import yaml
 
-from streamred.config.model import Config
+from streamred.config.model import Config, Servers
 from streamred.model.errors import ConfigError, placed, suggestion
 from streamred.model.inputs import Input
 from streamred.model.readings import duration
 from streamred.model.schema import STANDARD_INPUT
 from streamred.model.settings import Alpha, Seconds, Window, alpha_of
 
+Section = TypeVar("Section", bound=Servers)
+
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "one value"}
 
 
 def load(path: str | Path) -> Config:
     """Read and check a configuration file."""
+    document = _document(path)
+    with placed(f"{path}: "):
+        return _anchored(_build(Config, document, ""), Path(path).absolute())
+
+
+def load_servers(path: str | Path) -> tuple[Servers, dict[str, Any]]:
+    """Only the sections that name servers, of a file that may have no table. Also as written."""
+    document = _document(path)
+    with placed(f"{path}: "):
+        sections = _mapping(document, "").items()
+        written = {name: part for name, part in sections if name in ("kafka", "schema_registry")}
+        return _anchored_servers(_build(Servers, written, ""), Path(path).absolute()), written
+
+
+def _document(path: str | Path) -> Any:
     try:
         with Path(path).open("rb") as file:
-            document = yaml.load(file, _TextLoader)
+            return yaml.load(file, _TextLoader)
     except OSError as error:
         raise ConfigError(
             f"{path}: {error.strerror}. Name a configuration file, or write one with "
@@ -42,8 +59,6 @@ def load(path: str | Path) -> Config:
             f"{path}: {where} is not valid YAML. Save it as UTF-8, indent with spaces, and quote "
             'values that hold special characters, as in "@key" or {topic: "${TOPIC}"}.'
         ) from None
-    with placed(f"{path}: "):
-        return _anchored(_build(Config, document, ""), Path(path).absolute())
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -68,40 +83,37 @@ class _TextLoader(yaml.SafeLoader):
 def _anchored(config: Config, path: Path) -> Config:
     """The same, with relative paths starting at the configuration file."""
 
-    def absolute(name: str, place: str) -> str:
-        is_local = name != STANDARD_INPUT and "://" not in name
-        try:
-            return str(path.parent / Path(name).expanduser()) if is_local else name
-        except RuntimeError:
-            raise ConfigError(f"{place}: its ~ names no home folder. Give the full path.") from None
-
     def anchored(section: Any, place: str) -> Any:
         if not (section and (file := section.input.file)):
             return section
-        return replace(section, input=Input(file=absolute(file, f"{place}.input.file")))
+        return replace(section, input=Input(file=_absolute(file, path, f"{place}.input.file")))
 
-    tables = {
-        name: replace(
-            anchored(table, f"tables.{name}"),
-            labels=anchored(table.labels, f"tables.{name}.labels"),
-        )
-        for name, table in config.tables.items()
-    }
-    kafka = {
-        key: absolute(value, f"kafka.{key}")
-        for key, value in config.kafka.items()
-        if key.endswith("file") and isinstance(value, str)
-    }
-    snapshots = replace(config.snapshots, path=absolute(config.snapshots.path, "snapshots.path"))
-    if registry := config.schema_registry:
-        files: dict[str, Any] = {
-            key: absolute(value, f"schema_registry.{key}")
-            for key, value in vars(registry).items()
-            if key.endswith("file") and value
-        }
-        config = replace(config, schema_registry=replace(registry, **files))
-    kafka = config.kafka | kafka
-    return replace(config, tables=tables, kafka=kafka, snapshots=snapshots, path=path)
+    tables = {}
+    for name, table in config.tables.items():
+        labels = anchored(table.labels, f"tables.{name}.labels")
+        tables[name] = replace(anchored(table, f"tables.{name}"), labels=labels)
+    folder = _absolute(config.snapshots.path, path, "snapshots.path")
+    snapshots = replace(config.snapshots, path=folder)
+    return replace(_anchored_servers(config, path), tables=tables, snapshots=snapshots, path=path)
+
+
+def _anchored_servers(servers: Section, path: Path) -> Section:
+    def files(section: Mapping[str, Any], place: str) -> dict[str, Any]:
+        named = ((key, value) for key, value in section.items() if isinstance(value, str))
+        return {k: _absolute(v, path, f"{place}.{k}") for k, v in named if k.endswith("file")}
+
+    if registry := servers.schema_registry:
+        registry = replace(registry, **files(vars(registry), "schema_registry"))
+    kafka = servers.kafka | files(servers.kafka, "kafka")
+    return replace(servers, kafka=kafka, schema_registry=registry)
+
+
+def _absolute(name: str, config: Path, place: str) -> str:
+    is_local = name != STANDARD_INPUT and "://" not in name
+    try:
+        return str(config.parent / Path(name).expanduser()) if is_local else name
+    except RuntimeError:
+        raise ConfigError(f"{place}: its ~ names no home folder. Give the full path.") from None
 
 
 def _build(kind: Any, value: Any, place: str) -> Any:

@@ -127,11 +127,15 @@ class FleetConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config:
-    tables: dict[str, TableConfig]
+class Servers:
     # As written, so mostly text; kafka/clients.py checks the keys and types the values.
     kafka: dict[str, Any] = field(default_factory=dict, repr=False)
     schema_registry: RegistryConfig | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Servers):
+    tables: dict[str, TableConfig]
     snapshots: SnapshotsConfig = field(default_factory=SnapshotsConfig)
     http: HttpConfig | None = None
     fleet: FleetConfig = field(default_factory=FleetConfig)

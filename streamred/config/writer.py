@@ -1,23 +1,27 @@
-"""Writes a commented configuration for a file's table."""
+"""Writes a commented configuration for the table of a file or a topic."""
 
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from streamred.config.model import Grouping
 from streamred.formats.schema import Layout
 from streamred.model.declarations import default_of, settings_of
+from streamred.model.inputs import Input
 from streamred.model.options import TableOptions
-from streamred.model.schema import STANDARD_INPUT
+from streamred.model.readings import Labels, Readings
+from streamred.model.schema import STANDARD_INPUT, Schema
 
 _WIDTH = 100
 _INDENT = " " * 4
 _SETTINGS = settings_of(TableOptions)
-_INFERRED = "attributes", "categories", "decision", "id", "max_missing"  # written from the layout
+_INFERRED = "attributes", "categories", "decision", "id", "time", "max_missing"  # from the layout
+_SECTIONS = "readings", "labels"
 _HEAD = """\
 # Save this as config.yaml and start it with `streamred run`.
 # For Kafka, switch on `kafka` and the two topics, and remove the file's `input`.
@@ -25,8 +29,9 @@ _HEAD = """\
 
 # kafka:
 #   bootstrap_servers: localhost:9092
-
-tables:"""
+"""
+_TOPIC_HEAD = "# Save this as config.yaml and start it with `streamred run`.\n"
+_DURATIONS = "every", "grace", "wait"
 
 
 @dataclass(frozen=True)
@@ -39,21 +44,18 @@ class Advice:
     radius: Mapping[str, float]  # an example that suits its attribute's unit, if there is one
 
 
-def configuration(file: str, layout: Layout, table: TableOptions, advice: Advice) -> Iterator[str]:
-    """Its lines."""
+def configuration(
+    source: Input, layout: Layout, table: TableOptions, advice: Advice, servers: Mapping[str, Any]
+) -> Iterator[str]:
+    """Its lines. `servers` are the sections that a topic needs, as they are to be written."""
     helps = {name: declared.metadata["help"] for name, declared in _SETTINGS.items()}
     helps |= advice.comments
     given = [name for name in _SETTINGS if getattr(table, name) != default_of(_SETTINGS[name])]
-    inferred = [name for name in _INFERRED if getattr(layout.schema, name) is not None]
     examples = _examples(layout, advice.radius)
 
-    stem = re.sub(r"[^A-Za-z0-9_]+", "-", Path(file).name.split(".")[0])[:60].strip("-") or "table"
-    path = file if file == STANDARD_INPUT else str(Path(file).absolute())
-    yield from (_HEAD, f"  {_text(stem)}:", *_setting("input", {"file": path}))
-    yield f"{_INDENT}# input: {{topic: {stem}-objects}}"
-    yield f"{_INDENT}# output: {{topic: {stem}-reducts}}"
+    yield from _head(source, servers, "readings" if table.readings else "objects")
     for name in given:
-        if name not in (*inferred, "relation", "alpha", *examples):  # those come below
+        if name not in (*_INFERRED, *_SECTIONS, "relation", "alpha", *examples):  # those come below
             yield from _setting(name, getattr(table, name))
     if table.widen:
         rounded = {
@@ -62,8 +64,11 @@ def configuration(file: str, layout: Layout, table: TableOptions, advice: Advice
         comment = "A topic has no `widen`. For messages of single numbers, it amounts to:"
         yield from _example("radius", rounded, comment)
     yield ""
-    for name in inferred:
-        yield from _setting(name, getattr(layout.schema, name), helps[name])
+    for name, value in _inferred(layout.schema, table).items():
+        yield from _setting(name, value, helps[name])
+    for name in _SECTIONS:
+        if section := getattr(table, name):
+            yield from ("", *_comment(helps[name]), f"{_INDENT}{name}:", *_section(section))
     yield ""
     for name in "relation", "alpha":
         yield from _setting(name, getattr(table, name), helps[name])
@@ -77,6 +82,60 @@ def configuration(file: str, layout: Layout, table: TableOptions, advice: Advice
             yield from _example(name, example, helps[name])
     group = {"size": Grouping.size, "wait": f"{Grouping.wait:g}s"}
     yield from _example("group", group, "A group closes at whichever comes first.")
+
+
+def _head(source: Input, servers: Mapping[str, Any], contents: str) -> Iterator[str]:
+    name = source.topic or Path(str(source.file)).name.split(".")[0]
+    stem = re.sub(r"[^A-Za-z0-9_]+", "-", name)[:60].strip("-") or "table"
+    yield _TOPIC_HEAD if source.topic else _HEAD
+    if source.topic:
+        yield yaml.safe_dump(dict(servers), sort_keys=False, allow_unicode=True)
+    yield from ("tables:", f"  {_text(stem)}:", *_setting("input", _input(source)))
+    if not source.topic:
+        yield f"{_INDENT}# input: {{topic: {stem}-{contents}}}"
+    yield f"{_INDENT}{'' if source.topic else '# '}output: {{topic: {stem}-reducts}}"
+
+
+def _input(source: Input) -> dict[str, str]:
+    if source.file is None:
+        return {"topic": str(source.topic)}
+    return {
+        "file": source.file if source.file == STANDARD_INPUT else str(Path(source.file).absolute())
+    }
+
+
+def _inferred(schema: Schema, table: TableOptions) -> dict[str, object]:
+    values = {name: getattr(schema, name) for name in _INFERRED}
+    if schema.paths:
+        values["attributes"] = {name: schema.path(name) for name in schema.attributes}
+    if table.readings:  # the key is its `by`
+        values |= {"id": None, "max_missing": None}
+    if table.labels:
+        values["decision"] = None
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _section(section: Readings | Labels) -> Iterator[str]:
+    """A setting on each line, with its help beside it. A length of time that is unset is shown."""
+    if isinstance(section, Labels) and section.input:
+        yield f"{_INDENT}  input: {_yaml(_input(section.input))}"
+    for name, declared in settings_of(section).items():
+        value = getattr(section, name)
+        if name in _DURATIONS:
+            shown = section.delay if isinstance(section, Readings) and name == "grace" else value
+            line = f"{'' if value else '# '}{name}: {_duration(shown or 7200)}"
+        elif value is None:
+            continue
+        else:
+            line = f"{name}: {_yaml(value)}"
+        yield f"{_INDENT}  {line:<22}  # {declared.metadata['help']}"
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in ("d", 86400), ("h", 3600), ("m", 60), ("s", 1):
+        if seconds % size == 0:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{1000 * seconds:g}ms"
 
 
 def _examples(layout: Layout, radius: Mapping[str, float]) -> dict[str, object]:
@@ -97,6 +156,11 @@ def _setting(name: str, value: object, comment: str = "") -> list[str]:
     lines = [f"{_INDENT}{name}: {_yaml(value)}"]
     if len(lines[0]) > _WIDTH and isinstance(value, tuple):
         lines = [f"{_INDENT}{name}:", *(f"{_INDENT}  - {_yaml(item)}" for item in value)]
+    elif len(lines[0]) > _WIDTH and isinstance(value, Mapping) and name == "attributes":
+        lines = [
+            f"{_INDENT}{name}:",
+            *(f"{_INDENT}  {_text(k)}: {_yaml(v)}" for k, v in value.items()),
+        ]
     return _comment(comment) + lines
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 STANDARD_INPUT = "-"  # as a file's name
 KEY = "@key"  # as an id: the Kafka key
 DELETED = "deleted"  # with upserts, the field that marks a deletion
+PAIR_SUFFIXES = ("_lo", "_hi"), ("_min", "_max")  # of two fields that make an interval
 
 MAX_MESSAGE_BYTES = 16 << 20
 MAX_PARSED_BYTES = 2 << 20  # of an envelope or a framed message, which is built whole in memory

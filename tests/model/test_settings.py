@@ -68,8 +68,18 @@ EXAMPLES = {
     "header": (1, "--header=1"),
     "sheet": ("first", "--sheet=first"),
 }
-FOR_STREAMS = {"window", "upsert", "time"}
-FOR_FILES = {"decision", "id", "missing", "encoding", "separator", "decimal", "header", "sheet"}
+FOR_STREAMS = {"window", "upsert"}
+FOR_FILES = {
+    "decision",
+    "id",
+    "time",
+    "missing",
+    "encoding",
+    "separator",
+    "decimal",
+    "header",
+    "sheet",
+}
 every_setting = pytest.mark.parametrize("name", DECLARED)
 
 
@@ -142,14 +152,15 @@ def test_from_a_command(command, name, path, arrived, monkeypatch):
     monkeypatch.chdir(path.parent)
     own = {"verify": ["--reduct="], "rules": ["--algorithm=auto"]}.get(command, [])
     result = CliRunner().invoke(app, [command, str(path), *own, EXAMPLES[name][1]])
-    if name in FOR_STREAMS - {"time"}:
+    if name in FOR_STREAMS:
         assert result.exit_code == 2 and f"No such option: --{name}" in result.stderr
         return
     assert result.stdout and not isinstance(result.exception, Exception)
     if command == "init":
         path.with_name("config.yaml").write_text(result.stdout)
         run(path.with_name("config.yaml"))
-    arrived(name)
+    if (command, name) != ("verify", "size"):  # a given set has the size that it has
+        arrived(name)
 
 
 @every_setting
@@ -163,7 +174,8 @@ def test_from_a_function(function, name, path, arrived):
             call(path, **own, **given)
     else:
         call(path, **own, **given)
-        arrived(name)
+        if (function, name) != ("verify", "size"):
+            arrived(name)
 
 
 @every_setting
@@ -181,19 +193,21 @@ def test_from_a_reducer(name, arrived):
 @every_setting
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_from_the_selector(method, name, path, arrived):
-    frame, given = pd.read_csv(path), {name: EXAMPLES[name][0]}
+    parameter = "max_features" if name == "size" else name
+    frame, given = pd.read_csv(path), {parameter: EXAMPLES[name][0]}
     if name in FOR_FILES | FOR_STREAMS - {"window"}:
         with pytest.raises(UsageError, match=f"'{name}' is not an option"):
             ReductSelector(**given)
         return
     X, y = frame[["a", "b", "c"]], frame["kind"]  # noqa: N806
-    selector = getattr(ReductSelector(**given), method)(X, y)
+    selector = getattr(ReductSelector(**given, keep_rows=True), method)(X, y)
     if name == "widen":  # it becomes a radius, so that later batches get the same
         assert selector._reducer.settings.radius == pytest.approx(dict(0.5 * X.std(ddof=0)))
     else:
         arrived(name)
-    with pytest.raises(UsageError, match=f"{name}: the first batch had"):
-        selector.set_params(**{name: None}).partial_fit(X, y)
+    named = "exclude" if name == "hold_out" else parameter  # which it adds its column to
+    with pytest.raises(UsageError, match=f"{named}: the first batch had"):
+        selector.set_params(**{parameter: None}).partial_fit(X, y)
 
 
 def test_a_radius_on_an_inferred_category_is_refused_everywhere(path):

@@ -1,7 +1,6 @@
 """JSON Lines, from a file or as they arrive, and files that are one JSON array."""
 
 import codecs
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress, islice
@@ -13,6 +12,7 @@ import numpy as np
 from streamred.formats.cells import MISSING_NUMBERS, cell_text
 from streamred.formats.columns import Chunk, Source
 from streamred.formats.files.streams import BATCH_ROWS, Input, arriving_lines
+from streamred.formats.inference.readings import TIME_NAMES, plain_name
 from streamred.formats.inference.roles import infer_layout
 from streamred.formats.inference.table_profile import TableProfile
 from streamred.formats.messages import scanner
@@ -39,10 +39,9 @@ _SHORTEST_OBJECT = len('{"a":1,"c":1}')
 _SAMPLED_BYTES, _SAMPLED_TOKENS = 2 << 20, 500_000  # of a longer message, only the start is parsed
 _FIRST_READS = 100  # of standard input, within which an object must come
 _NESTED = "(nested)"
-TIME_NAME = re.compile(r"@?(?:time|timestamp|ts)(?:_?[mun]?s)?", re.IGNORECASE)
 
 
-def _lines(blocks: Iterable[tuple[int, bytes]]) -> Iterator[Batch]:
+def lines_of(blocks: Iterable[tuple[int, bytes]]) -> Iterator[Batch]:
     for first, block in blocks:
         lines = block.split(b"\n")
         filled = [line != b"" and not line.isspace() for line in lines]
@@ -92,20 +91,37 @@ def _named_fields(options: ReadOptions) -> list[str]:
 
 def _is_nested(first: dict[str, Any], options: ReadOptions) -> bool:
     """Whether nested fields count as columns: if asked for, or if the numbers are all there."""
-    inner = {path: value for path, value in walk(first) if path not in first}
+    return _has_named_path(first, options) or bool(options.readings) or nests_numbers(first)
+
+
+def _has_named_path(found: dict[str, Any], options: ReadOptions) -> bool:
+    return any("." in path and path not in found for path in _named_fields(options))
+
+
+def has_wrapping(messages: list[bytes], options: ReadOptions) -> bool:
+    """Whether the table's fields lie in an envelope or in nested objects of these messages."""
+    bare = [message.removeprefix(codecs.BOM_UTF8) for message in messages]
+    plain = Unpacker([]).plain(bare)
+    is_opened = any(new and new != old for old, new in zip(bare, plain, strict=True))
+    return is_opened or any(_has_named_path(found, options) for found in objects_in(plain))
+
+
+def nests_numbers(found: dict[str, Any]) -> bool:
+    """Whether it has hardly a number outside its nested objects, and several in them."""
+    outer = {name: value for name, value in found.items() if not name.startswith("@")}
+    inner = {path: value for path, value in walk(found) if path not in found}
     outer_numbers, inner_numbers = (
         sum(number(value) is not None or isinstance(value, list) for value in part.values())
-        for part in (first, inner)
+        for part in (outer, inner)
     )
-    is_named = any("." in path and path not in first for path in _named_fields(options))
-    return is_named or bool(options.readings) or outer_numbers <= 1 < inner_numbers
+    return outer_numbers <= 1 < inner_numbers
 
 
-def _row(found: dict[str, Any], is_nested: bool) -> Row:
+def row_of(found: dict[str, Any], is_nested: bool) -> Row:
     if not is_nested:
         return {key: _cell(part) for key, part in found.items()}
     # In the message's order, but a time is not last, where it would pass for the class.
-    order = sorted(found, key=lambda name: not TIME_NAME.fullmatch(name))
+    order = sorted(found, key=lambda name: plain_name(name) not in TIME_NAMES)
     paths, present = (
         (path for name in order for path, _ in walk({name: found[name]})),
         by_path(found),
@@ -127,10 +143,10 @@ def _sample(
         picked = unpacker.plain(messages[:: len(messages) // wanted + 1])
         novel = sensors.first_readings(messages) if sensors else []
         for found in chain(islice(objects_in(picked), wanted), objects_in(novel)):
-            if found.get(DELETED) is True and not options.upsert and len(found) <= 2:
+            if found.get(DELETED) is True and len(found) <= 2:  # it says nothing of the columns
                 continue
             is_nested = _is_nested(found, options) if is_nested is None else is_nested
-            fields.update(row := _row(found, is_nested))
+            fields.update(row := row_of(found, is_nested))
             cells += len(row)
             if len(sample) * len(fields) > 2 * cells + _BATCH_CELLS:
                 return sample
@@ -225,13 +241,13 @@ class JsonReader:
 
 def json_messages(file: Input, encoding: str) -> tuple[str, Callable[[], Iterable[Batch]]]:
     """The file's kind, and what yields its messages from the start."""
-    first = next(_lines(file.blocks(encoding)))[1][:10]
+    first = next(lines_of(file.blocks(encoding)))[1][:10]
     whole = [next(objects_in([line]), None) is not None for line in first]
     # One JSON value cannot go on after a whole first line. A long line may only seem whole.
     starts_whole = any(whole[:1]) and len(first[0]) <= _SAMPLED_BYTES
     is_lines = len(whole) > 1 and (starts_whole or 2 * sum(whole) > len(whole))
     array = None if is_lines else _array(file, encoding)
-    return ("JSON", array) if array else ("JSON Lines", lambda: _lines(file.blocks(encoding)))
+    return ("JSON", array) if array else ("JSON Lines", lambda: lines_of(file.blocks(encoding)))
 
 
 def read_entries(
@@ -264,7 +280,7 @@ def open_json(file: Input, encoding: str, options: ReadOptions) -> JsonReader:
 
 
 def open_standard_input(options: ReadOptions) -> JsonReader:
-    name, arriving, first = "standard input", _lines(arriving_lines()), list[Batch]()
+    name, arriving, first = "standard input", lines_of(arriving_lines()), list[Batch]()
     if options.attributes:  # as for a topic: nothing is inferred, so nothing is waited for
         schema = options.schema()
         if not schema.raw and schema.id in (None, KEY):

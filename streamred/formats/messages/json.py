@@ -36,9 +36,7 @@ from streamred.model.decoded import Decoded, Reason, Rejection
 from streamred.model.group import Group
 from streamred.model.inputs import RegistryConfig
 from streamred.model.labels import class_text
-from streamred.model.schema import DELETED, KEY, Schema
-
-PAIR_SUFFIXES = ("_lo", "_hi"), ("_min", "_max")
+from streamred.model.schema import DELETED, KEY, PAIR_SUFFIXES, Schema
 
 _DENSE_CELLS = 1 << 22  # 64 MB; past this, the rows of deletions are left unwritten
 

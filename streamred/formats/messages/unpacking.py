@@ -275,6 +275,15 @@ def estimate_objects(values: Values) -> Ints:
     return counts
 
 
+def are_objects(messages: Sequence[bytes]) -> list[bool]:
+    """Whether each is one valid JSON object, which could also be an item of an array."""
+    unpacked = Unpacked(messages, [*messages])
+    _screen(unpacked)
+    verdicts = split(unpacked.messages, scanner.field_table([])).verdicts.tolist()
+    starts = (message.startswith(b"{") and b'"metrics"' not in message[:20] for message in messages)
+    return [start and not verdict for start, verdict in zip(starts, verdicts, strict=True)]
+
+
 def runs(costs: Ints, budget: int) -> Iterator[tuple[int, int]]:
     """The start and end of each run of items whose costs, after the first, are within budget."""
     cuts = (np.flatnonzero(np.diff(np.cumsum(costs) // budget)) + 1).tolist()
