@@ -81,7 +81,7 @@ class Reducer:
 
     @property
     def late_records(self) -> int:
-        """How many records were already outside the age window when they arrived."""
+        """How many objects left at once, for being older than the age window or far ahead of it."""
         return self._retention.late_records
 
     @property

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from streamred.engine.scaling.stored import StoredSteering
 from streamred.engine.storage.clock import StoredClock
 from streamred.engine.storage.store import WINDOW_COLUMNS, Columns
+from streamred.engine.storage.values import rearranged
 from streamred.model.arrays import Bytes
 from streamred.model.errors import ConfigError
 from streamred.model.results import Scale
@@ -68,12 +69,8 @@ def convert(meta: Meta, arrays: Columns, new: Settings) -> tuple[Meta, Columns]:
     """The state under other settings, with all that still holds. Its values may be left out."""
     old, arrays = meta.live_settings(), dict(arrays)
     _check_compatible(arrays, new)
-    if new.attributes != old.attributes and arrays["values"].shape[1]:
-        values = np.full((len(arrays["values"]), len(new.attributes), 2), np.nan)
-        for column, name in enumerate(new.attributes):
-            if name in old.attributes:
-                values[:, column] = arrays["values"][:, old.attributes.index(name)]
-        arrays["values"] = values
+    if arrays["values"].shape[1]:
+        arrays["values"] = rearranged(arrays["values"], old.attributes, new.attributes)
 
     def similarity(settings: Settings, fitted: Scale | None) -> object:
         # A new attribute has no say: it is missing from every held object.
