@@ -103,6 +103,10 @@ class Reducer:
         group = self._store.group(self._store.by_arrival())
         return group if group.ids is None else replace(group, ids=group.ids.astype(StringDType()))
 
+    def names(self) -> list[ObjectName]:
+        """Of the objects held, oldest first, as witnesses give them."""
+        return [*map(self._store.name, self._store.by_arrival().tolist())]
+
     def values_of(self, attribute: str) -> Floats:
         """The lower bounds of the objects held."""
         return self._store.values[self._store.living(), self.settings.column("", attribute), 0]
