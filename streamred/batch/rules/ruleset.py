@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +13,8 @@ from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.algorithms.searches import Search
 from streamred.batch.dataset import Dataset, Value
 from streamred.batch.rules.conditions import cover_with_rules
+from streamred.formats.writing import is_formula
 from streamred.model.results import ObjectName
-
-# A spreadsheet runs text that starts so, unless it is a plain number.
-_FORMULA = re.compile(r"(?![+-][0-9.]+\Z)(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])")
 
 
 @dataclass(frozen=True)
@@ -135,7 +132,7 @@ def _csv(header: list[str], rows: Iterable[list[Any]]) -> str:
     def cell(value: Value) -> Value:
         if isinstance(value, tuple):
             return value_text(value)
-        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+        return f"'{value}" if isinstance(value, str) and is_formula(value) else value
 
     text = io.StringIO()
     # Text is always quoted, so that a spreadsheet that splits at semicolons finds no new cell.

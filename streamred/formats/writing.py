@@ -1,0 +1,88 @@
+"""Objects as a CSV or Parquet file that reads back as the same objects."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamred.model.errors import UsageError
+from streamred.model.group import Group
+from streamred.model.results import ObjectName
+from streamred.model.schema import Schema
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# A spreadsheet runs text that starts so, unless it is a plain number.
+is_formula = re.compile(r"(?![+-][0-9.]+\Z)(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])").match
+
+# A spreadsheet neither shows nor trims it, and our readers drop it. They would keep a quote mark.
+_TEXT_MARK = "\ufeff"
+_CSV, _PARQUET = (".csv",), (".parquet", ".pq")
+
+
+def check_suffix(path: Path) -> None:
+    if path.suffix.lower() not in _CSV + _PARQUET:
+        raise UsageError(f"--out: end {path.name!r} in .csv or .parquet, to say which to write.")
+
+
+def write_objects(
+    path: Path,
+    schema: Schema,
+    group: Group,
+    names: Sequence[ObjectName],
+    texts: Mapping[float, str],
+) -> None:
+    """`texts` names the categories. A failure leaves any earlier file as it was."""
+    check_suffix(path)
+    frame, partial = _frame(schema, group, names, texts), path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            if path.suffix.lower() in _PARQUET:
+                frame.write_parquet(file)
+            else:  # with text in quotes, a spreadsheet that splits at semicolons finds no new cell
+                _without_formulas(frame).write_csv(file, quote_style="non_numeric")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _frame(
+    schema: Schema, group: Group, names: Sequence[ObjectName], texts: Mapping[float, str]
+) -> "pl.DataFrame":
+    import polars as pl  # slow to load
+
+    columns: dict[str, pl.Series] = {}
+    for column, name in enumerate(schema.attributes):
+        lo, hi = group.lo[:, column], group.hi[:, column]
+        if name in schema.categories:
+            columns[_free(name, columns)] = pl.Series(
+                [*map(texts.get, lo.tolist())], dtype=pl.String
+            )
+        else:
+            columns[_free(f"{name}_lo", columns)] = pl.Series(lo, nan_to_null=True)
+            columns[_free(f"{name}_hi", columns)] = pl.Series(hi, nan_to_null=True)
+    ids = pl.Series([*map(str, names)], dtype=pl.String)
+    classes = pl.Series(group.classes.tolist(), dtype=pl.String)
+    return pl.DataFrame({_free("id", columns): ids, **columns, _free("decision", columns): classes})
+
+
+def _free(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _without_formulas(frame: "pl.DataFrame") -> "pl.DataFrame":
+    import polars as pl
+
+    def marked(text: str) -> str:
+        return _TEXT_MARK + text if is_formula(text) else text
+
+    def column(cells: pl.Series) -> pl.Series:
+        if cells.dtype == pl.String:
+            formulas = [text for text in cells.drop_nulls().unique() if is_formula(text)]
+            cells = cells.replace(formulas, [*map(marked, formulas)]) if formulas else cells
+        return cells.alias(marked(cells.name))
+
+    return pl.DataFrame([*map(column, frame.get_columns())])
