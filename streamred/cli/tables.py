@@ -1,14 +1,19 @@
 """Commands that inspect or change a stored table."""
 
 import re
+import shlex
 from collections.abc import Callable
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from streamred.cli import terminal
 from streamred.cli.topics import DEFAULT_CONFIG, ConfigOption, TableOption
 from streamred.model.errors import UsageError
+
+if TYPE_CHECKING:
+    from streamred.service.tables.interfaces import Offsets
 
 commands = typer.Typer()
 
@@ -65,7 +70,8 @@ def skip(
         typer.Option(
             "--to",
             metavar="PARTITION:OFFSET",
-            help="Where to read on. Default: the nearest offset that can be read.",
+            help="Where to read on, as in 2:1500, or labels:0:12 in the topic of labels. "
+            "Default: the nearest offset that can be read.",
         ),
     ] = None,
     yes: YesOption = False,
@@ -76,15 +82,18 @@ def skip(
 
     config = load(path)
     name, _ = config.choose(name)
-    offsets = dict(map(_partition_and_offset, targets or ()))
+    offsets = _offsets(targets or [])
     control.skip(config, name, offsets, _confirmation(name, "Go on like this?", yes))
     terminal.err.print("Allowed, for 24 hours. The table goes on as soon as a daemon runs it.")
 
 
-def _partition_and_offset(text: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"(\d{1,9}):(\d{1,18})", text)):
-        raise UsageError(f"--to: cannot read {text!r}. Write PARTITION:OFFSET, as in 2:1500.")
-    return int(match[1]), int(match[2])
+def _offsets(targets: list[str]) -> "Offsets":
+    offsets: Offsets = {}
+    for text in targets:
+        if not (match := re.fullmatch(r"(labels:)?(\d{1,9}):(\d{1,18})", text)):
+            raise UsageError(f"--to: cannot read {text!r}. Write PARTITION:OFFSET, as in 2:1500.")
+        offsets.setdefault("labels" if match[1] else "input", {})[int(match[2])] = int(match[3])
+    return offsets
 
 
 def _confirmation(name: str, question: str, yes: bool) -> Callable[[str], None]:
@@ -95,6 +104,39 @@ def _confirmation(name: str, question: str, yes: bool) -> Callable[[str], None]:
             typer.confirm(question, abort=True, err=True)
 
     return confirm
+
+
+@commands.command()
+def export(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet file to write.")],
+    path: ConfigOption = DEFAULT_CONFIG,
+    name: TableOption = None,
+) -> None:
+    """Write the objects that a table holds to a file. Its daemon may be running, or not."""
+    from streamred.config.loader import load
+    from streamred.formats.writing import check_suffix, write_objects
+    from streamred.service.stored import held_objects
+
+    config = load(path)
+    name, table = config.choose(name)
+    check_suffix(out)
+    if out.is_dir() or not out.parent.is_dir():
+        raise UsageError(f"--out: {str(out)!r} is not a file in an existing folder. Name one.")
+    log = table.labels and table.labels.input and table.labels.input.file
+    if log and out.resolve() == Path(log).resolve():
+        raise UsageError(f"--out: {str(out)!r} holds the table's labels. Name another file.")
+    held = held_objects(config, name)
+    write_objects(out, held.schema, held.group, held.names, held.texts)
+    done = f"Wrote {len(held.group):,} objects of {name!r}, as of version {held.step.version}"
+    terminal.err.print(terminal.safe(f"{done}, to {out}"), soft_wrap=True)
+    if held.schema.categories:
+        option = shlex.quote(",".join(held.schema.categories))
+        terminal.print_note(f"to read it with its categories, add --categories {option}")
+    if held.unknown_texts:
+        terminal.print_note(
+            f"release 0.1.0 kept no texts of categories, and {held.unknown_texts:,} have left the "
+            "input. Each is written as unknown- and a code of its own."
+        )
 
 
 @commands.command()

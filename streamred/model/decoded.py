@@ -24,6 +24,8 @@ Reason = Literal[
     "reversed",
     "too_many_missing",
     "too_many_classes",
+    "too_many_keys",
+    "too_many_spans",
 ]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 

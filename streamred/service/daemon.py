@@ -11,6 +11,7 @@ from streamred.service.errors import UnapprovedChangeError
 from streamred.service.events import Event
 from streamred.service.memory import MemoryBudget
 from streamred.service.sinks.console import ConsoleSink
+from streamred.service.tables.interfaces import Sink, Source
 from streamred.service.tables.monitor import Monitor
 from streamred.service.tables.table import Table
 from streamred.service.workers import Workers
@@ -34,7 +35,7 @@ class Daemon:
         self._wake = threading.Event()
         self._workers = Workers(self._wake.set)
         self._budget = MemoryBudget(len(config.tables))
-        self._tables: dict[str, Table[Any]] = {}
+        self._tables: dict[str, Table] = {}
         self._leases: dict[str, int] = {}  # under which the fleet's tables came here
         self._watcher: Watcher | None = None
         self._fleet: Fleet | None = None
@@ -115,15 +116,15 @@ class Daemon:
             part.start()
             stack.callback(part.close)
 
-    def _table(self, name: str) -> Table[Any]:
+    def _table(self, name: str) -> Table:
         """Put a table together from the source and the sink that its configuration names."""
         config, monitor = self._config.tables[name], Monitor(name, self._metrics)
-        source: Any
-        sink: Any = ConsoleSink(self._show, monitor)
+        source: Source
+        sink: Sink = ConsoleSink(self._show, monitor)
         if self._watcher and config.input.topic:
             from streamred.service.sources.topic import TopicSource
 
-            source = TopicSource(config, self._watcher, monitor, until_end=self._until_end)
+            source = TopicSource(self._config, self._watcher, monitor, until_end=self._until_end)
         else:
             from streamred.service.sources.file import FileSource
 

@@ -11,6 +11,10 @@ class SnapshotElsewhereError(NotYetError):
     """Only another instance has the snapshot that the table needs."""
 
 
+class LabelsUnreadableError(NotYetError):
+    """The table's file of labels is missing, or cannot be understood."""
+
+
 class ReopenError(StreamredError):
     """The table in memory is out of date, and must be opened again."""
 
@@ -29,3 +33,7 @@ class TombstonesLostError(InputLostError):
 
 class UnapprovedChangeError(ConfigError):
     """New settings would discard data, and `streamred apply` has not allowed that."""
+
+
+class NoMemoryError(StreamredError):
+    """A copy of the table would not fit beside whatever else runs here."""

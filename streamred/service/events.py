@@ -2,12 +2,16 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import msgspec
 
 from streamred.model.results import Evidence, ObjectName, Scale, Status, Summary
+
+if TYPE_CHECKING:
+    from streamred.readings.aggregator import Counts
+    from streamred.service.tables.interfaces import Offsets
 
 EVENT_TYPE = "streamred.reduct.changed.v1"
 
@@ -31,14 +35,23 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     scale: Scale | None = None  # None only in events of release 0.1.0
     resolution: dict[str, float] = {}
     offsets: dict[int, int] | None = None  # per partition, the next to read; topics only
+    label_offsets: dict[int, int] | None = None  # the same for a topic of labels
+    readings: int | None = None  # accepted so far, where the input is raw readings
 
     @classmethod
     def of(
-        cls, table: str, version: int, summary: Summary, offsets: dict[int, int] | None = None
+        cls,
+        table: str,
+        version: int,
+        summary: Summary,
+        offsets: "Offsets",
+        counts: "Counts | None",
     ) -> "Event":
         """The event for a change. A plain summary gives the same shape for the present moment."""
         fields: dict[str, Any] = {"added": [], "removed": [], **vars(summary)}
-        return cls(table=table, version=version, time=now(), offsets=offsets, **fields)
+        fields |= {"offsets": offsets.get("input"), "label_offsets": offsets.get("labels")}
+        fields["readings"] = counts.readings if counts else None
+        return cls(table=table, version=version, time=now(), **fields)
 
     @classmethod
     def decode(cls, value: bytes) -> "Event":

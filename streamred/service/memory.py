@@ -6,7 +6,7 @@ from streamred.model.errors import DataError
 from streamred.service.memory_limit import memory_limit
 
 if TYPE_CHECKING:
-    from streamred.engine.reducer import Reducer
+    from streamred.service.tables.pipeline import Pipeline
 
 _USABLE_SHARE = 0.8  # the rest is for the allocator's waste and for the machine's other work
 _PROCESS_BYTES = 450 << 20  # the libraries, compiling the kernels, and the groups on their way
@@ -22,21 +22,32 @@ class MemoryBudget:
         self._reserve = self._bytes // (2 * tables)
         self._used: dict[str, int] = {}
 
-    def limit(self, table: str, reducer: "Reducer", max_objects: int | None) -> int:
-        """How many objects the table may hold, if further ones are like those that it has."""
-        self._used[table] = peak = reducer.peak_bytes()
-        others = sum(self._used.copy().values()) - peak
+    def limit(self, table: str, pipeline: "Pipeline", max_objects: int | None) -> int:
+        """How many objects the table may hold, if further ones are like those that it has.
+
+        It is below zero if the stages alone need more than the table's share.
+        """
+        reducer, stages = pipeline.reducer, pipeline.stage_bytes
+        peak = reducer.peak_bytes()
+        self._used[table] = peak + stages
+        others = sum(self._used.copy().values()) - peak - stages
         least = 16 * len(reducer.settings.attributes)  # an object's values alone
         per_object = max(peak / len(reducer), least) if len(reducer) else least
-        return max_objects or int(max(self._bytes - others, self._reserve) / per_object)
+        share = max(self._bytes - others, self._reserve)
+        return max_objects or int((share - stages) // per_object)
 
-    def check(self, table: str, reducer: "Reducer", max_objects: int | None) -> None:
-        if len(reducer) > (limit := self.limit(table, reducer, max_objects)):
-            raise DataError(
-                f"it is full: the next group would leave {len(reducer):,} objects, and the limit "
-                f"is {limit:,}. Nothing of that group was published, and no input is lost. "
-                "Set a `window`, or raise `max_objects` if the memory allows, and start again."
-            )
+    def check(self, table: str, pipeline: "Pipeline", max_objects: int | None) -> None:
+        held = len(pipeline.reducer)
+        if held <= (limit := self.limit(table, pipeline, max_objects)):
+            return
+        beside = ""
+        if (counts := pipeline.aggregation.counts()) and not max_objects:
+            beside = f", beside {counts.open:,} open windows and {counts.waiting:,} without a label"
+        raise DataError(
+            f"it is full: the next group would leave {held:,} objects, and the limit is "
+            f"{max(limit, 0):,}{beside}. Nothing of that group was published, and no input is "
+            "lost. Set a `window`, or raise `max_objects` if the memory allows, and start again."
+        )
 
     def release(self, table: str) -> None:
         self._used.pop(table, None)

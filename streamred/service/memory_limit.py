@@ -21,6 +21,17 @@ def memory_limit(proc: Path = Path("/proc/self")) -> int:
     return int(min(limits))
 
 
+def spare_memory(proc: Path = Path("/proc/self")) -> int:
+    """What is free on the machine and under each of those limits. Cached files count as free."""
+    spare = [psutil.virtual_memory().available]
+    with suppress(OSError):
+        for path in _limit_files(proc):
+            with suppress(OSError, ValueError, KeyError):
+                used = dict(map(str.split, path.with_name("memory.stat").read_text().splitlines()))
+                spare.append(int(path.read_text()) - int(used.get("anon") or used["total_rss"]))
+    return max(int(min(spare)), 0)
+
+
 def _limit_files(proc: Path) -> Iterator[Path]:
     """Those of the process's own cgroup and of every one above it, since they all apply."""
     own = {}

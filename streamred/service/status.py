@@ -1,6 +1,6 @@
 """Each table's state as the broker knows it, for `streamred status`. Nothing is written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
@@ -8,10 +8,11 @@ from typing import Literal
 from streamred.config.model import Config
 from streamred.kafka.cluster import Cluster, Member
 from streamred.model.errors import DataError, TransientError
-from streamred.service.durability.entries import Claim
+from streamred.service.durability.entries import Claim, Step
 from streamred.service.durability.journal import Journal
 from streamred.service.names import TableNames, journalled
-from streamred.service.sources.grouping import next_offsets
+from streamred.service.sources.input_topic import topics_of
+from streamred.service.tables.interfaces import Role
 from streamred.service.watcher import TopicEnds
 
 
@@ -32,7 +33,10 @@ def status(config: Config) -> list[TableStatus]:
     tables = journalled(config) or {n: TableNames.of(n, t) for n, t in config.tables.items()}
     with Cluster.connect(config.kafka) as cluster:
         members = cache(cluster.members)
-        return [_status(cluster, names, members) for names in tables.values()]
+        return [
+            _status(cluster, names, topics_of(config.tables[name]), members)
+            for name, names in tables.items()
+        ]
 
 
 def is_member(claim: Claim, members: list[Member]) -> bool:
@@ -40,7 +44,10 @@ def is_member(claim: Claim, members: list[Member]) -> bool:
 
 
 def _status(
-    cluster: Cluster, names: TableNames, members: Callable[[str], list[Member]]
+    cluster: Cluster,
+    names: TableNames,
+    topics: Mapping[Role, str],
+    members: Callable[[str], list[Member]],
 ) -> TableStatus:
     shown = TableStatus(names.table)
     if cluster.find(names.journal) is None:
@@ -59,13 +66,25 @@ def _status(
         shown.state, shown.problem = "running" if shown.owner else "unowned", claim.problem
         if claim.state == "stopped" or (claim.state == "waiting" and shown.owner):
             shown.state = claim.state
+        elif claim.outage and shown.owner:
+            shown.state, shown.problem = "waiting", claim.outage
     if head:
         shown.version, shown.reduct, shown.objects = head.version, head.reduct, head.objects
-    if head and (topic := cluster.find(names.input)):
-        seen = TopicEnds(topic, cluster.known_ends([topic]).get(topic.name, {}))
-        read = next_offsets(head.ranges)
-        if not seen.offline:
-            shown.lag = sum(max(end - read.get(p, 0), 0) for p, end in seen.ends.items())
-        elif shown.state == "running":
-            shown.state, shown.problem = "waiting", seen.describe_offline()
+        _add_lag(shown, cluster, topics, head)
     return shown
+
+
+def _add_lag(shown: TableStatus, cluster: Cluster, topics: Mapping[Role, str], head: Step) -> None:
+    """Over all its topics. It stays unknown if any of them is missing or offline."""
+    lag = 0
+    for role, name in topics.items():
+        if (topic := cluster.find(name)) is None:
+            return
+        seen = TopicEnds(topic, cluster.known_ends([topic]).get(name, {}))
+        if seen.offline:
+            if shown.state == "running":
+                shown.state, shown.problem = "waiting", seen.describe_offline()
+            return
+        read = head.offsets().get(role, {})
+        lag += sum(max(end - read.get(p, 0), 0) for p, end in seen.ends.items())
+    shown.lag = lag

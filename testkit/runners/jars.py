@@ -36,16 +36,18 @@ def available(version):
     return bool(major and int(major[1]) >= JAVA_NEEDED and has_jars)
 
 
-def _jars(version):
+def fetch_jars(name, version, pom):
+    """Those that the file `pom`, in this folder, lists for that version of Kafka."""
+
     def fetch(folder):
-        command = ["mvn", "--batch-mode", "--quiet", "--file", Path(__file__).with_name("pom.xml")]
+        command = ["mvn", "--batch-mode", "--quiet", "--file", Path(__file__).with_name(pom)]
         command += ["dependency:copy-dependencies", "-DincludeScope=runtime"]
         command += [f"-Dkafka.version={version}", f"-DoutputDirectory={folder}"]
         subprocess.run([*command, f"-Dscratch={folder.parent}"], check=True)
 
     if not available(version):
         raise UnavailableError(f"Kafka {version} needs Java {JAVA_NEEDED} and Maven here")
-    return sorted(cached(f"kafka-{version}", fetch).glob("*.jar"))
+    return sorted(cached(f"{name}-{version}", fetch).glob("*.jar"))
 
 
 def class_archive(version):
@@ -56,7 +58,7 @@ def class_archive(version):
 
 def java_command(version):
     """All but the main class. Java ignores the archive while there is none."""
-    class_path = ":".join(map(str, _jars(version)))
+    class_path = ":".join(map(str, fetch_jars("kafka", version, "pom.xml")))
     return [*JAVA, "-cp", class_path, f"-XX:SharedArchiveFile={class_archive(version)}"]
 
 

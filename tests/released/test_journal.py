@@ -12,8 +12,9 @@ from streamred.formats.messages.decoder import decoder_for
 from streamred.kafka.batches import Records
 from streamred.model.schema import Schema
 from streamred.model.settings import Settings, Window
-from streamred.service.durability.entries import Claim, Setup, Step
+from streamred.service.durability.entries import Claim, Setup, Step, TopicName
 from streamred.service.sources.grouping import TopicGroup
+from streamred.service.tables.interfaces import InputFormat
 from tests.support.rig import Rig, shown
 
 RELEASED = Path(__file__).with_name("journal-1")
@@ -38,7 +39,7 @@ def test_entries_of_format_1():
     schema = Schema(("a", "b"), ("b",), "fault", "@key", upsert=True)
     window = Window(50, per_class=True)
     settings = Settings(("a", "b"), 0.6, window=window, upsert=True, radius={"a": 0.5})
-    assert step.setup == Setup.of("in", "9d", schema, settings)
+    assert step.setup == Setup.of({"input": TopicName("in", "9d")}, InputFormat(schema), settings)
 
 
 def test_the_order_and_checksum_of_format_1():

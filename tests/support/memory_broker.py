@@ -54,7 +54,7 @@ class Broker(cluster.Cluster):
         return {name: self.topic(name) for name in names}
 
     def topic(self, name, fresh=False):
-        numbers = range(self.partitions if name == "in" else 1)
+        numbers = range({"in": self.partitions, "labels": 2}.get(name, 1))
         leaders = {p: -1 if (name, p) in self.offline else 1 for p in numbers}
         epochs = {p: self.elections[name, p][-1][0] for p in numbers}
         return cluster.Topic(name, str(uuid.UUID(int=1)), leaders, epochs)
@@ -172,8 +172,10 @@ class Broker(cluster.Cluster):
         self.logs[topic, partition].append((bytes(placed), next(MemoryRecords(placed)).next_offset))
 
     def produce(self, value, timestamp, partition=None, key=None, topic="in"):
+        """A list of values makes one batch."""
         batch = MemoryRecordsBuilder(2, 0, 1 << 20)
-        batch.append(timestamp, key, value)
+        for each in value if isinstance(value, list) else [value]:
+            assert batch.append(timestamp, key, each)
         batch.close()
         if partition is None:
             partition = self.dice.randrange(3) if topic == "in" else 0

@@ -18,9 +18,13 @@ from streamred.config.model import (
 from streamred.kafka.cluster import Cluster
 from streamred.service import control
 from streamred.service.durability import snapshots
+from streamred.service.durability.recovery import mark_of
 from streamred.service.memory import MemoryBudget
+from streamred.service.sinks.console import ConsoleSink
 from streamred.service.sinks.topic import TopicSink
 from streamred.service.sources.topic import TopicSource
+from streamred.service.status import status
+from streamred.service.stored import held_objects
 from streamred.service.tables.monitor import Monitor
 from streamred.service.tables.pipeline import Pipeline
 from streamred.service.tables.table import Table
@@ -53,7 +57,7 @@ class Rig:
         self.watcher.watch = self.watcher.unwatch = lambda *_: None
         self.fleet = Fields(name="f", watcher=self.watcher, leases={"t": 0}, is_lone=True)
         self.fleet.confirms, self.fleet.has_peer = lambda _: True, lambda _: False
-        self.left_to, self.elapsed = [], 0.0
+        self.left_to, self.elapsed, self.registry = [], 0.0, None
         self.fleet.leave_to = lambda instance, _: self.left_to.append(instance)
         self._messages = stream(seed, bad=0)
         monkeypatch.setattr(snapshots, "ThreadPoolExecutor", AtOnce)
@@ -81,24 +85,31 @@ class Rig:
         defaults["alpha"] = 0.8
         stored = SnapshotsConfig(path=str(self.folder / instance), every=every)
         tables = {"t": TableConfig(**route | defaults | settings)}
-        return Config(tables=tables, kafka={"bootstrap_servers": "-"}, snapshots=stored)
+        kafka = {"bootstrap_servers": "-"}
+        return Config(tables=tables, kafka=kafka, schema_registry=self.registry, snapshots=stored)
 
     def make(self, instance="i", **settings):
         """Each instance has a snapshot folder of its own."""
         config, monitor = self.config(instance, **settings), Monitor("t", self.metrics)
         store = snapshots.SnapshotStore(config.snapshots.path)
         fleet = Fields(**vars(self.fleet), instance=instance, store=store)
-        source = TopicSource(config.tables["t"], self.watcher, monitor)
+        source = TopicSource(config, self.watcher, monitor)
         sink = TopicSink(config, fleet, monitor)
         return Table(config.tables["t"], source, sink, monitor, MemoryBudget())
+
+    def make_printing(self, events, **settings):
+        """One without a topic output. Its events go to the list."""
+        config, monitor = self.config(output=None, **settings), Monitor("t", self.metrics)
+        parts = TopicSource(config, self.watcher, monitor), ConsoleSink(events.append, monitor)
+        return Table(config.tables["t"], *parts, monitor, MemoryBudget())
 
     def start(self, **settings):
         return self.run(self.make(**settings))
 
     def look(self):
-        topic = self.broker.topic("in")
-        ends = self.broker.known_ends([topic])["in"]
-        self.watcher.topics = {"in": TopicEnds(topic, ends, time.time())}
+        topics = [*map(self.broker.topic, ["in", "labels"])]
+        ends = self.broker.known_ends(topics)
+        self.watcher.topics = {t.name: TopicEnds(t, ends[t.name], time.time()) for t in topics}
 
     def run(self, table, turns=40):
         for _ in range(turns):
@@ -112,10 +123,26 @@ class Rig:
         table.leave()
         assert self.run(table, 1).finished
 
+    def catch_up(self, table):
+        """Run until it has applied both topics, or has stopped."""
+        for _ in range(4000):
+            applied = self.run(table, 1).monitor.offsets.items()
+            ends = {"input": self.broker.ends("in"), "labels": self.broker.ends("labels")}
+            if table.error or (applied and all(offsets == ends[role] for role, offsets in applied)):
+                return self.run(table, 12)
+        raise AssertionError(f"it has not caught up: {shown(table)}")
+
+    def status(self, **settings):
+        self.broker.members = lambda _: [Fields(instance="i")]
+        return status(self.config(**settings))[0]
+
+    def objects(self, **settings):
+        return held_objects(self.config(**settings), "t")
+
     def skip(self, to=None, **settings):
         """Returns what the operator was shown."""
         shown = []
-        control.skip(self.config(**settings), "t", to or {}, shown.append)
+        control.skip(self.config(**settings), "t", {"input": to or {}}, shown.append)
         return shown[0]
 
     def reset(self, start, **settings):
@@ -131,7 +158,8 @@ class Rig:
         self.stop(table)
         store = snapshots.SnapshotStore(self.folder / instance)
         snapshot = next(store.table("t", f"{JOURNAL} {self.broker.topic(JOURNAL).id}").load())
-        return Pipeline.restore(snapshot.meta, snapshot.arrays).reducer.held().ids.tolist()
+        form = mark_of(snapshot).setup.form()
+        return Pipeline.restore(snapshot.meta, snapshot.arrays, form).reducer.held().ids.tolist()
 
     def snapshots(self, instance="i"):
         return sorted((self.folder / instance).glob("*/*.snapshot"))

@@ -1,7 +1,7 @@
 """Commits each step of a recovered table exactly once, together with its event."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,12 +10,19 @@ from streamred.kafka.errors import UnknownTopicError
 from streamred.kafka.records import partition_for
 from streamred.kafka.transactions import Message, Offsets
 from streamred.model.results import Summary
-from streamred.service.durability.entries import Mark, Published, Rebase, Step, empty_ranges
+from streamred.service.durability.entries import (
+    Mark,
+    Progress,
+    Published,
+    Rebase,
+    Step,
+    progress_fields,
+)
 from streamred.service.durability.journal import create_topics
 from streamred.service.durability.writer import JournalWriter
 from streamred.service.errors import ReopenError
 from streamred.service.events import Event
-from streamred.service.sources.grouping import next_offsets
+from streamred.service.tables.interfaces import Role
 from streamred.service.tables.pipeline import Pipeline
 
 
@@ -37,7 +44,7 @@ class Committer:
         self._writer = writer
         self._head = head
         self._earlier_snapshots = head.snapshots if head else {}
-        self._has_input = True
+        self._deleted: set[str] = set()  # of the topics that it reads
         known = filter(None, [mark.step, self._head, event])
         latest = max(known, key=lambda published: published.version)
         self.version, self.reduct = latest.version, latest.reduct  # as subscribers have them
@@ -51,7 +58,14 @@ class Committer:
         """Whether the pipeline holds committed state only."""
         return self.pending is None and self.pipeline.revision == self._revision
 
-    def propose(self, summary: Summary, *, publish: bool, **details: Any) -> None:
+    def propose(
+        self,
+        summary: Summary,
+        read: Mapping[Role, Progress] | None = None,
+        *,
+        publish: bool,
+        **details: Any,
+    ) -> None:
         """Make the pipeline's present state the next step. `details` are fields of that step."""
         last = self.mark.step
         newest = max(last, self._head or last, key=lambda step: step.sequence)
@@ -59,12 +73,11 @@ class Committer:
         if self._head is None or self._head.id != last.id:
             rebases += (Rebase(last.id, last.sequence, sequence),)
         signature = self._writer.signature
+        resting = {role: progress.resting() for role, progress in last.progress().items()}
         defaults: dict[str, Any] = signature | {
             "snapshots": self._earlier_snapshots | signature["snapshots"],
             "time": time.time(),
-            "ranges": empty_ranges(next_offsets(last.ranges)),
-            "epochs": last.epochs,
-            "caught_up_at": last.caught_up_at,
+            **progress_fields({**resting, **(read or {})}),
         }
         step = Step(
             sequence=sequence,
@@ -118,6 +131,9 @@ class Committer:
             self._problem = problem
             self._writer.announce(problem=problem)
 
+    def report_outage(self, outage: str | None) -> None:
+        self._writer.report_outage(outage, self._problem)
+
     def note_snapshot(self) -> None:
         """Once this owner has stored one, no successor needs those of earlier owners."""
         self._earlier_snapshots = {}
@@ -154,16 +170,19 @@ class Committer:
         offset = self._writer.commit([*extra, message], read, entry)
         return offset, step
 
-    def _offsets(self, step: Step) -> Offsets | None:
+    def _offsets(self, step: Step) -> Offsets:
         """The broker takes none for a topic that was deleted, which is the source's to report."""
-        return {self.mark.setup.topic: next_offsets(step.ranges)} if self._has_input else None
+        topics = self.mark.setup.topics()
+        named = {topics[role].name: offsets for role, offsets in step.offsets().items()}
+        return {name: offsets for name, offsets in named.items() if name not in self._deleted}
 
     def _reclaim(self) -> tuple[int, Step] | None:
         """After a failure, claim again. Returns the pending step, if it was committed after all."""
         if self._writer.holds_claim:
             return None
         cluster = self._writer.open().cluster
-        self._has_input = cluster.find(self.mark.setup.topic) is not None
+        topics = self.mark.setup.topics().values()
+        self._deleted = {topic.name for topic in topics if cluster.find(topic.name) is None}
         offset, head = self._writer.claim() or (0, None)
         if head and self.pending and head.id == self.pending.id:
             return offset, head
@@ -175,7 +194,9 @@ class Committer:
         """Against the last event, which the reducer does not know of after a reset."""
         table = self._writer.journal.names.table
         return replace(
-            Event.of(table, step.version, summary, next_offsets(step.ranges)),
+            Event.of(
+                table, step.version, summary, step.offsets(), self.pipeline.aggregation.counts()
+            ),
             added=[name for name in summary.reduct if name not in self.reduct],
             removed=[name for name in self.reduct if name not in summary.reduct],
         )

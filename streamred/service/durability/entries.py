@@ -7,24 +7,37 @@ A change that older releases must not overlook needs a new `FORMAT`.
 import time
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
+from math import inf
 from typing import Any, Literal, Self
 
 import msgspec
 
 from streamred.model.errors import NewerReleaseError
+from streamred.model.readings import Span
 from streamred.model.results import ObjectName, Scale
-from streamred.model.schema import Schema
 from streamred.model.settings import Settings
-from streamred.model.stored import StoredSchema, StoredSettings, check_format
+from streamred.model.stored import (
+    StoredLabels,
+    StoredReadings,
+    StoredSchema,
+    StoredSettings,
+    check_format,
+)
 from streamred.service.events import Event
 from streamred.service.sources.grouping import Ranges, next_offsets
-from streamred.service.tables.interfaces import Cursor
+from streamred.service.tables.interfaces import Cursor, InputFormat, Offsets, Role
 
 FORMAT = 2
 
 
 def empty_ranges(offsets: dict[int, int]) -> Ranges:
     return {partition: (offset, offset) for partition, offset in offsets.items()}
+
+
+class TopicName(msgspec.Struct, frozen=True):
+    name: str
+    id: str
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -34,19 +47,83 @@ class Setup(msgspec.Struct, frozen=True):
     topic_id: str
     schema: StoredSchema
     settings: StoredSettings
+    readings: StoredReadings | None = None
+    labels: StoredLabels | None = None  # without `input`, since each instance has its own path
+    labels_topic: TopicName | None = None  # None if they come from a file
 
     @classmethod
-    def of(cls, topic: str, topic_id: str, schema: Schema, settings: Settings) -> Self:
-        return cls(topic, topic_id, StoredSchema.of(schema), StoredSettings.of(settings))
+    def of(cls, topics: Mapping[Role, TopicName], form: InputFormat, settings: Settings) -> Self:
+        return cls(
+            topics["input"].name,
+            topics["input"].id,
+            StoredSchema.of(form.schema),
+            StoredSettings.of(settings),
+            StoredReadings.of(form.readings) if form.readings else None,
+            StoredLabels.of(replace(form.labels, input=None)) if form.labels else None,
+            topics.get("labels"),
+        )
+
+    def topics(self) -> dict[Role, TopicName]:
+        """The labels first, which is the order in which a backlog is read."""
+        labels: dict[Role, TopicName] = {"labels": self.labels_topic} if self.labels_topic else {}
+        return labels | {"input": TopicName(self.topic, self.topic_id)}
+
+    def form(self) -> InputFormat:
+        readings = self.readings.live() if self.readings else None
+        return InputFormat(
+            self.schema.live(), readings, self.labels.live() if self.labels else None
+        )
+
+
+class Progress(msgspec.Struct, frozen=True):
+    """What a step read of one topic. A step has these fields itself for its input."""
+
+    ranges: Ranges
+    epochs: dict[int, int] = {}
+    caught_up_at: float = 0.0
+    skipped: Ranges = {}
+
+    def resting(self) -> "Progress":
+        """That of a next step which reads nothing of this topic."""
+        return Progress(empty_ranges(next_offsets(self.ranges)), self.epochs, self.caught_up_at)
+
+
+def progress_fields(progress: Mapping[Role, Progress]) -> dict[str, Any]:
+    """As fields of a step."""
+    return msgspec.structs.asdict(progress["input"]) | {"labels": progress.get("labels")}
+
+
+class StoredSpan(msgspec.Struct, frozen=True, array_like=True):
+    key: str
+    start: float
+    end: float | None  # JSON has no infinity
+    decision: str
+    id: str
+    deleted: bool
+
+    @classmethod
+    def of(cls, span: Span) -> Self:
+        end = None if span.end == inf else span.end
+        return cls(span.key, span.start, end, span.decision, span.id, span.deleted)
+
+    def live(self) -> Span:
+        end = inf if self.end is None else self.end
+        return Span(self.key, self.start, end, self.decision, self.id, self.deleted)
+
+
+class Jump(msgspec.Struct, frozen=True):
+    """How a table goes on in one topic."""
+
+    offsets: Ranges  # partition -> where the table stands, and where to read on
+    epochs: dict[int, int]  # the leader epochs there
+    topic_id: str  # of the topic as it is now
 
 
 class Gap(msgspec.Struct, frozen=True):
     """How a table goes on without input that it needs and cannot have."""
 
     base: str  # the id of the newest step that can be rebuilt
-    offsets: Ranges  # partition -> where that step stands, and where to read on
-    epochs: dict[int, int]  # the leader epochs there
-    topic_id: str  # of the input as it is now
+    jumps: dict[Role, Jump]
     lost_deletions: bool = False  # whether those are accepted too
 
 
@@ -89,6 +166,7 @@ class Step(_Entry, frozen=True, kw_only=True, tag="step"):
     # Place -> instance: the writer's, and those of earlier owners until it has stored a snapshot.
     snapshots: dict[str, str] = {}
     problem: str | None = None
+    outage: str | None = None
 
     setup: Setup | None = None  # in force from this step on
     ranges: Ranges
@@ -96,6 +174,9 @@ class Step(_Entry, frozen=True, kw_only=True, tag="step"):
     checksum: int = 0
     caught_up_at: float = 0.0  # all records written before this time have been applied
     skipped: Ranges = {}
+    labels: Progress | None = None  # the same for a topic of labels
+    spans: list[StoredSpan] = []  # from a file of labels, which a replay cannot read again
+    schemas: dict[int, int] = {}  # what the registry said, as in `Decoded`
 
     version: int
     announced: bool = False  # whether an event has gone out since the start
@@ -106,6 +187,15 @@ class Step(_Entry, frozen=True, kw_only=True, tag="step"):
     scale: Scale | None = None  # at which that reduct holds after this step
     seen: int = 0
     objects: int = 0
+
+    def progress(self) -> dict[Role, Progress]:
+        labels: dict[Role, Progress] = {"labels": self.labels} if self.labels else {}
+        return labels | {
+            "input": Progress(self.ranges, self.epochs, self.caught_up_at, self.skipped)
+        }
+
+    def offsets(self) -> Offsets:
+        return {role: next_offsets(read.ranges) for role, read in self.progress().items()}
 
     def voids(self, sequence: int) -> bool:
         """Whether the step with that number is no part of this step's history."""
@@ -124,10 +214,13 @@ class Mark(msgspec.Struct, frozen=True):
     def after(self, offset: int, step: Step) -> "Mark":
         return Mark(offset, step, step.setup or self.setup, step.event or self.event)
 
-    def cursor(self) -> Cursor:
-        step, setup = self.step, self.setup
-        position = next_offsets(step.ranges), step.epochs, step.caught_up_at
-        return Cursor(setup.topic, setup.topic_id, setup.schema.live(), *position)
+    def cursors(self) -> dict[Role, Cursor]:
+        cursors, progress = {}, self.step.progress()
+        for role, topic in self.setup.topics().items():
+            read = progress[role]
+            position = next_offsets(read.ranges), read.epochs, read.caught_up_at
+            cursors[role] = Cursor(topic.name, topic.id, *position)
+        return cursors
 
 
 class Claim(_Entry, frozen=True, kw_only=True, tag="claim"):
@@ -137,6 +230,7 @@ class Claim(_Entry, frozen=True, kw_only=True, tag="claim"):
     instance: str
     state: Literal["owns", "waiting", "stopped", "left", "reset"]
     problem: str | None = None
+    outage: str | None = None  # what an owner waits for, other than the broker
     base: Mark | None = None  # where input is lost, the newest step that can be rebuilt
     lost_deletions: bool = False  # whether that input may have held tombstones
 
@@ -177,11 +271,16 @@ def newer_release(place: str, error: msgspec.ValidationError) -> NewerReleaseErr
     return NewerReleaseError(f"{place} is from a later release ({error}). Upgrade streamred.")
 
 
+def starting_at(offsets: dict[int, int], epochs: dict[int, int]) -> Progress:
+    """What compaction removed before now was never the table's."""
+    return Progress(empty_ranges(offsets), epochs, time.time())
+
+
 def start_step(
     signature: Mapping[str, Any],
     after: Step | None,
     setup: Setup,
-    offsets: dict[int, int],
+    progress: Mapping[Role, Progress],
     event: Event | None,
 ) -> Step:
     """The step that leaves the table empty. `event` is the latest published."""
@@ -193,9 +292,8 @@ def start_step(
         origin=sequence,
         time=time.time(),
         setup=setup,
-        ranges=empty_ranges(offsets),
-        caught_up_at=time.time(),  # what compaction removed before now was never the table's
         version=latest.version if latest else 0,
         reduct=latest.reduct if latest else [],
+        **progress_fields(progress),
         **signature,
     )

@@ -50,7 +50,8 @@ class Journal:
             )
 
     def signature(self, claim: Claim) -> dict[str, Any]:
-        return {"fleet": claim.fleet, "instance": claim.instance, "term": self.topic.epochs[0]}
+        writer = {"fleet": claim.fleet, "instance": claim.instance, "outage": claim.outage}
+        return writer | {"term": self.topic.epochs[0]}
 
     def message(self, entry: Entry) -> Message:
         return Message(self.topic.name, 0, self.names.table.encode(), msgspec.json.encode(entry))
@@ -66,9 +67,8 @@ class Journal:
         entry = next((e for _, e in self._newest_first() if not isinstance(e, Permit)), None)
         if not isinstance(entry, Step):
             return entry
-        return Claim(
-            fleet=entry.fleet, instance=entry.instance, state="owns", problem=entry.problem
-        )
+        troubles: dict[str, Any] = {"problem": entry.problem, "outage": entry.outage}
+        return Claim(fleet=entry.fleet, instance=entry.instance, state="owns", **troubles)
 
     def head(self, end: int | None = None) -> tuple[int, Step] | None:
         """The newest step, and its offset."""

@@ -1,24 +1,28 @@
 """Rebuilding a table: its newest usable snapshot, and then a replay of the later steps."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from datetime import datetime
 
 import msgspec
 from msgspec.structs import replace
 
-from streamred.formats.messages.decoder import decoder_for
-from streamred.kafka.cluster import Cluster
-from streamred.kafka.errors import LostRecordsError
-from streamred.kafka.records import Position, fetch_next
-from streamred.service.durability.entries import FORMAT, Mark, Step, empty_ranges, newer_release
+from streamred.model.inputs import RegistryConfig
+from streamred.service.durability.entries import (
+    FORMAT,
+    Mark,
+    Progress,
+    Step,
+    empty_ranges,
+    newer_release,
+    progress_fields,
+)
 from streamred.service.durability.journal import Journal
+from streamred.service.durability.replay import ReplayedInput
 from streamred.service.durability.snapshots import Snapshot, Snapshots, StoreError
 from streamred.service.errors import InputLostError, NotYetError
 from streamred.service.events import Event
-from streamred.service.sources.grouping import Buffer, TopicGroup, is_overfull, next_offsets
-from streamred.service.sources.input_topic import find_input
-from streamred.service.tables.interfaces import Cursor
+from streamred.service.tables.interfaces import Offsets
 from streamred.service.tables.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
@@ -35,16 +39,20 @@ class Recovery:
     """It only reads. After a retriable error, `run` goes on from where it was."""
 
     def __init__(
-        self, journal: Journal, snapshots: Snapshots, head: tuple[int, Step] | None
+        self,
+        journal: Journal,
+        snapshots: Snapshots,
+        head: tuple[int, Step] | None,
+        registry: RegistryConfig | None,
     ) -> None:
         self.pipeline: Pipeline | None = None  # as far as the table has been rebuilt
         self.mark: Mark | None = None
         self._head_offset, self.head = head[0] if head else -1, head[1] if head else None
         self.replayed = 0
         self.is_exact = True  # or else the objects may differ, and the reduct needs a new proof
-        self._journal, self._snapshots = journal, snapshots
+        self._journal, self._snapshots, self._registry = journal, snapshots, registry
         self._outage: StoreError | None = None
-        self._input: _Input | None = None
+        self._input: ReplayedInput | None = None
 
     def run(self, is_cancelled: Callable[[], bool] = lambda: False) -> None:
         """Rebuild the table up to the journal's newest step, or a snapshot that is beyond it."""
@@ -72,11 +80,12 @@ class Recovery:
         pipeline, mark = self.rebuilt()
         # Those for lag tools were committed with each step, so they reach beyond the event.
         group, cluster = self._journal.names.owner, self._journal.cluster
-        committed = cluster.committed_offsets(group, mark.setup.topic)
+        topics = mark.setup.topics().items()
+        committed = {role: cluster.committed_offsets(group, topic.name) for role, topic in topics}
+        published: Offsets = {"input": event.offsets or {}, "labels": event.label_offsets or {}}
         try:
-            self._replay_up_to(event.offsets or {}, event)
-            # An age window may hold more, since all of that input now came at once.
-            if pipeline.reducer.seen != event.seen or len(pipeline.reducer) < event.objects:
+            self._replay_up_to(published, event)
+            if not _gives(pipeline, event):
                 raise InputLostError(
                     f"{self._journal}, has lost its last steps, and the input alone does not give "
                     f"the {event.objects:,} objects of version {event.version}. A change of "
@@ -100,7 +109,9 @@ class Recovery:
         try:
             for snapshot in self._snapshots.load():
                 if self._is_usable(mark := mark_of(snapshot)):
-                    self.pipeline = Pipeline.restore(snapshot.meta, snapshot.arrays)
+                    self.pipeline = Pipeline.restore(
+                        snapshot.meta, snapshot.arrays, mark.setup.form()
+                    )
                     self.mark, self.replayed, self._input = mark, 0, None
                     return
                 details = {"table": self._journal.names.table, "sequence": snapshot.sequence}
@@ -130,7 +141,7 @@ class Recovery:
     def _load_start(self, head: Step) -> None:
         for offset, step in self._journal.steps(self._journal.start(), self._head_offset + 1):
             if step.sequence == head.origin and step.setup:
-                self.pipeline = Pipeline.new(step.setup.settings.live())
+                self.pipeline = Pipeline.new(step.setup.settings.live(), step.setup.form())
                 self.mark = Mark(offset, step, step.setup)
             if step.sequence >= head.origin:
                 return
@@ -142,10 +153,13 @@ class Recovery:
                 if step.sequence > mark.step.sequence and not head.voids(step.sequence):
                     yield offset, step
 
-    def _replay_up_to(self, offsets: Mapping[int, int], event: Event) -> None:
+    def _replay_up_to(self, offsets: Offsets, event: Event) -> None:
         """As one step that stands in for the lost ones."""
         _, mark = self.rebuilt()
-        read = next_offsets(mark.step.ranges)
+        progress = mark.step.progress()
+        for role, read in mark.step.offsets().items():
+            ends = read | {p: max(at, read.get(p, 0)) for p, at in offsets[role].items()}
+            progress[role] = Progress(empty_ranges(ends), {}, progress[role].caught_up_at)
         lost = replace(
             mark.step,
             kind="group",
@@ -153,8 +167,8 @@ class Recovery:
             sequence=mark.step.sequence + 2,  # so that it does not seem to follow
             time=datetime.fromisoformat(event.time).timestamp(),
             setup=None,
-            ranges=empty_ranges(read | {p: max(at, read.get(p, 0)) for p, at in offsets.items()}),
-            epochs={},
+            spans=[],
+            **progress_fields(progress),
             version=event.version,
             announced=True,
             reduct=event.reduct,
@@ -169,10 +183,11 @@ class Recovery:
         follows = rebased or step.sequence == mark.step.sequence + 1
         if step.kind == "group" or not follows:
             # Where the journal has lost some steps, this group takes in their input too.
-            self._input = self._input or _Input(self._journal.cluster, mark.cursor())
-            pipeline.replay(self._input.group(step, verify=follows))
+            self._input = self._input or ReplayedInput(self._journal.cluster, mark, self._registry)
+            for group in self._input.groups(step, verify=follows):
+                pipeline.replay(group)
         if step.setup:
-            pipeline.reconfigure(step.setup.settings.live(), replay=True)
+            pipeline.reconfigure(step.setup.settings.live(), step.setup.form(), replay=True)
             self._input = None
         # Earlier formats were written under other rules for late and outdated records.
         self.is_exact &= follows and step.format == FORMAT and step.kind != "repair"
@@ -185,40 +200,9 @@ class Recovery:
         self.replayed += 1
 
 
-class _Input:
-    """The records of one step after another, each fetched once."""
-
-    def __init__(self, cluster: Cluster, cursor: Cursor) -> None:
-        self._cluster, self._decoder = cluster, decoder_for(cursor.schema)
-        self._topic = find_input(cluster, cursor.topic, cursor.topic_id)
-        self._ends = cluster.ends(cursor.topic)
-        self._buffers = {partition: Buffer(at) for partition, at in cursor.offsets.items()}
-
-    def group(self, step: Step, *, verify: bool) -> TopicGroup:
-        ends = next_offsets(step.ranges)
-        buffers = {partition: self._buffers.setdefault(partition, Buffer(0)) for partition in ends}
-        ranges = {partition: (buffers[partition].start, end) for partition, end in ends.items()}
-        for partition, buffer in buffers.items():
-            while buffer.fetched < min(ends[partition], self._ends.get(partition, 0)):
-                try:
-                    position = Position(buffer.fetched)
-                    buffer.extend(fetch_next(self._cluster, self._topic, partition, position))
-                except LostRecordsError as error:
-                    raise InputLostError(f"{error} No snapshot covers that input.") from None
-        parts = {partition: buffers[partition].peek(end) for partition, end in ends.items()}
-        group = TopicGroup.of(ranges, parts, self._decoder, step.time)
-        is_short = any(buffers[partition].fetched < end for partition, end in ends.items())
-        if is_short or (verify and group.checksum != step.checksum):
-            used = (
-                f"partition {p}, offsets {a} to {b - 1}" for p, (a, b) in ranges.items() if a < b
-            )
-            raise InputLostError(
-                f"topic {self._topic.name}, {'; '.join(used)}: these records are not the ones that "
-                "were applied, as after compaction or an unclean election, and no snapshot covers "
-                "them."
-            )
-        for partition, end in ends.items():
-            buffers[partition].advance(end)
-        if is_overfull(buffers.values()):
-            self._buffers = {partition: Buffer(end) for partition, end in ends.items()}
-        return group
+def _gives(pipeline: Pipeline, event: Event) -> bool:
+    """Whether the table is the event's, as far as input that came all at once can show that."""
+    if counts := pipeline.aggregation.counts():  # how often a window widens depends on the groups
+        return counts.readings == event.readings
+    # An age window may hold more.
+    return pipeline.reducer.seen == event.seen and len(pipeline.reducer) >= event.objects

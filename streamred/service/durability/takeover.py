@@ -4,13 +4,24 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from streamred.engine.state import State
+from streamred.model.inputs import RegistryConfig
 from streamred.service.durability.committer import Committer
-from streamred.service.durability.entries import Gap, Mark, Setup, Step, empty_ranges, start_step
+from streamred.service.durability.entries import (
+    Gap,
+    Mark,
+    Progress,
+    Setup,
+    Step,
+    TopicName,
+    empty_ranges,
+    start_step,
+    starting_at,
+)
 from streamred.service.durability.output import last_event, warn_of_expiry
 from streamred.service.durability.recovery import Recovery, mark_of
 from streamred.service.durability.snapshots import Snapshot, Snapshots, SnapshotStore, StoreError
@@ -20,7 +31,7 @@ from streamred.service.events import Event
 from streamred.service.names import TableNames
 from streamred.service.sources.grouping import next_offsets
 from streamred.service.sources.input_topic import epochs_before
-from streamred.service.tables.interfaces import Cancelled
+from streamred.service.tables.interfaces import Cancelled, Role
 from streamred.service.tables.pipeline import Pipeline
 
 if TYPE_CHECKING:
@@ -36,6 +47,7 @@ class Takeover:
         self,
         writer: JournalWriter,
         store: SnapshotStore,
+        registry: RegistryConfig | None,
         first_setup: Callable[[], Setup],
         metrics: "TableMetrics | None",
     ) -> None:
@@ -46,7 +58,7 @@ class Takeover:
         head = writer.claim()
         warn_of_expiry(journal.cluster, journal.names)
         self.snapshots: Snapshots = store.table(journal.names.table, journal.identity, metrics)
-        self._recovery = Recovery(journal, self.snapshots, head)
+        self._recovery = Recovery(journal, self.snapshots, head, registry)
         self._orphan: Mark | None = None
 
     @property
@@ -99,10 +111,11 @@ class Takeover:
         if not self._writer.holds_claim:  # an earlier try failed, and may have written it
             raise ReopenError("it has to be claimed again")
         setup = self._first_setup()
-        offsets = self._journal.cluster.starts(setup.topic)
-        step = start_step(self._writer.signature, None, setup, offsets, None)
+        cluster, topics = self._journal.cluster, setup.topics().items()
+        progress = {role: starting_at(cluster.starts(topic.name), {}) for role, topic in topics}
+        step = start_step(self._writer.signature, None, setup, progress, None)
         offset = self._writer.commit([self._journal.message(step)])
-        pipeline = Pipeline.new(setup.settings.live())
+        pipeline = Pipeline.new(setup.settings.live(), setup.form())
         return Committer(self._writer, pipeline, Mark(offset, step, setup), step, None)
 
     def _check_never_ran(self, event: Event | None, gap: Gap | None) -> None:
@@ -139,17 +152,20 @@ class Takeover:
     def _mend(self, committer: Committer, kind: str, gap: Gap | None = None) -> None:
         """The objects may differ from those of the last event, so its reduct needs a new proof."""
         mark, reducer = committer.mark, committer.pipeline.reducer
-        details = _after_gap(mark, gap) if gap else {"epochs": self._epochs_at(mark)}
+        read, setup = _after_gap(mark, gap) if gap else (self._with_epochs(mark), None)
         summary = (mark.step.announced and reducer.settle()) or reducer.summary()
         publish = mark.step.announced and summary.reduct != committer.reduct
-        committer.propose(summary, publish=publish, kind=kind, **details)
+        committer.propose(summary, read, publish=publish, kind=kind, setup=setup)
 
-    def _epochs_at(self, mark: Mark) -> dict[int, int]:
-        """The step's own, and where it has none, those that the input has now."""
-        cursor, cluster = mark.cursor(), self._journal.cluster
-        unknown = {p: offset for p, offset in cursor.offsets.items() if p not in cursor.epochs}
-        topic = cluster.find(cursor.topic)
-        return {**cursor.epochs, **(epochs_before(cluster, topic, unknown) if topic else {})}
+    def _with_epochs(self, mark: Mark) -> dict[Role, Progress]:
+        """The step's own, and where it has none, those that its topics have now."""
+        cluster, progress = self._journal.cluster, mark.step.progress()
+        for role, cursor in mark.cursors().items():
+            unknown = {p: at for p, at in cursor.offsets.items() if p not in cursor.epochs}
+            topic = cluster.find(cursor.topic)
+            found = epochs_before(cluster, topic, unknown) if topic else {}
+            progress[role] = replace(progress[role].resting(), epochs={**cursor.epochs, **found})
+        return progress
 
 
 def snapshots_of(store: SnapshotStore, names: TableNames) -> list[Snapshots]:
@@ -158,13 +174,14 @@ def snapshots_of(store: SnapshotStore, names: TableNames) -> list[Snapshots]:
     return [store.table(names.table, i) for i in identities if i.split()[0] == names.journal]
 
 
-def _after_gap(mark: Mark, gap: Gap) -> dict[str, Any]:
-    """The fields of a step that moves the table to where the operator said."""
-    skipped = {partition: (a, b) for partition, (a, b) in gap.offsets.items() if a != b}
-    return {
-        "setup": replace(mark.setup, topic_id=gap.topic_id),
-        "ranges": empty_ranges(next_offsets(gap.offsets)),
-        "epochs": gap.epochs,
-        "caught_up_at": time.time() if gap.lost_deletions else mark.step.caught_up_at,
-        "skipped": skipped,
-    }
+def _after_gap(mark: Mark, gap: Gap) -> tuple[dict[Role, Progress], Setup]:
+    """For a step that moves the table to where the operator said."""
+    progress, topics = mark.step.progress(), mark.setup.topics()
+    for role, jump in gap.jumps.items():
+        skipped = {partition: (a, b) for partition, (a, b) in jump.offsets.items() if a != b}
+        caught_up_at = time.time() if gap.lost_deletions else progress[role].caught_up_at
+        ranges = empty_ranges(next_offsets(jump.offsets))
+        progress[role] = Progress(ranges, jump.epochs, caught_up_at, skipped)
+        topics[role] = TopicName(topics[role].name, jump.topic_id)
+    setup = replace(mark.setup, topic_id=topics["input"].id, labels_topic=topics.get("labels"))
+    return progress, setup

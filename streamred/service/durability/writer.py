@@ -91,6 +91,16 @@ class JournalWriter:
         with self._producing() as producer:
             producer.commit_marker(topic, partition)
 
+    @property
+    def outage(self) -> str | None:
+        return self._claim.outage
+
+    def report_outage(self, outage: str | None, problem: str | None = None) -> None:
+        """Tell `status` that one has begun or ended, now and in each later entry."""
+        if bool(outage) != bool(self.outage):
+            self._claim = replace(self._claim, outage=outage)
+            self.announce(problem=problem)
+
     def announce(self, **details: Any) -> bool:
         """Tell the operator's commands, in a claim with these fields. False if that failed.
 
@@ -126,4 +136,5 @@ class JournalWriter:
     def _still_owns(self) -> bool:
         """By the journal and by the fleet, so that a new fence unseats nobody."""
         holder = self.journal.holder() if self._has_claimed else None
-        return bool(holder and replace(holder, problem=None) == self._claim and self._is_assigned())
+        is_ours = holder and replace(holder, problem=None, outage=self.outage) == self._claim
+        return bool(is_ours and self._is_assigned())

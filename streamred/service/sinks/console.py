@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+def log_rejections(table: str, group: InputGroup) -> None:
+    for rejection in group.rejections:
+        line, place = group.details(rejection)
+        log.warning("%s", line, extra={"table": table, **place, "reason": rejection.reason})
+
+
 class ConsoleSink:
     def __init__(self, show: Callable[[Event], None], monitor: Monitor) -> None:
         self._show, self._monitor = show, monitor
@@ -23,12 +29,10 @@ class ConsoleSink:
 
     def deliver(self, group: InputGroup, outcome: "Outcome") -> None:
         monitor = self._monitor
-        for rejection in group.rejections:
-            line, place = group.details(rejection)
-            details = {"table": monitor.name, **place, "reason": rejection.reason}
-            log.warning("%s", line, extra=details)
+        log_rejections(monitor.name, group)
         if outcome.changed:
-            event = Event.of(monitor.name, monitor.version + 1, outcome.summary, group.offsets)
+            read = monitor.offsets | group.read_to, outcome.readings
+            event = Event.of(monitor.name, monitor.version + 1, outcome.summary, *read)
             self._show(event)
             monitor.published(event, group.written_at)
 
@@ -36,6 +40,9 @@ class ConsoleSink:
         return False
 
     def maintain(self) -> None:
+        pass
+
+    def report_outage(self, outage: str) -> None:
         pass
 
     def stop(self, error: Exception) -> Exception:

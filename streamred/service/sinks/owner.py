@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from math import inf
+from typing import Any
 
 from streamred.config.model import TableConfig
 from streamred.kafka.errors import RecordRefusedError
@@ -12,13 +13,15 @@ from streamred.model.errors import ConfigError
 from streamred.service.durability.changes import configured_setup, describe_loss
 from streamred.service.durability.checkpointer import Checkpointer
 from streamred.service.durability.committer import Committer
-from streamred.service.durability.entries import Setup
+from streamred.service.durability.entries import Progress, Setup, StoredSpan
 from streamred.service.durability.writer import JournalWriter
 from streamred.service.errors import NotYetError, UnapprovedChangeError
+from streamred.service.sinks.console import log_rejections
 from streamred.service.sinks.dead_letters import DeadLetters
 from streamred.service.sinks.output_check import OutputCheck
 from streamred.service.sinks.remedies import with_remedy
 from streamred.service.sources.grouping import TopicGroup
+from streamred.service.tables.interfaces import InputGroup
 from streamred.service.tables.monitor import Monitor
 from streamred.service.tables.pipeline import Outcome
 from streamred.service.telemetry.logs import Tally
@@ -56,12 +59,12 @@ class Owner:
         """
         committer = self.committer
         self._commit()  # whatever the takeover or an earlier try left pending
-        wanted = configured_setup(table, committer.mark.setup.topic_id)
+        wanted = configured_setup(table, committer.mark.setup)
         self._keep_stored(None)
         if wanted == committer.mark.setup:
             return
         try:
-            loss = describe_loss(committer.pipeline.reducer, committer.mark.setup, wanted)
+            loss = describe_loss(committer.pipeline, committer.mark.setup, wanted)
             self._permit_offset = 0
             if loss and not self._is_permitted(wanted):
                 raise UnapprovedChangeError(f"{loss} Nothing was changed.")
@@ -73,29 +76,25 @@ class Owner:
             if isinstance(refusal, UnapprovedChangeError):
                 self._awaited = wanted
             return
-        change = committer.pipeline.reconfigure(wanted.settings.live())
+        change = committer.pipeline.reconfigure(wanted.settings.live(), wanted.form())
         summary = change or committer.pipeline.reducer.summary()
         committer.propose(summary, publish=change is not None, kind="settings", setup=wanted)
         self._commit()
         details = {"table": self._monitor.name, "version": committer.version, "loss": loss}
         log.log(logging.WARNING if loss else logging.INFO, "settings changed", extra=details)
 
-    def deliver(self, group: TopicGroup, outcome: Outcome) -> None:
-        committer, letters = self.committer, list[Message]()
-        if committer.pending is None:
-            committer.propose(
-                outcome.summary,
-                publish=outcome.changed,
-                kind="group",
-                time=group.read_at,
-                ranges=group.ranges,
-                epochs=group.epochs,
-                checksum=group.checksum,
-                caught_up_at=group.caught_up_at,
-            )
+    def deliver(self, group: InputGroup, outcome: Outcome) -> None:
+        if self.committer.pending is None:
+            self._propose(group, outcome)
+        if not isinstance(group, TopicGroup):
+            self._commit(group)
+            log_rejections(self._monitor.name, group)  # a file's line makes no dead letter
+            return
+        letters: list[Message] = []
         if group.rejections:
-            partition = committer.partition_in(self._writer.journal.names.dead_letters)
-            letters += self._dead_letters.messages(group, committer.mark.setup.topic, partition)
+            partition = self.committer.partition_in(self._writer.journal.names.dead_letters)
+            topic = self.committer.mark.setup.topics()[group.role]
+            letters += self._dead_letters.messages(group, topic.name, partition)
         try:
             self._commit(group, letters)
         except RecordRefusedError as error:
@@ -107,12 +106,15 @@ class Owner:
 
     def is_due(self) -> bool:
         due_at = min(self._offsets_at, self._permit_at if self._awaited else inf)
-        return self._checkpointer.is_due() or self._output.is_due() or time.monotonic() >= due_at
+        has_news = bool(self._monitor.outage) != bool(self._writer.outage)
+        is_time = time.monotonic() >= due_at or self._output.is_due()
+        return has_news or is_time or self._checkpointer.is_due()
 
     def maintain(self) -> None:
         if self.committer.is_clean and self._output.is_due() and self._output.finds_loss():
             self.committer.propose_again()
         self._commit()
+        self.committer.report_outage(self._monitor.outage)
         if self._checkpointer.maintain(self.committer.mark):
             self.committer.note_snapshot()
         if time.monotonic() >= self._offsets_at:
@@ -129,7 +131,18 @@ class Owner:
         if self.committer.is_clean:
             self._checkpointer.finish(self.committer.mark)
 
-    def _commit(self, group: TopicGroup | None = None, letters: Sequence[Message] = ()) -> None:
+    def _propose(self, group: InputGroup, outcome: Outcome) -> None:
+        """Records are journalled by their offsets, and a file's spans as they are."""
+        details: dict[str, Any] = {"kind": "group", "time": group.read_at}
+        read = {}
+        if isinstance(group, TopicGroup):
+            read[group.role] = Progress(group.ranges, group.epochs, group.caught_up_at)
+            details |= {"checksum": group.checksum, "schemas": group.decoded.schemas}
+        else:
+            details["spans"] = [*map(StoredSpan.of, group.spans)]
+        self.committer.propose(outcome.summary, read, publish=outcome.changed, **details)
+
+    def _commit(self, group: InputGroup | None = None, letters: Sequence[Message] = ()) -> None:
         if (step := self.committer.pending) is None:
             return
         event = self.committer.commit(letters)
@@ -138,9 +151,8 @@ class Owner:
         erases = step.kind == "settings" or (deleted is not None and bool(deleted.any()))
         self._checkpointer.note_step(erases=erases, urgent=step.kind not in ("group", "republish"))
         if step.kind == "skip":
-            log.warning(
-                "input skipped", extra={"table": self._monitor.name, "ranges": step.skipped}
-            )
+            skipped = {"ranges": step.skipped, "label_ranges": step.labels and step.labels.skipped}
+            log.warning("input skipped", extra={"table": self._monitor.name, **skipped})
         if event:
             self._monitor.published(event, group.written_at if group else None)
             details = {"table": event.table, "version": event.version, "reduct": event.reduct}

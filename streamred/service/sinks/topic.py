@@ -8,7 +8,7 @@ from typing import Any
 
 from streamred.config.model import Config
 from streamred.model.errors import StreamredError
-from streamred.service.durability.changes import configured_setup
+from streamred.service.durability.changes import present_setup
 from streamred.service.durability.checkpointer import Checkpointer
 from streamred.service.durability.entries import Claim, Setup, Step
 from streamred.service.durability.journal import Journal
@@ -24,9 +24,7 @@ from streamred.service.fleet import Fleet
 from streamred.service.names import TableNames
 from streamred.service.sinks.owner import Owner
 from streamred.service.sinks.remedies import snapshot_elsewhere, with_remedy
-from streamred.service.sources.grouping import TopicGroup
-from streamred.service.sources.input_topic import find_input
-from streamred.service.tables.interfaces import Cancelled, Cursor
+from streamred.service.tables.interfaces import Bookmark, Cancelled, InputGroup
 from streamred.service.tables.monitor import Monitor
 from streamred.service.tables.pipeline import Outcome, Pipeline
 
@@ -44,6 +42,7 @@ class TopicSink:
         self._name, self._table = monitor.name, config.tables[monitor.name]
         self._fleet, self._monitor, self._until_end = fleet, monitor, until_end
         self._cluster, self._snapshot_seconds = fleet.watcher.cluster, config.snapshots.every
+        self._registry = config.schema_registry
         self._names = TableNames.of(self._name, self._table)
         claim = Claim(fleet=fleet.name, instance=fleet.instance, state="owns")
         self._writer = JournalWriter(
@@ -56,16 +55,17 @@ class TopicSink:
         self._unannounced: dict[str, Any] | None = None  # why it is blocked, for the journal
         self._look_at = 0.0
 
-    def restore(self, is_leaving: Cancelled) -> tuple[Pipeline, Cursor]:
+    def restore(self, is_leaving: Cancelled) -> tuple[Pipeline, Bookmark]:
         if self._elsewhere and not self.can_resume():
             raise self._elsewhere.with_traceback(None)
         self._elsewhere = self._unannounced = None
         with self._forgetting_if_stale():
             self._owner = owner = self._owner or self._take_over(is_leaving)
             owner.configure(self._table, is_lone=self._fleet.is_lone)
-        return owner.committer.pipeline, owner.committer.mark.cursor()
+        pipeline, mark = owner.committer.pipeline, owner.committer.mark
+        return pipeline, Bookmark(mark.setup.form(), mark.cursors(), pipeline.aggregation.spans())
 
-    def deliver(self, group: TopicGroup, outcome: Outcome) -> None:
+    def deliver(self, group: InputGroup, outcome: Outcome) -> None:
         if self._owner is None:
             raise ReopenError("it has no owner")
         with self._forgetting_if_stale():
@@ -80,6 +80,9 @@ class TopicSink:
                 owner.maintain()
             if owner.has_new_permit():
                 raise ReopenError("its new settings have been allowed")
+
+    def report_outage(self, outage: str) -> None:
+        self._writer.report_outage(outage)
 
     def stop(self, error: Exception) -> Exception:
         base = head = None
@@ -110,7 +113,9 @@ class TopicSink:
 
     def _take_over(self, is_leaving: Cancelled) -> Owner:
         store, metrics = self._fleet.store, self._monitor.metrics
-        takeover = self._takeover or Takeover(self._writer, store, self._first_setup, metrics)
+        takeover = self._takeover or Takeover(
+            self._writer, store, self._registry, self._first_setup, metrics
+        )
         self._takeover = takeover
         try:
             committer = takeover.run(is_leaving)
@@ -122,13 +127,12 @@ class TopicSink:
         journal, pipeline = self._writer.journal, committer.pipeline
         checkpointer = Checkpointer(pipeline, takeover.snapshots, journal, self._snapshot_seconds)
         if takeover.replayed:
-            checkpointer.note_step(erases=pipeline.reducer.settings.upsert)
+            checkpointer.note_step(erases=committer.mark.setup.schema.upsert)
         self._takeover = None
         return Owner(self._writer, committer, checkpointer, self._monitor)
 
     def _first_setup(self) -> Setup:
-        topic = find_input(self._cluster, self._names.input, None, wait=not self._until_end)
-        return configured_setup(self._table, topic.id)
+        return present_setup(self._cluster, self._table, wait=not self._until_end)
 
     def _other_store(self, head: Step) -> tuple[str, str] | None:
         """A place out of this instance's reach that may have a snapshot, and whose it is."""

@@ -4,20 +4,19 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from math import inf
-from typing import Self
 
 from streamred.config.model import TableConfig
 from streamred.formats.files.opening import open_file
 from streamred.formats.schema import Layout
-from streamred.model.arrays import Bools
-from streamred.model.decoded import Decoded, Reason, Rejection
+from streamred.model.decoded import Decoded
 from streamred.model.errors import placed
-from streamred.model.group import Group
-from streamred.model.schema import STANDARD_INPUT, Schema
-from streamred.service.tables.interfaces import Cancelled, Cursor, Job
+from streamred.model.schema import STANDARD_INPUT
+from streamred.service.sources.plain import PlainGroup, no_rows, rows_per_group
+from streamred.service.sources.span_file import SpanFile, input_format
+from streamred.service.tables.interfaces import Bookmark, Cancelled, InputFormat, Job, Offsets, Role
 
 _BATCHES_AHEAD = 2
 _TICK_SECONDS = 0.02  # how soon a group's deadline, or a request to stop, is noticed
@@ -26,54 +25,45 @@ _MOST_WAITING_REJECTIONS = 10_000  # beyond it they are handed on without waitin
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class FileGroup:
-    decoded: Decoded
-    read_at: float | None
-    written_at = offsets = None
-
-    @property
-    def objects(self) -> Group:
-        return self.decoded.group
-
-    @property
-    def rejections(self) -> list[Rejection]:
-        return self.decoded.rejections
-
-    def details(self, rejection: Rejection) -> tuple[str, dict[str, int | None]]:
-        return f"rejected {rejection}", {}
-
-    def reject(self, rows: Bools, reason: Reason, message: str) -> Self:
-        records = self.decoded.records
-        more = [Rejection(reason, message, line, unit="line") for line in records[rows].tolist()]
-        kept = Decoded(self.objects[~rows], self.rejections + more, records[~rows])
-        return replace(self, decoded=kept)
-
-
 class FileSource:
     def __init__(self, name: str, config: TableConfig) -> None:
         self._name, self._config = name, config
         self._arrived: queue.Queue[Decoded | Exception | None] = queue.Queue(_BATCHES_AHEAD)
-        self._is_exhausted = False
-        self.widening: Mapping[str, float] | None = None
+        self._is_exhausted, self._size = False, config.group.size
+        self._log: SpanFile | None = None
 
-    def open(self, cursor: Cursor | None) -> Schema:
+    def open(self, bookmark: Bookmark | None) -> InputFormat:
+        config = self._config
         with placed(f"tables.{self._name}."):
-            reader = open_file(str(self._config.input.file), self._config)
-        batches, self.widening = reader.batches(), reader.layout.radii
+            form = input_format(config, config.schema())
+            self._log = SpanFile.of(config, form, ())
+            options = replace(config, labels=self._log.found) if self._log else config
+            reader = open_file(str(config.input.file), options)
+        form = replace(form, schema=reader.layout.schema, widening=reader.layout.radii)
+        batches = reader.batches()
         threading.Thread(target=self._read, args=[batches], name="read", daemon=True).start()
         self._describe(reader.layout)
-        return reader.layout.schema
+        self._size = rows_per_group(config.group, form.schema)
+        return form
 
-    def groups(self, is_leaving: Cancelled) -> Iterator[FileGroup]:
+    def groups(self, is_leaving: Cancelled) -> Iterator[PlainGroup | None]:
         """All of them. What standard input has handed over is applied even when leaving."""
-        is_live, grouping = self._config.input.file == STANDARD_INPUT, self._config.group
-        accepted = rejected = 0
-        for decoded in _cut(self._arrivals(is_leaving), grouping.size, grouping.wait, is_live):
-            accepted, rejected = accepted + len(decoded.group), rejected + len(decoded.rejections)
-            yield FileGroup(decoded, time.time())
+        is_live, wait = self._config.input.file == STANDARD_INPUT, self._config.group.wait
+        # No time passes while a file is read, so that its events do not depend on the machine.
+        opened_at, accepted, rejected = time.time(), 0, 0
+        clock = time.time if is_live else lambda: opened_at
+        yield from self._spans(clock())
+        for decoded in _cut(self._arrivals(is_leaving), self._size, wait, is_live):
+            if is_live:
+                yield from self._spans(clock())
+            if decoded is not None:
+                accepted += len(decoded.group)
+                rejected += len(decoded.rejections)
+            yield None if decoded is None else PlainGroup(clock(), decoded)
             if is_leaving() and not is_live:
                 break
+        if self._config.readings and (is_live or not is_leaving()):
+            yield PlainGroup(clock(), is_last=True)
         self._is_exhausted = True
         log.info("done", extra={"table": self._name, "accepted": accepted, "rejected": rejected})
 
@@ -83,20 +73,32 @@ class FileSource:
     def has_groups(self) -> bool:
         return not self._is_exhausted
 
+    def is_idle(self) -> bool:
+        return False  # one job applies all its groups
+
     def is_exhausted(self) -> bool:
         return self._is_exhausted
 
     def is_reachable(self) -> bool:
         return True
 
-    def obstacle(self) -> None:
-        return None
+    def obstacle(self) -> str | None:
+        return self.outage()
 
-    def lag(self, offsets: Mapping[int, int]) -> dict[int, float]:
+    def outage(self) -> str | None:
+        return self._log.outage if self._log else None
+
+    def lag(self, offsets: Offsets) -> dict[Role, dict[int, float]]:
         return {}
 
     def close(self) -> None:
         pass
+
+    def _spans(self, now: float) -> Iterator[PlainGroup]:
+        if self._log and self._log.is_due():
+            self._log.read()
+        while self._log and (group := self._log.next_group()):
+            yield replace(group, read_at=now)
 
     def _read(self, batches: Iterator[Decoded]) -> None:
         try:
@@ -131,30 +133,35 @@ class FileSource:
 
 def _cut(
     arrivals: Iterator[Decoded | None], size: int, wait: float, is_live: bool
-) -> Iterator[Decoded]:
-    """Groups of `size` rows. From live input also of fewer, once `wait` seconds are up."""
+) -> Iterator[Decoded | None]:
+    """Groups of `size` rows. Live input also gives fewer after `wait` seconds, and None if idle."""
     parts: list[Decoded] = []
     rows, deadline = 0, inf
     for batch in arrivals:
         if batch is not None:
-            start, rejections = 0, batch.rejections
+            start, notes = 0, batch
             for end in range(size - rows, len(batch.group) + 1, size):
-                yield Decoded.join([*parts, _rows(batch, slice(start, end), rejections)])
-                parts, rejections, start, rows, deadline = [], [], end, 0, inf
-            if start < len(batch.group) or rejections:
-                parts.append(_rows(batch, slice(start, None), rejections))
+                yield Decoded.join([*parts, _rows(batch, slice(start, end), notes)])
+                parts, notes, start, rows, deadline = [], no_rows(), end, 0, inf
+            if start < len(batch.group) or notes.rejections or notes.unlisted:
+                parts.append(_rows(batch, slice(start, None), notes))
                 rows += len(parts[-1].group)
                 deadline = min(deadline, time.monotonic() + wait if is_live else inf)
             if sum(len(part.rejections) for part in parts) > _MOST_WAITING_REJECTIONS:
                 waiting = Decoded.join(parts)
-                yield _rows(waiting, slice(0), waiting.rejections)
-                parts = [replace(waiting, rejections=[])]
+                yield _rows(waiting, slice(0), waiting)
+                parts = [replace(waiting, rejections=[], unlisted=0)]
         if time.monotonic() >= deadline:
             yield Decoded.join(parts)
             parts, rows, deadline = [], 0, inf
+        elif is_live and not parts:
+            yield None
     if parts:
         yield Decoded.join(parts)
 
 
-def _rows(batch: Decoded, rows: slice, rejections: list[Rejection]) -> Decoded:
-    return Decoded(batch.group[rows], rejections, batch.records[rows])
+def _rows(batch: Decoded, rows: slice, notes: Decoded) -> Decoded:
+    """Those rows, with what `notes` says was left out."""
+    return Decoded(
+        batch.group[rows], notes.rejections, batch.records[rows], unlisted=notes.unlisted
+    )

@@ -1,6 +1,6 @@
 """A group from a topic: one range of offsets per partition, in an order that the records decide."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -15,6 +15,9 @@ from streamred.kafka.records import Fetched, Position
 from streamred.model.arrays import NO_ROWS, Bools, Ints
 from streamred.model.decoded import Decoded, Reason, Rejection
 from streamred.model.group import Group
+from streamred.model.readings import Span
+from streamred.service.sources.spans import DecodedSpans
+from streamred.service.tables.interfaces import Offsets, Role
 
 Ranges = dict[int, tuple[int, int]]  # partition -> its first offset, and the one after its last
 
@@ -46,6 +49,7 @@ class TopicGroup:
     # For the journal, as in `Cursor`.
     epochs: dict[int, int] = field(default_factory=dict)
     caught_up_at: float = 0.0
+    is_last = False
 
     @classmethod
     def of(
@@ -54,8 +58,12 @@ class TopicGroup:
         parts: Mapping[int, Records],
         decoder: Decoder,
         read_at: float | None = None,
+        schemas: Mapping[int, int] | None = None,
     ) -> Self:
-        """The same records give the same group, however they were fetched."""
+        """The same records give the same group, however they were fetched.
+
+        In a replay, `schemas` is what the registry said the first time.
+        """
         numbers = sorted(parts)
         order = np.argsort(np.concatenate([merge_times(parts[p]) for p in numbers]), kind="stable")
         records = Records.join([parts[p] for p in numbers])[order]
@@ -63,7 +71,7 @@ class TopicGroup:
         keys, values = records.keys.tolist(), records.values.tolist()
         places = np.stack([partitions, records.offsets, records.timestamps], dtype="<i8")
         checksum = records.checksum(crc32c(places.data))
-        decoded = decoder.decode(values, keys, records.timestamps)
+        decoded = decoder.decode(values, keys, records.timestamps, schemas)
         return cls(ranges, partitions, records, checksum, decoder, decoded, read_at)
 
     @cached_property
@@ -71,6 +79,22 @@ class TopicGroup:
         if not self.decoder.schema.upsert:
             return self.decoded.group
         return replace(self.decoded.group, partitions=self.partitions[self.decoded.records])
+
+    @property
+    def role(self) -> Role:
+        return "labels" if isinstance(self.decoded, DecodedSpans) else "input"
+
+    @property
+    def spans(self) -> Sequence[Span]:
+        return self.decoded.spans if isinstance(self.decoded, DecodedSpans) else ()
+
+    @property
+    def texts(self) -> Mapping[float, str]:
+        return self.decoded.texts
+
+    @property
+    def unlisted(self) -> int:
+        return self.decoded.unlisted
 
     @property
     def rejections(self) -> list[Rejection]:
@@ -84,6 +108,10 @@ class TopicGroup:
     def offsets(self) -> dict[int, int]:
         return next_offsets(self.ranges)
 
+    @property
+    def read_to(self) -> Offsets:
+        return {self.role: self.offsets}
+
     def origin(self, rejection: Rejection) -> tuple[int, int]:
         """The partition and offset of a rejected object's record."""
         return int(self.partitions[rejection.record]), int(self.records.offsets[rejection.record])
@@ -91,7 +119,8 @@ class TopicGroup:
     def details(self, rejection: Rejection) -> tuple[str, dict[str, int | None]]:
         partition, offset = self.origin(rejection)
         place = {"partition": partition, "offset": offset, "position": rejection.position}
-        return f"rejected: {rejection.message}", place
+        subject = "span rejected" if self.role == "labels" else "rejected"
+        return f"{subject}: {rejection.message}", place
 
     def reject(self, rows: Bools, reason: Reason, message: str) -> Self:
         values = self.records.values.tolist()

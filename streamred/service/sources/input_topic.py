@@ -4,16 +4,24 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+from streamred.config.model import TableConfig
 from streamred.kafka.cluster import Cluster, Topic
 from streamred.kafka.errors import LostRecordsError, RefusedError
 from streamred.kafka.records import Position, fetch
 from streamred.model.errors import DataError
 from streamred.service.errors import InputLostError, NotYetError, TombstonesLostError
 from streamred.service.sources.grouping import Ranges
-from streamred.service.tables.interfaces import Cursor
+from streamred.service.tables.interfaces import Cursor, Role
 
 # Kafka's default, for an account that may not describe the topic.
 _DEFAULT_TOMBSTONE_MS = "86400000"
+
+
+def topics_of(table: TableConfig) -> dict[Role, str]:
+    """Those that the table reads."""
+    labels = table.labels.input if table.labels else None
+    topics: dict[Role, str] = {"labels": labels.topic} if labels and labels.topic else {}
+    return topics | {"input": str(table.input.topic)}
 
 
 def find_input(cluster: Cluster, name: str, known_id: str | None, *, wait: bool = False) -> Topic:

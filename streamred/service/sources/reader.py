@@ -9,7 +9,7 @@ from math import inf
 import numpy as np
 
 from streamred.config.model import Grouping
-from streamred.formats.messages.decoder import decoder_for
+from streamred.formats.messages.decoder import Decoder
 from streamred.kafka.batches import Records
 from streamred.kafka.cluster import Cluster
 from streamred.kafka.records import fetch
@@ -18,6 +18,7 @@ from streamred.model.errors import DataError
 from streamred.model.schema import KEY
 from streamred.service.sources.grouping import Buffer, TopicGroup, is_overfull, merge_times
 from streamred.service.sources.input_topic import check_tombstones
+from streamred.service.sources.plain import rows_per_group
 from streamred.service.tables.interfaces import Cursor
 from streamred.service.watcher import TopicEnds
 
@@ -34,11 +35,14 @@ _TRICKLE_SECONDS, _TRICKLE_RECORDS = 1.0, 1_000
 class TopicReader:
     """Reads ahead of the engine. One thread fills `groups` while another empties it."""
 
-    def __init__(self, cluster: Cluster, cursor: Cursor, grouping: Grouping) -> None:
+    def __init__(
+        self, cluster: Cluster, cursor: Cursor, decoder: Decoder, grouping: Grouping
+    ) -> None:
         self.groups: deque[TopicGroup] = deque()
-        self._cluster, self._decoder = cluster, decoder_for(cursor.schema)
-        value_bytes = 16 * len(cursor.schema.attributes)
-        self._size = max(min(grouping.size, MAX_GROUP_BYTES // value_bytes), 1)
+        self._cluster, self._decoder = cluster, decoder
+        schema = decoder.schema
+        row_bytes = 16 * (1 if schema.sensor else max(len(schema.attributes), 1))
+        self._size = max(min(rows_per_group(grouping, schema), MAX_GROUP_BYTES // row_bytes), 1)
         self._wait = grouping.wait - min(_LATE_SECONDS, grouping.wait / 10)
         self._buffers = {p: Buffer(at, cursor.epochs.get(p)) for p, at in cursor.offsets.items()}
         self._weights = {p: np.empty(0) for p in cursor.offsets}  # of buffered records

@@ -1,106 +1,82 @@
-"""A topic as a table's source."""
+"""A topic as a table's source, with the topic or the file of its labels."""
 
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from math import nan
 
-from streamred.config.model import TableConfig
-from streamred.kafka.errors import LostRecordsError
-from streamred.model.errors import TransientError
-from streamred.model.schema import Schema
-from streamred.service.errors import InputLostError
-from streamred.service.sources.grouping import TopicGroup
-from streamred.service.sources.input_topic import find_input
+from streamred.config.model import Config
+from streamred.service.sources.feed import Feed
+from streamred.service.sources.input_topic import find_input, topics_of
 from streamred.service.sources.reader import TopicReader
-from streamred.service.tables.interfaces import Cancelled, Cursor, Job
+from streamred.service.sources.span_file import SpanFile, awaiting_file, input_format
+from streamred.service.sources.spans import decoder_of
+from streamred.service.tables.interfaces import (
+    Bookmark,
+    Cancelled,
+    Cursor,
+    InputFormat,
+    InputGroup,
+    Job,
+    Offsets,
+    Role,
+)
 from streamred.service.tables.monitor import Monitor
-from streamred.service.watcher import TopicEnds, Watcher
-
-_RETRY_SECONDS = 1.0
-_ELECTION_SECONDS = 3.0  # a partition that is silent for less is only changing its leader
-
-
-class _Reading:
-    """One reader's life. A job that outlives it cannot disturb the next."""
-
-    def __init__(self, cursor: Cursor, reader: TopicReader) -> None:
-        self.cursor, self.reader = cursor, reader
-        self.error: Exception | None = None  # raised once the groups before it have been applied
-        self.failing: str | None = None
-        self.online_at = time.monotonic()  # when every partition last answered
+from streamred.service.watcher import Watcher
 
 
 class TopicSource:
-    widening = None  # a topic's spread is not known beforehand
+    """Spans go first, so that windows which have a label already never get the default one."""
 
     def __init__(
-        self, config: TableConfig, watcher: Watcher, monitor: Monitor, *, until_end: bool = False
+        self, config: Config, watcher: Watcher, monitor: Monitor, *, until_end: bool = False
     ) -> None:
-        self._config, self._watcher, self._monitor = config, watcher, monitor
-        self._until_end = until_end
-        self._goal: Mapping[int, int] | None = None  # where --until-end ends
-        self._reading: _Reading | None = None
+        self._table, self._registry = config.tables[monitor.name], config.schema_registry
+        self._watcher, self._monitor, self._until_end = watcher, monitor, until_end
+        self._goals: Offsets = {}  # where --until-end ends
+        self._backlog: Mapping[int, int] | None = None  # where the labels ended, until that is read
+        self._feeds: Mapping[Role, Feed] = {}
+        self._file: SpanFile | None = None
 
-    def open(self, cursor: Cursor | None) -> Schema:
-        cluster, grouping = self._watcher.cluster, self._config.group
-        if cursor is None:
-            name = str(self._config.input.topic)
-            topic = find_input(cluster, name, None, wait=not self._until_end)
-            schema = self._config.schema()
-            cursor = Cursor(name, topic.id, schema, cluster.starts(name), {}, time.time())
-        else:
+    def open(self, bookmark: Bookmark | None) -> InputFormat:
+        cluster, table, grouping = self._watcher.cluster, self._table, self._table.group
+        bookmark = bookmark or self._beginning()
+        form, cursors = bookmark.form, bookmark.cursors
+        for cursor in cursors.values():
             find_input(cluster, cursor.topic, cursor.topic_id)
         if self._until_end:
-            self._goal = self._goal or cluster.ends(cursor.topic)
+            self._goals = self._goals or {r: cluster.ends(at.topic) for r, at in cursors.items()}
             grouping = replace(grouping, wait=0.0)  # nothing more is waited for
-        self._reading = _Reading(cursor, TopicReader(cluster, cursor, grouping))
-        self._watcher.watch(self, cursor.topic)
-        return cursor.schema
+        self._backlog = cluster.ends(cursors["labels"].topic) if "labels" in cursors else None
+        with awaiting_file(not self._until_end):
+            self._file = None if "labels" in cursors else SpanFile.of(table, form, bookmark.spans)
+        readers = {
+            role: TopicReader(cluster, cursor, decoder_of(role, form, self._registry), grouping)
+            for role, cursor in cursors.items()
+        }
+        shared = self._watcher, self._monitor
+        self._feeds = {role: Feed(cursors[role], readers[role], *shared) for role in cursors}
+        return form
 
     def due(self) -> list[Job]:
-        reading = self._reading
-        if reading is None or reading.error or reading.cursor.topic not in self._watcher.topics:
-            return []
-        seen = self._seen(reading)
-        is_due = reading.reader.is_due(seen) if seen else not reading.reader.is_resting()
-        return [self.read] * is_due
-
-    def read(self) -> None:
-        if (reading := self._reading) is None:
-            return
-        try:
-            if seen := self._seen(reading):
-                reading.reader.read(seen)
-            else:  # it raises, unless the watcher's news was old
-                find_input(self._watcher.cluster, reading.cursor.topic, reading.cursor.topic_id)
-                reading.reader.rest(_RETRY_SECONDS / 10)
-            reading.failing = None
-        except TransientError as error:
-            reading.reader.rest(_RETRY_SECONDS)
-            reading.failing = str(error)
-            self._monitor.failed("read")
-            self._monitor.will_retry(error, "read")
-        except LostRecordsError as error:
-            reading.error = InputLostError(str(error))
-        except Exception as error:
-            reading.error = error
+        return [job for part in self._parts() for job in part.due()]
 
     def has_groups(self) -> bool:
-        return bool((reading := self._reading) and (reading.reader.groups or reading.error))
+        return any(part.has_groups() for part in self._ready())
 
-    def groups(self, is_leaving: Cancelled) -> Iterator[TopicGroup]:
+    def is_idle(self) -> bool:
+        feeds = self._feeds.values()
+        return bool(feeds) and all(feed.is_idle() for feed in feeds) and not self.has_groups()
+
+    def groups(self, is_leaving: Cancelled) -> Iterator[InputGroup | None]:
         """One at a time, since the end of a job is what prompts the next read."""
-        if reading := self._reading:
-            error = reading.error  # taken first: groups are queued before it is set
-            if reading.reader.groups:
-                yield reading.reader.groups.popleft()
-            elif error:
-                raise error
+        if group := next(filter(None, (part.next_group() for part in self._ready())), None):
+            yield group
+        if self.is_idle():
+            yield None
 
     def is_exhausted(self) -> bool:
-        reading, goal = self._reading, self._goal
-        reached = reading and goal is not None and reading.reader.has_reached(goal)
+        feeds, goals = self._feeds, self._goals
+        reached = feeds and goals and all(feeds[role].has_given(goals[role]) for role in goals)
         return bool(reached) and not self.has_groups()
 
     def is_reachable(self) -> bool:
@@ -109,26 +85,36 @@ class TopicSource:
     def obstacle(self) -> str | None:
         if not self._watcher.is_reachable:
             return "the broker does not answer"
-        if (reading := self._reading) is None:
-            return None
-        now, seen = time.monotonic(), self._seen(reading)
-        if seen is None or not seen.offline:
-            reading.online_at = now
-        elif now - reading.online_at > _ELECTION_SECONDS:
-            return seen.describe_offline()
-        return reading.failing
+        obstacles = (feed.obstacle() for feed in self._feeds.values())
+        return next(filter(None, obstacles), None) or self.outage()
 
-    def lag(self, offsets: Mapping[int, int]) -> dict[int, float]:
-        if not (seen := self._reading and self._seen(self._reading)):
-            return {}
-        known = {p: max(end - offsets[p], 0) for p, end in seen.ends.items() if p in offsets}
-        return dict.fromkeys(seen.offline, nan) | known  # zero would say that all is well
+    def outage(self) -> str | None:
+        return next(filter(None, (part.outage for part in self._parts())), None)
+
+    def lag(self, offsets: Offsets) -> dict[Role, dict[int, float]]:
+        return {role: feed.lag(offsets.get(role, {})) for role, feed in self._feeds.items()}
 
     def close(self) -> None:
-        self._watcher.unwatch(self)
-        self._reading = None
+        feeds, self._feeds, self._file = self._feeds, {}, None
+        for feed in feeds.values():
+            feed.close()
 
-    def _seen(self, reading: _Reading) -> TopicEnds | None:
-        """What the watcher last saw, if that was the topic that is being read."""
-        seen = self._watcher.topics.get(reading.cursor.topic)
-        return seen if seen and seen.topic.id == reading.cursor.topic_id else None
+    def _beginning(self) -> Bookmark:
+        cluster, table, cursors = self._watcher.cluster, self._table, {}
+        for role, name in topics_of(table).items():
+            topic = find_input(cluster, name, None, wait=not self._until_end)
+            cursors[role] = Cursor(name, topic.id, cluster.starts(name), {}, time.time())
+        with awaiting_file(not self._until_end):
+            return Bookmark(input_format(table, table.schema()), cursors)
+
+    def _parts(self) -> list[Feed | SpanFile]:
+        """The labels first."""
+        file = self._file
+        return [*([file] if file else []), *self._feeds.values()]
+
+    def _ready(self) -> list[Feed | SpanFile]:
+        """Those whose groups may be applied now."""
+        labels, backlog = self._feeds.get("labels"), self._backlog
+        if labels and backlog is not None and not labels.has_given(backlog):
+            return [labels]
+        return self._parts()

@@ -3,17 +3,18 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from streamred.model.results import Summary
 from streamred.service.events import Event, now
-from streamred.service.tables.interfaces import InputGroup
+from streamred.service.tables.interfaces import InputGroup, Offsets
 from streamred.service.telemetry.logs import Tally
 
 if TYPE_CHECKING:
+    from streamred.readings.aggregator import Counts
     from streamred.service.tables.pipeline import Outcome
     from streamred.service.telemetry.metrics import Activity, Metrics, TableState
 
@@ -31,13 +32,18 @@ class Monitor:
         self.version = 0
         self.state: TableState = "recovering"
         self.problem: str | None = None
-        self.offsets: Mapping[int, int] = {}  # the next to apply
+        self.offsets: Offsets = {}  # the next to apply
+        self.outage: str | None = None  # of something that `status` cannot see on the broker
+        self._readings: Counts | None = None
         self._registry = metrics
         self._view: Event | None = None
         self._obstacle: str | None = None
         self._notice: str | None = None
         self._warned: set[str] = set()
         self._late = Tally(log, "records arrived too late for the window", table=name)
+        self._expired = Tally(log, "readings came after their object had left", table=name)
+        self._cut_short = Tally(log, "windows closed early at the limit", table=name)
+        self._dropped = Tally(log, "windows without a class dropped at the limit", table=name)
         self._lock = threading.Lock()  # the daemon's loop and a job both set the state's metric
         self._show_state()
 
@@ -45,8 +51,9 @@ class Monitor:
         self.state, self.problem = state, problem
         self._show_state()
 
-    def obstruct(self, obstacle: str | None) -> None:
+    def obstruct(self, obstacle: str | None, outage: str | None) -> None:
         """Show a running table as waiting. Nothing has failed, so nothing needs another try."""
+        self.outage = outage
         if obstacle != self._obstacle:
             self._obstacle = obstacle
             self._show_state()
@@ -67,11 +74,17 @@ class Monitor:
         """The table at present, in the shape of an event."""
         view = msgspec.to_builtins(self._view) or {"table": self.name}
         state, problem = self.status()
+        view |= {"windows": vars(counts)} if (counts := self._readings) else {}
         return {**view, "time": now(), "state": state, "problem": problem}
 
-    def opened(self, attributes: Sequence[str]) -> None:
+    def opened(
+        self, attributes: Sequence[str], offsets: Offsets, readings: "Counts | None"
+    ) -> None:
+        self.offsets, self._readings = offsets, readings
         if self.metrics:
             self.metrics.attributes(attributes)
+        if self.metrics and readings:
+            self.metrics.readings(readings, readings)
 
     def resume_at(self, version: int) -> None:
         self.version = version
@@ -87,16 +100,18 @@ class Monitor:
             seconds = time.monotonic() - outcome.started
             counts = outcome.unknown_deletions, outcome.late
             self.metrics.group(seconds, outcome.accepted, reasons, *counts)
+        if outcome.readings and self._readings:
+            self._note_readings(outcome.readings, self._readings, group.unlisted)
+        self.offsets, self._readings = self.offsets | group.read_to, outcome.readings
         self._late.add(outcome.late)
         before, after = outcome.held_before, outcome.summary.objects
         if before >= _FEW_OBJECTS and after < before / 2:
             details = {"table": self.name, "before": before, "after": after}
             log.warning("most objects have left the table", extra=details)
 
-    def show(self, summary: Summary, offsets: dict[int, int] | None, limit: int) -> None:
-        view = Event.of(self.name, self.version, summary, offsets)
+    def show(self, summary: Summary, limit: int) -> None:
+        view = Event.of(self.name, self.version, summary, self.offsets, self._readings)
         self._view = msgspec.structs.replace(view, added=[], removed=[])
-        self.offsets = offsets or {}
         if self.metrics:
             self.metrics.summary(summary, self.version)
             self.metrics.limit(limit)
@@ -115,13 +130,21 @@ class Monitor:
         log.warning("will try again", extra=details)
 
     def close(self) -> None:
-        self._late.flush()
+        for tally in self._late, self._expired, self._cut_short, self._dropped:
+            tally.flush()
 
     def remove(self) -> None:
         """The table is no longer this process's."""
         self.enter("standby")
         if self.metrics:
             self.metrics.remove()
+
+    def _note_readings(self, now: "Counts", before: "Counts", unlisted: int) -> None:
+        if self.metrics:
+            self.metrics.readings(now, before, unlisted)
+        self._expired.add(now.expired_readings - before.expired_readings)
+        self._cut_short.add(now.closed_early - before.closed_early)
+        self._dropped.add(now.dropped - before.dropped)
 
     def _show_state(self) -> None:
         if self._registry:

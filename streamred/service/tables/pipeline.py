@@ -13,22 +13,28 @@ from numpy.typing import NDArray
 from streamred.engine.reducer import Reducer
 from streamred.engine.state import State
 from streamred.model.errors import NewerReleaseError
+from streamred.model.group import Group
 from streamred.model.results import Change, Summary
 from streamred.model.settings import MAX_CLASSES, Settings
-from streamred.service.tables.interfaces import Input, InputGroup
+from streamred.readings.aggregator import Counts
+from streamred.service.tables.aggregation import Aggregation
+from streamred.service.tables.categories import CategoryTexts
+from streamred.service.tables.interfaces import Input, InputFormat, InputGroup
 
 Arrays = Mapping[str, NDArray[Any]]
 
 
-class Stage(Protocol):
+class Stateful(Protocol):
     """It may keep state from group to group, which snapshots then carry."""
-
-    def process(self, group: Input) -> Input: ...
 
     def state(self) -> State | None:
         """Quick to take, and unaffected by later groups."""
 
     def restore(self, meta: Mapping[str, Any], arrays: Arrays) -> None: ...
+
+
+class Stage(Stateful, Protocol):
+    def process(self, group: Input) -> Input: ...
 
 
 class ClassLimit:
@@ -38,7 +44,10 @@ class ClassLimit:
         self._reducer = reducer
 
     def process(self, group: Input) -> Input:
-        if (rows := self._reducer.excess_classes(group.objects)) is None:
+        objects = group.objects
+        if not len(objects) or (rows := self._reducer.excess_classes(objects)) is None:
+            return group
+        if not (rows := rows & (objects.classes != "")).any():  # spans label such readings
             return group
         return group.reject(
             rows,
@@ -54,7 +63,8 @@ class ClassLimit:
         pass
 
 
-# In the order in which they run. Snapshots store each stage's state under its name.
+# In the order in which they run, before readings become objects.
+# Snapshots store each stage's state under its name.
 STAGES: dict[str, Callable[[Reducer], Stage]] = {"class_limit": ClassLimit}
 
 
@@ -68,6 +78,7 @@ class Outcome:
     accepted: int
     late: int
     unknown_deletions: int
+    readings: Counts | None
 
     @property
     def changed(self) -> bool:
@@ -75,38 +86,53 @@ class Outcome:
 
 
 class Pipeline:
-    def __init__(self, reducer: Reducer) -> None:
+    def __init__(self, reducer: Reducer, form: InputFormat) -> None:
         self.reducer = reducer
         self.revision = 0  # rises as each change begins, so a sink can tell an undelivered one
-        self._stages = {name: make(reducer) for name, make in STAGES.items()}
+        self.aggregation = Aggregation(reducer, form)
+        self.categories = CategoryTexts(reducer, self.aggregation, form.schema)
+        stages = {name: make(reducer) for name, make in STAGES.items()}
+        self._stages: dict[str, Stage] = stages | {"categories": self.categories}
+        self._stateful: dict[str, Stateful] = {**self._stages, "readings": self.aggregation}
 
     @classmethod
-    def new(cls, settings: Settings) -> Self:
-        return cls(Reducer.from_settings(settings))
+    def new(cls, settings: Settings, form: InputFormat) -> Self:
+        return cls(Reducer.from_settings(settings), form)
+
+    @property
+    def stage_bytes(self) -> int:
+        """The memory that the stages need beside the reducer's."""
+        return self.aggregation.nbytes + self.categories.nbytes
 
     def apply(self, group: Input) -> tuple[Input, Outcome]:
         """Returns the group as the stages have left it."""
         started, held, before = time.monotonic(), len(self.reducer), self._counts()
-        group = self._through_stages(group)
-        summary = self.reducer.apply(group.objects, group.read_at) or self.reducer.summary()
-        counts = (now - then for now, then in zip(self._counts(), before, strict=True))
-        return group, Outcome(started, summary, held, *counts)
+        group, objects = self._through_stages(group)
+        summary = self.reducer.apply(objects, group.read_at) or self.reducer.summary()
+        accepted, late, unknown = (a - b for a, b in zip(self._counts(), before, strict=True))
+        readings = self.aggregation.counts()
+        return group, Outcome(started, summary, held, accepted, late, unknown, readings)
 
     def replay(self, group: InputGroup) -> None:
         """Take in a group whose outcome is known, without proving a reduct."""
-        group = self._through_stages(group)
-        self.reducer.replay(group.objects, group.read_at)
+        group, objects = self._through_stages(group)
+        self.reducer.replay(objects, group.read_at)
 
-    def reconfigure(self, settings: Settings, *, replay: bool = False) -> Change | None:
+    def reconfigure(
+        self, settings: Settings, form: InputFormat, *, replay: bool = False
+    ) -> Change | None:
         self.revision += 1
-        if settings == self.reducer.settings:
-            return None
-        return self.reducer.reconfigure(settings, replay=replay)
+        change = None
+        if settings != self.reducer.settings:
+            change = self.reducer.reconfigure(settings, replay=replay)
+        self.aggregation.reconfigure(form)
+        self.categories.reconfigure(form.schema)
+        return change
 
     def state(self) -> State:
         """The reducer's state, with each stage's under that stage's name."""
         own = self.reducer.state()
-        states = {name: s for name, stage in self._stages.items() if (s := stage.state())}
+        states = {name: s for name, stage in self._stateful.items() if (s := stage.state())}
 
         def arrays() -> dict[str, NDArray[Any]]:
             parts = ((name, state.arrays()) for name, state in states.items())
@@ -116,23 +142,24 @@ class Pipeline:
         return State(own.meta | {"stages": stages} if stages else own.meta, arrays)
 
     @classmethod
-    def restore(cls, meta: Mapping[str, Any], arrays: Arrays) -> Self:
-        pipeline = cls(Reducer.restore({k: v for k, v in meta.items() if k != "stages"}, arrays))
+    def restore(cls, meta: Mapping[str, Any], arrays: Arrays, form: InputFormat) -> Self:
+        reducer = Reducer.restore({k: v for k, v in meta.items() if k != "stages"}, arrays)
+        pipeline = cls(reducer, form)
         for name, stage_meta in meta.get("stages", {}).items():
-            if name not in pipeline._stages:
+            if name not in pipeline._stateful:
                 raise NewerReleaseError(
                     f"its snapshot has a stage from a later release, {name!r}. Upgrade streamred."
                 )
             prefix = f"{name}/"
             own = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-            pipeline._stages[name].restore(stage_meta, own)
+            pipeline._stateful[name].restore(stage_meta, own)
         return pipeline
 
-    def _through_stages(self, group: Input) -> Input:
+    def _through_stages(self, group: Input) -> tuple[Input, Group]:
         self.revision += 1
         for stage in self._stages.values():
             group = stage.process(group)
-        return group
+        return self.aggregation.process(group)
 
     def _counts(self) -> tuple[int, int, int]:
         return self.reducer.seen, self.reducer.late_records, self.reducer.unknown_deletions

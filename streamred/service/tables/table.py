@@ -4,13 +4,20 @@ import logging
 import time
 from collections.abc import Iterator
 from math import inf
-from typing import TYPE_CHECKING, Generic
+from typing import TYPE_CHECKING
 
 from streamred.config.model import TableConfig
+from streamred.formats.messages.registry.client import RegistryError
 from streamred.model.errors import StreamredError, TransientError, placed
-from streamred.service.errors import NotYetError, ReopenError, SnapshotElsewhereError
+from streamred.service.errors import (
+    LabelsUnreadableError,
+    NotYetError,
+    ReopenError,
+    SnapshotElsewhereError,
+)
 from streamred.service.memory import MemoryBudget
-from streamred.service.tables.interfaces import Input, Job, Sink, Source
+from streamred.service.sources.plain import PlainGroup
+from streamred.service.tables.interfaces import InputGroup, Job, Sink, Source
 from streamred.service.tables.monitor import Monitor
 
 if TYPE_CHECKING:
@@ -19,11 +26,12 @@ if TYPE_CHECKING:
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 10.0
 _POLL_SECONDS = 1.0  # between looks that write nothing: for a topic, a lease or an operator's act
+_TICK_SECONDS = 1.0  # the least between groups that only the passing of time brings
 
 log = logging.getLogger(__name__)
 
 
-class Table(Generic[Input]):
+class Table:
     """The daemon asks for the jobs that are `due`, and never runs one job twice at a time.
 
     Only `work` touches the pipeline and the sink. The source's own jobs run beside it.
@@ -32,8 +40,8 @@ class Table(Generic[Input]):
     def __init__(
         self,
         config: TableConfig,
-        source: Source[Input],
-        sink: Sink[Input],
+        source: Source,
+        sink: Sink,
         monitor: Monitor,
         budget: MemoryBudget,
     ) -> None:
@@ -43,11 +51,12 @@ class Table(Generic[Input]):
         self.finished = False
         self._config, self._source, self._sink, self._budget = config, source, sink, budget
         self._pipeline: Pipeline | None = None
-        self._undelivered: tuple[Input, Outcome] | None = None
+        self._undelivered: tuple[InputGroup, Outcome] | None = None
         self._leaving = False
         self._activity: Activity = "recover"
         self._retry_at, self._retry_seconds = -inf, _FIRST_RETRY_SECONDS
         self._lag_at = -inf
+        self._tick_at = inf  # the real time from which an empty group would change the table
 
     def leave(self) -> None:
         """Ask it to finish its group, tidy up, and be `finished`."""
@@ -60,13 +69,14 @@ class Table(Generic[Input]):
         now, source, state = time.monotonic(), self._source, self.monitor.state
         if now >= self._lag_at:
             self._show_lag()
-        self.monitor.obstruct(source.obstacle())
+        self.monitor.obstruct(source.obstacle(), source.outage())
         if not source.is_reachable():
             self._retry_at, self._retry_seconds = -inf, _FIRST_RETRY_SECONDS  # at once, when back
             return []
         if state != "running":
             return [self.work] if now >= self._retry_at else []
         has_work = source.has_groups() or self._sink.is_due() or source.is_exhausted()
+        has_work = has_work or (time.time() >= self._tick_at and source.is_idle())
         return [self.work] * has_work + source.due()
 
     def work(self) -> None:
@@ -98,10 +108,12 @@ class Table(Generic[Input]):
             self.monitor.enter("running")
         self._activity = "read"
         for group in self._source.groups(lambda: self._leaving):
+            if group is None and time.time() < self._tick_at:
+                continue
             self._activity = "compute"
-            self._undelivered = pipeline.apply(group)
+            self._undelivered = pipeline.apply(group or PlainGroup(time.time()))
             # Checked afterwards, since windows and upserts decide how many objects stay.
-            self._budget.check(self.name, pipeline.reducer, self._config.max_objects)
+            self._budget.check(self.name, pipeline, self._config.max_objects)
             self._deliver(pipeline, *self._undelivered)
             self._activity = "read"
             yield pipeline
@@ -110,37 +122,41 @@ class Table(Generic[Input]):
 
     def _open(self) -> "Pipeline":
         self._activity = "recover"
-        pipeline, cursor = self._sink.restore(lambda: self._leaving) or (None, None)
-        schema = self._source.open(cursor)
+        pipeline, bookmark = self._sink.restore(lambda: self._leaving) or (None, None)
+        form = self._source.open(bookmark)
         if pipeline is None:
             from streamred.service.tables.pipeline import Pipeline  # loads while a file is read
 
             with placed(f"tables.{self.name}."):
-                pipeline = Pipeline.new(self._config.settings(schema, self._source.widening))
+                pipeline = Pipeline.new(self._config.settings(form.schema, form.widening), form)
         self._pipeline, self.needs_operator = pipeline, False
-        self.monitor.opened(schema.attributes)
-        offsets = cursor.offsets if cursor else None
-        self.monitor.show(pipeline.reducer.summary(), offsets, self._limit(pipeline))
-        if cursor:
-            details = {"table": self.name, "objects": len(pipeline.reducer), "offsets": offsets}
-            log.info("running", extra=details | {"version": self.monitor.version})
+        self._tick_at = pipeline.aggregation.due_at
+        offsets, readings = bookmark.offsets if bookmark else {}, pipeline.aggregation.counts()
+        self.monitor.opened(form.schema.attributes, offsets, readings)
+        self.monitor.show(pipeline.reducer.summary(), self._limit(pipeline))
+        if bookmark:
+            details = {"table": self.name, "objects": len(pipeline.reducer)}
+            details |= {"offsets": offsets["input"], "version": self.monitor.version}
+            log.info("running", extra=details)
         return pipeline
 
-    def _deliver(self, pipeline: "Pipeline", group: Input, outcome: "Outcome") -> None:
+    def _deliver(self, pipeline: "Pipeline", group: InputGroup, outcome: "Outcome") -> None:
         self._activity = "commit"
         self._sink.deliver(group, outcome)
         self._undelivered, self._retry_seconds = None, _FIRST_RETRY_SECONDS
+        self._tick_at = max(pipeline.aggregation.due_at, time.time() + _TICK_SECONDS)
         self.monitor.applied(group, outcome)
-        self.monitor.show(outcome.summary, group.offsets, self._limit(pipeline))
+        self.monitor.show(outcome.summary, self._limit(pipeline))
         self._show_lag()
 
     def _limit(self, pipeline: "Pipeline") -> int:
-        return self._budget.limit(self.name, pipeline.reducer, self._config.max_objects)
+        return max(self._budget.limit(self.name, pipeline, self._config.max_objects), 0)
 
     def _show_lag(self) -> None:
         self._lag_at = time.monotonic() + _POLL_SECONDS
         if metrics := self.monitor.metrics:
-            metrics.lag(self._source.lag(self.monitor.offsets))
+            for role, lag in self._source.lag(self.monitor.offsets).items():
+                metrics.lag(lag, role)
 
     def _wait(self, error: Exception) -> None:
         is_failure = not isinstance(error, NotYetError)
@@ -152,6 +168,8 @@ class Table(Generic[Input]):
             self.monitor.failed(self._activity)
         if is_failure or str(error) != self.monitor.problem:
             self.monitor.will_retry(error, self._activity)
+        if isinstance(error, RegistryError | LabelsUnreadableError):
+            self._sink.report_outage(str(error))
         self.monitor.enter("waiting", str(error))
 
     def _stop(self, error: Exception) -> None:

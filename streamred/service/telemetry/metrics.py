@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from math import nan
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -17,6 +17,10 @@ from prometheus_client import (
 
 from streamred.model.decoded import REASONS
 from streamred.model.results import Summary
+
+if TYPE_CHECKING:
+    from streamred.readings.aggregator import Counts
+    from streamred.service.tables.interfaces import Role
 
 Activity = Literal["read", "compute", "commit", "recover", "snapshot"]
 TableState = Literal["standby", "recovering", "running", "waiting", "stopped"]
@@ -48,7 +52,24 @@ _FAMILIES: list[tuple[Any, ...]] = [
     (Histogram, "group_duration_seconds", "Time to apply and commit a group."),
     (Histogram, "event_delay_seconds", "Time from a group's oldest record to its event."),
     (Histogram, "snapshot_duration_seconds", "Time to store a snapshot."),
+    (Gauge, "label_lag_records", "Offsets of the labels' topic not yet applied.", "partition"),
 ]
+# Only a table of raw readings has these. Kind, name, meaning, and the field of `Counts`.
+_OF_READINGS: list[tuple[Any, str, str, str]] = [
+    (Counter, "readings_total", "Readings accepted.", "readings"),
+    (Counter, "late_readings_total", "Readings for a window that had closed.", "late_readings"),
+    (Counter, "dropped_readings_total", "Readings whose object had left.", "expired_readings"),
+    (Counter, "unlisted_readings_total", "Readings of no listed sensor.", "unlisted"),
+    (Counter, "relabelled_objects_total", "Objects whose class changed or went.", "relabelled"),
+    (Counter, "windows_closed_early_total", "Windows that a limit cut short.", "closed_early"),
+    (Counter, "windows_dropped_total", "Windows without a class, dropped at the limit.", "dropped"),
+    (Gauge, "keys", "Keys that have a window or a span.", "keys"),
+    (Gauge, "spans", "Spans of labels held.", "spans"),
+    (Gauge, "open_windows", "Windows that have not closed yet.", "open"),
+    (Gauge, "waiting_objects", "Closed windows that wait for a label.", "waiting"),
+    (Gauge, "straddling_windows", "Windows left out for want of a single class.", "left_out"),
+]
+_LAGS = {"input": "consumer_lag_records", "labels": "label_lag_records"}
 
 
 class Metrics:
@@ -62,7 +83,7 @@ class Metrics:
         build = Gauge("build_info", "Always 1.", ["version"], **shared)
         build.labels(version("streamred")).set(1)
         self._families = {}
-        for kind, name, meaning, *labels in _FAMILIES:
+        for kind, name, meaning, *labels in _FAMILIES + [family[:3] for family in _OF_READINGS]:
             buckets = {"buckets": _SECONDS} if kind is Histogram else {}
             self._families[name] = kind(name, meaning, ["table", *labels], **shared, **buckets)
 
@@ -151,10 +172,20 @@ class TableMetrics:
         for series, share in zip(self._accuracies.values(), shares, strict=True):
             series.set(share)
 
-    def lag(self, by_partition: Mapping[int, float]) -> None:
+    def readings(self, now: "Counts", before: "Counts", unlisted: int = 0) -> None:
+        """The totals in `Counts` outlive the process, and the counters start at zero."""
+        values, earlier = vars(now) | {"unlisted": unlisted}, vars(before) | {"unlisted": 0}
+        for kind, name, _, field in () if self._removed else _OF_READINGS:
+            series = self._families[name].labels(self._table)
+            if kind is Gauge:
+                series.set(values[field])
+            else:
+                series.inc(values[field] - earlier[field])
+
+    def lag(self, by_partition: Mapping[int, float], role: "Role" = "input") -> None:
         for partition, records in by_partition.items():
             if not self._removed:
-                self._families["consumer_lag_records"].labels(self._table, partition).set(records)
+                self._families[_LAGS[role]].labels(self._table, partition).set(records)
 
     def snapshot(self, seconds: float) -> None:
         self._series["snapshot_duration_seconds"].observe(seconds)
