@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.engine import PARTS, Bench
 
-EVERY_PART = [*PARTS, "kafka", "peers"]
+EVERY_PART = [*PARTS, "kafka", "readings", "peers"]
 
 
 def main():
@@ -43,6 +43,8 @@ def main():
                 print(f"| {work} | {result} |", flush=True)
     if "kafka" in parts:
         _run("kafka", "--objects", options.objects)
+    if "readings" in parts:
+        _run("readings", "--messages", 4 * options.objects)
     if "peers" in parts and options.peer:
         data = ["--data", options.data] if options.data else []
         _run("peers", "--peer", options.peer, "--seed", options.seed, *data)
