@@ -36,7 +36,7 @@ soak: $(INSTALLED_DEV)  ## The longest fault tests, then the broker's tests on e
 bench: $(INSTALLED_DEV)
 	$(BIN)/python -m benchmarks $(ARGS)
 
-kafka-demo: $(INSTALLED_DEV)  ## The sample through a real broker; needs Java and Maven, or Docker
+kafka-demo: $(INSTALLED_DEV)  ## Raw readings through a real broker; needs Java and Maven, or Docker
 	@$(BIN)/python -m scripts.kafka_demo
 
 clean:

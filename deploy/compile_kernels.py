@@ -13,7 +13,9 @@ from streamred import Reducer, Window
 from streamred.formats.files.opening import read_table
 from streamred.formats.messages.decoder import decoder_for
 from streamred.kafka.batches import unpack
+from streamred.model.readings import Readings
 from streamred.model.schema import Schema
+from streamred.readings.aggregator import Aggregator
 from streamred.sample import WEATHER
 
 NAMES = tuple("abcdefghijkl")
@@ -43,6 +45,19 @@ for alpha, (tolerance, per_class) in product((0.2, 0.8, "auto"), ((None, False),
     reducer.adopt(summary.reduct, summary.witnesses, summary.scale)
     reducer.reconfigure(replace(reducer.settings, relation="dominance"))
     reducer.apply(group(50))
+
+# Raw readings, with every sensor in a message and with one.
+for sensor, value in (None, None), ("tag", "value"):
+    schema = Schema(
+        NAMES, id="key", time="time", max_missing=1, raw=True, sensor=sensor, value=value
+    )
+    scan = {"key": "k", "decision": 1, "tag": "a", "value": 1, **dict.fromkeys(NAMES, 1)}
+    reducer = Reducer(NAMES, upsert=True)
+    windows = Aggregator(Readings(60, "key"), None, reducer)
+    for bounds in 1, [1, 2]:
+        scans = [scan | {"time": 30 * n, "a": bounds, "value": bounds} for n in range(100)]
+        readings = decoder_for(schema).decode([json.dumps(scan).encode() for scan in scans])
+        reducer.apply(windows.process(readings.group, now=0.0))
 
 # A file's arrays, and slices of them, lie differently in memory, and a kernel is compiled for each.
 sample = read_table(WEATHER)

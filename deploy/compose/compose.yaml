@@ -42,13 +42,16 @@ services:
     restart: on-failure:5
     stop_grace_period: 60s
     ports: ["127.0.0.1:9464:9464"]
-    volumes: ["./config.yaml:/etc/streamred/config.yaml:ro", "state:/var/lib/streamred"]
+    volumes:
+      - ./config.yaml:/etc/streamred/config.yaml:ro
+      - ./plant:/etc/streamred/plant:ro
+      - state:/var/lib/streamred
 
-  # Sends the weather sample and exits. Sending it again replaces each day with itself.
+  # Sends three hours of a made-up plant's readings and exits. Sending them again changes nothing.
   sample:
     <<: *streamred
-    command: [send, /sample/weather.csv, --config, /etc/streamred/config.yaml]
-    volumes: ["./config.yaml:/etc/streamred/config.yaml:ro", "../../streamred/sample:/sample:ro"]
+    command: [send, /etc/streamred/plant/telemetry.jsonl.gz, --config, /etc/streamred/config.yaml]
+    volumes: ["./config.yaml:/etc/streamred/config.yaml:ro", "./plant:/etc/streamred/plant:ro"]
 
   prometheus:
     image: prom/prometheus:v3.5.0

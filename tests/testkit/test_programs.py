@@ -36,7 +36,8 @@ def test_a_benchmark_finds_all_that_it_imports(module):
 @pytest.mark.slow
 def test_the_demo_on_a_broker(broker):
     shown = output("scripts.kafka_demo")
-    assert '"version":1,' in shown.replace(" ", "") and "1,092" in shown
+    assert '"version":1,' in shown.replace(" ", "") and "pump0@2025-01-01T" in shown
+    assert "flow, heat, shake" in shown.rpartition("streamred status")[2]
 
 
 @pytest.mark.soak
