@@ -281,7 +281,8 @@ def open_json(file: Input, encoding: str, options: ReadOptions) -> JsonReader:
 
 def open_standard_input(options: ReadOptions) -> JsonReader:
     name, arriving, first = "standard input", lines_of(arriving_lines()), list[Batch]()
-    if options.attributes:  # as for a topic: nothing is inferred, so nothing is waited for
+    # As for a topic, nothing is then inferred, so nothing is waited for.
+    if options.attributes and (options.time or not options.readings):
         schema = options.schema()
         if not schema.raw and schema.id in (None, KEY):
             schema = replace(schema, id="id")

@@ -39,12 +39,15 @@ class Envelopes:
 
     The envelope's own fields stay within reach of a path, such as `source.ts_ms`, if `fields` names
     them. A deletion keeps only its `id`, so that it never passes for the row that it deletes. With
-    `whole_deletions` it keeps that row.
+    `whole_deletions` it keeps that row. An object with a class in `decision` is a row itself.
     """
 
-    def __init__(self, fields: Iterable[str], id: str | None, whole_deletions: bool) -> None:
+    def __init__(
+        self, fields: Iterable[str], id: str | None, decision: str, whole_deletions: bool
+    ) -> None:
         self._roots = sorted({path.partition(".")[0] for path in fields})
         self._id, self._whole_deletions = id, whole_deletions
+        self._own_fields = {decision, DELETED} - {"op"}
 
     def open(self, envelope: bytes, *, is_alone: bool = False) -> bytes:
         """The object within, or else `envelope`. A whole message may give an array of them."""
@@ -59,7 +62,8 @@ class Envelopes:
 
     def _open_change(self, members: dict[str, bytes]) -> bytes | None:
         operation, after = members.get("op"), members.get("after", b"")
-        if operation not in _OPERATIONS:
+        is_row = any(members.get(name, b"null")[:1] not in b"n{" for name in self._own_fields)
+        if is_row or operation not in _OPERATIONS:
             return None
         if operation != b'"d"':
             return self._beside(after, members) if after.startswith(b"{") else None

@@ -108,6 +108,7 @@ class JsonDecoder:
             list(self._plan.slots),
             schema.id,
             registry,
+            decision=schema.decision,
             deletes=schema.upsert,
             machine_keys=schema.raw,
             reads_key=schema.id == KEY,

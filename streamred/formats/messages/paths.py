@@ -8,6 +8,7 @@ from streamred.formats.messages.values import abridged, load_json
 from streamred.formats.validation import quoted
 
 _SEARCHED_TOKENS = 5000  # of an object, for a hint; a longer one would be slow to reject
+_LONGEST_PATH = 256  # that is followed further, since each field below it repeats it
 
 
 def walk(fields: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -16,7 +17,8 @@ def walk(fields: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     while level:
         found = [(path + name, value) for path, part in level for name, value in part.items()]
         yield from found
-        level = [(f"{path}.", value) for path, value in found if isinstance(value, dict)]
+        inner = ((path, value) for path, value in found if isinstance(value, dict))
+        level = [(f"{path}.", value) for path, value in inner if len(path) <= _LONGEST_PATH]
 
 
 def by_path(fields: Mapping[str, Any]) -> dict[str, Any]:

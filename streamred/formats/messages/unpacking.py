@@ -126,6 +126,7 @@ class Unpacker:
         id: str | None = None,
         registry: RegistryConfig | None = None,
         *,
+        decision: str = "",
         deletes: bool = False,
         machine_keys: bool = False,
         reads_key: bool = False,
@@ -138,7 +139,7 @@ class Unpacker:
         self._table = scanner.field_table(names)
         self._marks = [*map(names.index, envelopes.MARKS)]
         self._reach = 1 if flat else min(max(name.count(".") for name in names) + 1, MAX_NESTING)
-        self._envelopes = envelopes.Envelopes(fields, id, whole_deletions=deletes and id is None)
+        self._envelopes = envelopes.Envelopes(fields, id, decision, deletes and id is None)
 
     def unpack(
         self,

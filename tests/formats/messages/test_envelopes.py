@@ -44,6 +44,7 @@ def change(op, before=None, after=None):
         [connect(change("c", after=ROW))],
         {"metrics": [ROW]},
         ROW | {"op": "c", "schema": {}, "metrics": [], "payload": {"a": 0}},
+        ROW | change("d", ROW | {"id": 8}),
     ],
 )
 def test_the_row_is_found(message):

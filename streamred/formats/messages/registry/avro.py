@@ -2,12 +2,10 @@
 
 import io
 from collections.abc import Callable, Sequence
-from math import inf
 from typing import Any
 
 import fastavro
 import msgspec
-from fastavro import _read_py
 from fastavro.read import LOGICAL_READERS
 
 from streamred.formats.messages.logical import converter
@@ -19,7 +17,10 @@ from streamred.model.schema import MAX_NESTING
 # field that nobody reads, and do not know Debezium's.
 _CONVERTED = "streamred"
 _KEPT = "type", "name", "namespace", "symbols", "size", "fields", "items", "values"
-_MISMATCH: Fault = "malformed", "it does not fit its Avro schema. Check the producer."
+_MISMATCH: Fault = (
+    "malformed",
+    f"it does not fit its Avro schema, or is nested over {MAX_NESTING} deep.",
+)
 
 
 def _convert(value: Any, schema: Any, _: Any) -> Any:
@@ -35,33 +36,22 @@ def reader(schemas: Sequence[Any]) -> Callable[[bytes], bytes | Fault]:
     """For the last of `schemas`, which may use the types that those before it define."""
     named: dict[str, Any] = {}
     try:
-        for schema in schemas[:-1]:
-            fastavro.parse_schema(_prepared(schema), named)
-        root = fastavro.parse_schema(_prepared(schemas[-1]), named)
-        depth = _Measures(named).of(root)[1]
-        # A record carries the types that it uses. Any other schema is put into one.
-        whole: Any = {
-            "type": "record",
-            "name": _CONVERTED,
-            "fields": [{"name": "value", "type": root}],
-        }
-        whole |= {"__fastavro_parsed": True, "__named_schemas": named}
-    except UnusableSchemaError:
-        raise
+        parsed = [fastavro.parse_schema(_prepared(schema), named) for schema in schemas]
     except Exception as error:  # the library has no one type for a bad schema
         raise UnusableSchemaError(f"{type(error).__name__}: {error}") from None
-    # The compiled reader would overflow the stack on a value that is nested without end.
-    library: Any = fastavro if depth <= 2 * MAX_NESTING else _read_py
+    bounded = _Bounded(named)
+    # Only a record can carry the types that it uses, so the schema is put into one.
+    value_field = {"name": "value", "type": bounded.copy(parsed[-1], 0)[0]}
+    whole: Any = {"type": "record", "name": _CONVERTED, "fields": [value_field]}
+    whole |= {"__fastavro_parsed": True, "__named_schemas": bounded.named}
 
     def read(value: bytes) -> bytes | Fault:
         stream = io.BytesIO(value)
         try:
-            text = msgspec.json.encode(library.schemaless_reader(stream, whole)["value"])
-        except RecursionError:
-            return "too_large", f"it is nested over {MAX_NESTING} deep. Send flat objects."
+            record: Any = fastavro.schemaless_reader(stream, whole)
         except (EOFError, ValueError, IndexError, OverflowError, TypeError):
             return _MISMATCH
-        return text if stream.tell() == len(value) else _MISMATCH
+        return msgspec.json.encode(record["value"]) if stream.tell() == len(value) else _MISMATCH
 
     return read
 
@@ -79,36 +69,44 @@ def _prepared(schema: Any) -> Any:
     return kept
 
 
-class _Measures:
-    """Whether a type's values take no bytes, and how deep they can be.
+class _Bounded:
+    """Copies a parsed schema so that no value of it can overflow the stack or the memory.
 
-    It refuses a schema by which a few bytes could stand for countless values.
+    A record gets a name for each depth, which unrolls one that holds itself. Past the limit there
+    is a union of nothing, which no value fits. A schema is refused if a few bytes of it could stand
+    for countless values.
     """
 
     def __init__(self, named: dict[str, Any]) -> None:
-        self._named = named
-        self._known: dict[str, tuple[bool, float]] = {}
+        self.named: dict[str, Any] = {}
+        self._parsed, self._empty = named, set[str]()
 
-    def of(self, schema: Any) -> tuple[bool, float]:
+    def copy(self, schema: Any, depth: int) -> tuple[Any, bool]:
+        """The copy, and whether its values take no bytes."""
         if isinstance(schema, list):
-            return False, max((self.of(option)[1] for option in schema), default=0)
+            return [self.copy(option, depth)[0] for option in schema], False
         if isinstance(schema, str):
-            return self.of(self._named[schema]) if schema in self._named else (schema == "null", 0)
-        if schema["type"] in ("record", "error"):
-            return self._record(schema)
-        if schema["type"] in ("array", "map"):
-            is_empty, depth = self.of(schema.get("items") or schema["values"])
-            if is_empty and schema["type"] == "array":
-                raise UnusableSchemaError("it has an array of items that hold nothing")
-            return False, depth + 1
-        return schema["type"] == "null" or schema.get("size", 1) <= 0, 0
+            known = self._parsed.get(schema)
+            return self.copy(known, depth) if known else (schema, schema == "null")
+        if (kind := schema["type"]) not in ("record", "error", "array", "map"):
+            return schema, kind == "null" or (kind == "fixed" and not schema["size"])
+        if depth >= MAX_NESTING:
+            return [], False
+        if kind in ("record", "error"):
+            return self._record(schema, depth)
+        part = "items" if kind == "array" else "values"
+        each, is_empty = self.copy(schema[part], depth + 1)
+        if is_empty and kind == "array":
+            raise UnusableSchemaError("it has an array of items that hold nothing")
+        return {"type": kind, part: each}, False
 
-    def _record(self, schema: dict[str, Any]) -> tuple[bool, float]:
-        if (name := schema["name"]) not in self._known:
-            self._known[name] = False, inf  # what it is to a part of itself
-            parts = [self.of(field["type"]) for field in schema["fields"]]
-            is_empty = all(empty for empty, _ in parts)
-            if is_empty and len(parts) > 1:
-                raise UnusableSchemaError("it has a record of fields that hold nothing")
-            self._known[name] = is_empty, 1 + max((depth for _, depth in parts), default=0)
-        return self._known[name]
+    def _record(self, schema: dict[str, Any], depth: int) -> tuple[str, bool]:
+        if (name := f"{schema['name']}@{depth}") not in self.named:
+            parts = {f["name"]: self.copy(f["type"], depth + 1) for f in schema["fields"]}
+            if all(is_empty for _, is_empty in parts.values()):
+                if len(parts) > 1:
+                    raise UnusableSchemaError("it has a record of fields that hold nothing")
+                self._empty.add(name)
+            fields = [{"name": field, "type": kind} for field, (kind, _) in parts.items()]
+            self.named[name] = schema | {"name": name, "fields": fields}
+        return name, name in self._empty

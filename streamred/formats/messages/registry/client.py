@@ -138,8 +138,10 @@ class Client:
             advice = "Name its authority in `schema_registry.ssl_cafile`."
             cause = f"{self.name} is not trusted ({error.verify_message}). {advice}"
             raise RegistryError(cause) from None
-        except (OSError, HTTPException) as error:
-            cause = str(error) if isinstance(error, OSError) else "its answer is not whole HTTP"
+        except (OSError, UnicodeError, HTTPException) as error:
+            cause = (
+                "its answer is not whole HTTP" if isinstance(error, HTTPException) else str(error)
+            )
             raise RegistryError(f"{self.name} cannot be reached ({cause}).") from None
         finally:
             connection.close()
