@@ -9,7 +9,7 @@ COPY pyproject.toml README.md LICENSE deploy/compile_kernels.py /source/
 COPY streamred /source/streamred
 # numba's cache goes by the sources' times, and image layers keep only whole seconds.
 RUN python -m venv /opt/streamred \
-    && pip install --no-cache-dir /source \
+    && pip install --no-cache-dir '/source[avro,protobuf]' \
     && find /opt/streamred/lib/*/site-packages/streamred -name '*.py' -exec touch -d 2020-01-01 {} + \
     && python -I -m compileall -q /opt/streamred/lib/*/site-packages/streamred \
     && sh /opt/with-kernels.sh python -I /source/compile_kernels.py \

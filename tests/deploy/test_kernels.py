@@ -10,8 +10,10 @@ import pytest
 import yaml
 
 from streamred.sample import WEATHER
+from testkit import telemetry
 from testkit.command import STREAMRED
 from testkit.servers import free_port
+from tests.support import readings
 from tests.support.plant import Plant
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -22,7 +24,7 @@ import importlib, pkgutil, streamred
 from numba.core.dispatcher import Dispatcher
 
 names = [module.name for module in pkgutil.walk_packages(streamred.__path__, "streamred.")]
-daemons = {"engine", "formats", "jit", "kafka", "model", "service"}
+daemons = {"engine", "formats", "jit", "kafka", "model", "readings", "service"}
 modules = [importlib.import_module(name) for name in names if name.split(".")[1] in daemons]
 kernels = {k for module in modules for k in vars(module).values() if isinstance(k, Dispatcher)}
 parts = {name for kernel in kernels for name in kernel.py_func.__code__.co_names}
@@ -62,6 +64,13 @@ def test_a_daemon_that_starts_as_in_the_image_compiles_nothing(broker, tmp_path)
         plant.config["tables"]["t1"] |= {"window": None, "tolerance": 0.05}
         for _ in "a first start", "a recovery":
             plant.feed(5000)
+            check(plant.write_config(http={"port": free_port()}), "--until-end")
+    with Plant(broker, tmp_path, alpha="auto", group={"size": 100}) as plant:
+        labels, (scans, log) = broker.topic("maintenance"), readings.plant(seconds=7200)
+        plant.table.update(readings.settings("telegraf", {"topic": labels}))
+        broker.send(labels, telemetry.flat_messages(log))
+        for half in scans[::2], scans[1::2]:
+            broker.send(plant.input(), telemetry.telegraf_messages(half))
             check(plant.write_config(http={"port": free_port()}), "--until-end")
     config = tmp_path / "file.yaml"
     config.write_text(yaml.safe_dump({"tables": {"t": {"input": {"file": str(WEATHER)}}}}))

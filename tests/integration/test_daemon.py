@@ -40,7 +40,7 @@ def example(language):
 @pytest.fixture(scope="module")
 def weather(broker, tmp_path_factory):
     topic = broker.topic("readings", partitions=3)
-    table = weather_table(topic) | {"group": {"size": 50, "wait": "200ms"}}
+    table = weather_table(topic) | {"alpha": 0.8, "group": {"size": 50, "wait": "200ms"}}
     config = write_config(
         tmp_path_factory.mktemp("weather"),
         kafka=broker.secure_client,
@@ -69,7 +69,11 @@ def test_real_events_and_the_manuals_example_follow_the_schema(weather):
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
     for event in *weather.events, json.loads(example("json")):
         jsonschema.validate(event, SCHEMA)
-        assert event.keys() == SCHEMA["properties"].keys()
+        assert event.keys() == SCHEMA["properties"].keys() - {
+            "label_offsets",
+            "readings",
+            "resolution",
+        }
     jsonschema.validate(weather.now, SCHEMA)
 
 

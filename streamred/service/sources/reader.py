@@ -130,14 +130,14 @@ class TopicReader:
 
     def _fetch(self, seen: TopicEnds, partitions: list[int]) -> bool:
         """Whether any of them moved on."""
-        buffers, schema = self._buffers, self._decoder.schema
+        buffers = self._buffers
         positions = {p: buffers[p].position(buffers[p].fetched) for p in partitions}
         self._fetched_at = time.monotonic()
         opened_at, self._noticed_at = min(self._noticed_at, self._fetched_at), inf
         try:
             arrived = fetch(self._cluster, seen.topic, positions)
             for partition, fetched in arrived.items():
-                if fetched.first_gap is not None and schema.upsert and schema.id == KEY:
+                if fetched.first_gap is not None and self._has_tombstones(fetched.records):
                     place = seen.topic.name, partition, fetched.first_gap
                     check_tombstones(self._cluster, *place, self._caught_up_at)
         except DataError as error:
@@ -153,6 +153,14 @@ class TopicReader:
             self._closes_at = min(self._closes_at, opened_at + self._wait)
         self._leader_epochs |= {partition: seen.topic.epochs[partition] for partition in arrived}
         return bool(moved)
+
+    def _has_tombstones(self, records: Records) -> bool:
+        """Whether one would delete on this topic. With an id field, that depends on the keys."""
+        schema = self._decoder.schema
+        if not schema.upsert or schema.id == KEY:
+            return schema.upsert
+        keys = records.keys[:1].tolist()
+        return bool(keys) and not self._decoder.decode([None], keys).rejections
 
     def _weigh(self, records: Records, sizes: Ints) -> Floats:
         """About how many objects or dead letters each record gives; more if it is very long."""

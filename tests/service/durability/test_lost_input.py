@@ -217,6 +217,17 @@ def test_compaction_that_may_have_taken_a_tombstone(rig, policy):
     assert shown(rig.run(table))["objects"] == 4
 
 
+@pytest.mark.parametrize(("key", "state"), [(b'{"id": "d"}', "stopped"), (b"d", "running")])
+def test_with_an_id_field_that_depends_on_whether_the_keys_hold_it(rig, key, state):
+    """As Debezium's do. A tombstone with any other key deletes nothing."""
+    rig.stop(rig.start(upsert=True))
+    rig.broker.produce(None, 1000, 0, key)
+    rig.broker.produce(VALUE, 1000, 0, key)
+    rig.broker.compact("in", 0, [0])
+    rig.elapsed += 25 * 3600
+    assert shown(rig.start(upsert=True))["state"] == state
+
+
 def test_skipping_other_input_does_not_accept_lost_tombstones(rig):
     lose_a_tombstone(rig, hours=25)
     for key in b"x", b"y":

@@ -1,5 +1,6 @@
 """Open windows and spans come through crashes, losses and changes of settings."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -152,6 +153,16 @@ def test_lost_spans_stop_the_table_until_they_are_skipped(mill, rig, halfway, lo
     mill.check()
     [skip] = [step for step in rig.steps() if step["kind"] == "skip"]
     assert list(skip["labels"]["skipped"]) == ["0"] and not skip["skipped"]
+
+
+def test_a_withdrawal_that_compaction_may_have_taken_stops_the_table(mill, rig):
+    span = {"machine": "pump0", "start": 0, "end": 1, "fault": "leak"}
+    rig.stop(mill.start(log={"id": "@key"}))
+    for key, value in (b"a", None), (b"b", json.dumps(span).encode()):
+        rig.broker.produce(value, 1000, 0, key, topic="labels")
+    rig.broker.compact("labels", 0, [0])
+    rig.elapsed += 25 * 3600
+    assert "deletions may be among them" in shown(mill.start(log={"id": "@key"}))["problem"]
 
 
 def test_a_reset_to_the_end_still_reads_the_earlier_spans(mill, rig, halfway):

@@ -1,13 +1,16 @@
 """Raw readings on a topic give the objects of a pandas group-by."""
 
 import json
+from pathlib import Path
 
+import jsonschema
 import pytest
 
 from streamred.config.model import Grouping
 from streamred.model.inputs import Input
 from streamred.readings import aggregator
 from streamred.service import memory
+from streamred.service.events import Event
 from tests.service.readings.mill import Mill
 from tests.support.readings import EVERY, SHAPES
 from tests.support.rig import DEAD_LETTERS, JOURNAL, shown
@@ -40,6 +43,16 @@ def test_each_reading_can_have_the_class(rig, shape):
     mill.send()
     mill.finish(mill.make())
     mill.check()
+
+
+def test_its_events_have_every_field_of_the_schema(mill, rig):
+    mill.send()
+    mill.label()
+    mill.start(alpha="auto", group=Grouping(wait=0))
+    schema = json.loads((Path(__file__).parents[3] / "docs/event.schema.json").read_text())
+    event = rig.read("out")[-1]
+    jsonschema.validate(event, schema)
+    assert event.keys() == schema["properties"].keys() == set(Event.__struct_fields__)
 
 
 def test_a_table_that_prints_its_events_reads_both_topics(mill, rig):
