@@ -18,7 +18,7 @@ from streamred.engine.scaling.steering import Steering
 from streamred.engine.scaling.stored import StoredSteering
 from streamred.engine.state import FORMAT, Meta, State, convert, packed, unpacked, usable_reduct
 from streamred.engine.storage.retention import Retention
-from streamred.engine.storage.store import NOBODY, Columns, Store, renumbering
+from streamred.engine.storage.store import Columns, Store, renumbering
 from streamred.model.arrays import NO_ROWS, Attributes, Bools, Floats, Ints
 from streamred.model.declarations import settings_of, with_keywords
 from streamred.model.group import Group
@@ -112,12 +112,12 @@ class Reducer:
         return self._store.values[self._store.living(), self.settings.column("", attribute), 0]
 
     def holds(self, ids: Sequence[str]) -> Bools:
-        """Whether it holds an object with each id. It needs `upsert`."""
-        return self._retention.rows_of(ids) != NOBODY
+        """Whether it holds an object with each id, or may get it back. It needs `upsert`."""
+        return self._retention.holds(ids)
 
     def find(self, ids: Sequence[str]) -> Floats:
         """The values of objects that it holds, as (objects, attributes, lo and hi)."""
-        return self._store.values[self._retention.rows_of(ids)]
+        return self._retention.values_of(ids)
 
     def summary(self) -> Summary:
         store, regions, names = self._store, self._regions, self.settings.attributes

@@ -13,7 +13,7 @@ is recorded of single readings.
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, Protocol
 
@@ -91,7 +91,7 @@ class Aggregator:
         keys, classes, spans = json.loads(bytes(saved.get("texts", b"[[], [], []]")))
         self._rules, self._grid = rules, Grid(rules.every)
         self._keys, self._classes = Names(keys), Names(classes)
-        self._clock = Clock(rules.every, rules.grace, position, np.array(saved.get("latest", ())))
+        self._clock = Clock(rules.every, rules.grace, position, saved)
         self._departures = Departures(saved)
         self._spans = Spans(self._grid, self._keys, self._classes, have_keys=rules.spans_have_keys)
         self._spans.apply(Span(*fields) for fields in spans)
@@ -122,7 +122,7 @@ class Aggregator:
     @property
     def nbytes(self) -> int:
         names = _NAME_BYTES * (len(self._keys) + len(self._classes))
-        arrays = self._windows.nbytes + self._departures.nbytes + self._clock.latest.nbytes
+        arrays = self._windows.nbytes + self._departures.nbytes + self._clock.nbytes
         return arrays + names + _SPAN_BYTES * len(self._spans)
 
     @property
@@ -227,14 +227,16 @@ class Aggregator:
         return np.flatnonzero(concerned)
 
     def _end_all(self) -> Ints:
+        self._clock.poll(*self._windows.moments(self._open, self._rules.grace))
         self._windows["waited"][:] = True
         return np.concatenate([self._open, self._waiting])
 
     def _time_out(self) -> Ints:
         """The open and the waiting rows whose time is up, or that are beyond a limit."""
         windows, clock, rules = self._windows, self._clock, self._rules
-        clock.poll(windows["key"][self._open])
-        closes = clock.has_passed(*windows.moments(self._open, rules.grace))
+        deadlines = windows.moments(self._open, rules.grace)
+        clock.poll(*deadlines)
+        closes = clock.has_passed(*deadlines)
         staying = np.flatnonzero(~closes)
         if (excess := len(staying) - self._limit(MAX_OPEN)) > 0:
             # Those that are out of step go first, so that a wrong clock harms only its own key.
@@ -257,7 +259,7 @@ class Aggregator:
         was_held, is_held = windows["state"][rows] == HELD, labels >= 0
         relabelled = was_held & (labels != windows["label"][rows])
         told = relabelled | (is_held & (~was_held | windows["changed"][rows]))
-        objects = self._objects(rows[told], labels[told])
+        objects = self._objects(rows[told], labels[told], (was_held & is_held)[told])
         self._totals.relabelled += int(np.count_nonzero(relabelled))
         windows["label"][rows] = labels
         windows.mark(rows[is_held], HELD)
@@ -302,14 +304,20 @@ class Aggregator:
         labels[unheld[np.isnan(windows.values(rows[unheld])[:, :, 0]).all(axis=1)]] = MIXED
         return labels
 
-    def _objects(self, rows: Ints, labels: Ints) -> Group:
-        values, deleted = self._windows.values(rows), labels < 0
+    def _objects(self, rows: Ints, labels: Ints, replaces: Bools) -> Group:
+        if (window := self._table.settings.window) and window.age:
+            # An upsert that is too late for it replaces nothing, and would leave the old version.
+            at = np.flatnonzero(replaces)
+            rows, labels = np.insert(rows, at, rows[at]), np.insert(labels, at, UNLABELLED)
+        windows = self._windows
+        values, deleted = windows.values(rows), labels < 0
         classes = np.full(len(rows), "", object)
         classes[~deleted] = self._classes.decode(labels[~deleted])
-        times = self._grid.starts(self._windows["index"][rows])
-        return Group(
-            values[:, :, 0], values[:, :, 1], classes, self._windows.ids(rows), times, deleted
+        times = self._grid.starts(windows["index"][rows])
+        objects = Group(
+            values[:, :, 0], values[:, :, 1], classes, windows.ids(rows), times, deleted
         )
+        return replace(objects, ahead=self._clock.is_ahead(windows["key"][rows], times))
 
     def _drop_excess(self) -> None:
         windows = self._windows
@@ -341,6 +349,7 @@ class Aggregator:
             departures.add(firsts, stops, windows.size)  # or a straggler would get the default
         keys, classes = self._spans.codes()
         self._keys.retain(windows["key"], departures.keys, keys)
+        self._clock.retain(windows["key"])
         self._classes.retain(windows["vote"], windows["label"], classes)
         self._sweep_at = self._extent() + max(self._extent() // 2, FEWEST_TO_SWEEP)
 
@@ -361,7 +370,7 @@ class Aggregator:
         )
         texts = list(self._keys.texts), list(self._classes.texts), self.spans()
         own, rows = (
-            self._departures.save() | {"latest": self._clock.latest.copy()},
+            self._departures.save() | self._clock.save(),
             windows.freeze(),
         )
 

@@ -12,13 +12,19 @@ The stream's time follows readings that are at most a *step* ahead of it, so a k
 never moves it. It jumps only to where most keys are. A step or a jump adds at most a step to the
 elapsed time, and a silence counts for one step less, so no single reading can end one.
 
+A key is *ahead* for as long as the stream moves on, far behind it, between that key's readings. The
+table is told so, since a run of that key's windows would look to it like the end of a pause.
+
 A wrong answer costs little, because a reading for a window that has closed still widens it.
 """
 
+from collections.abc import Mapping
 from math import inf, isnan
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamred.jit.kernels import kernel
 from streamred.model.arrays import Bools, Floats, Ints
@@ -28,10 +34,16 @@ STEP = 2  # windows; partial windows from upstream come a whole window apart, an
 # Seconds. A longer pause before new readings was probably the reader's own, and not a silence.
 LONGEST_PAUSE = 10.0
 
+# What is known of each key: its newest time, `walked` at its last reading, and the time of its own
+# until which it is ahead.
+_LATEST, _HEARD, _AHEAD_UNTIL = range(3)
+_UNHEARD = -inf, inf, -inf
+
 
 class Position(msgspec.Struct):
     time: float | None = None  # the stream's
     elapsed: float = 0.0
+    walked: float = 0.0  # the part of that which came in steps
     real_time: float | None = None
     real_elapsed: float = 0.0
 
@@ -41,28 +53,40 @@ def _follow(
     rows: Rows,
     targets: Ints,
     times: Floats,
-    latest: Floats,
-    position: tuple[float, float, float],
+    keys: Floats,
+    position: tuple[float, float, float, float],
     step: float,
-) -> tuple[float, float]:
-    stream, elapsed, real_elapsed = position
+) -> tuple[float, float, float]:
+    stream, elapsed, walked, real_elapsed = position
     for row in targets:
-        latest[rows[row]["key"]] = -np.inf
+        keys[rows[row]["key"], _LATEST] = -np.inf
     for reading in range(len(targets)):
         window, time = rows[targets[reading]], times[reading]
+        key = window["key"]
         if stream < time <= stream + step:
-            stream, elapsed = time, elapsed + (time - stream)
-        latest[window["key"]] = max(latest[window["key"]], time)
+            stream, elapsed, walked = time, elapsed + (time - stream), walked + (time - stream)
+        elif stream < time and keys[key, _HEARD] < walked:
+            keys[key, _AHEAD_UNTIL] = time + step
+        keys[key, _LATEST], keys[key, _HEARD] = max(keys[key, _LATEST], time), walked
         window["stream_lead"] = max(window["stream_lead"], time - elapsed)
         window["real_lead"] = max(window["real_lead"], time - real_elapsed)
-    return stream, elapsed
+    return stream, elapsed, walked
 
 
 class Clock:
-    def __init__(self, every: float, grace: float, position: Position, latest: Floats) -> None:
+    def __init__(
+        self, every: float, grace: float, position: Position, saved: Mapping[str, NDArray[Any]]
+    ) -> None:
         self._step, self._grace, self.position = STEP * every, grace, position
-        self.latest = latest  # by key
+        self._keys: Floats = np.array(saved.get("key_times", np.empty((0, len(_UNHEARD)))))
         self._median = -inf
+
+    def save(self) -> dict[str, NDArray[Any]]:
+        return {"key_times": self._keys.copy()}
+
+    @property
+    def nbytes(self) -> int:
+        return self._keys.nbytes
 
     @property
     def time(self) -> float:
@@ -80,17 +104,29 @@ class Clock:
 
     def follow(self, rows: Rows, targets: Ints, times: Floats, keys: int) -> None:
         """Go over readings, which belong to the rows `targets`. `keys` is how many codes exist."""
-        if keys > len(self.latest):
-            self.latest = np.append(self.latest, np.full(2 * keys - len(self.latest), -inf))
+        if keys > len(self._keys):
+            spare = np.tile(_UNHEARD, (2 * keys - len(self._keys), 1))
+            self._keys = np.concatenate([self._keys, spare])
         at = self.position
-        start = float(times[0]) if at.time is None else at.time, at.elapsed, at.real_elapsed
-        at.time, at.elapsed = _follow(rows, targets, times, self.latest, start, self._step)
+        time = float(times[0]) if at.time is None else at.time
+        start = time, at.elapsed, at.walked, at.real_elapsed
+        at.time, at.elapsed, at.walked = _follow(
+            rows, targets, times, self._keys, start, self._step
+        )
 
-    def poll(self, keys: Ints) -> None:
-        """Go to where most of these keys are: those that have an open window."""
-        is_polled = np.zeros(len(self.latest), np.bool_)
-        is_polled[keys] = True
-        times, position = np.sort(self.latest[is_polled]), self.position
+    def retain(self, keys: Ints) -> None:
+        """Forget every other key, since its code may be used again."""
+        self._keys[~self._among(keys)] = _UNHEARD
+
+    def _among(self, keys: Ints) -> Bools:
+        is_among = np.zeros(len(self._keys), np.bool_)
+        is_among[keys] = True
+        return is_among
+
+    def poll(self, windows: Rows, moments: Floats) -> None:
+        """Go to where most keys are, of those with an open window that the stream has not left."""
+        keys = windows["key"][~self._has_elapsed(windows, moments)]
+        times, position = np.sort(self._keys[self._among(keys), _LATEST]), self.position
         if not len(times):
             self._median = -inf
             return
@@ -105,9 +141,14 @@ class Clock:
         own_time = windows["stream_lead"] + self.position.elapsed
         return np.asarray(abs(own_time - self.time) <= self._grace)
 
+    def is_ahead(self, keys: Ints, times: Floats) -> Bools:
+        return np.asarray(
+            (self.time + self._step < times) & (times <= self._keys[keys, _AHEAD_UNTIL])
+        )
+
     def has_passed(self, windows: Rows, moments: Floats) -> Bools:
         return np.asarray(
-            (self.latest[windows["key"]] >= moments)
+            (self._keys[windows["key"], _LATEST] >= moments)
             | (self.is_in_step(windows) & (self._median >= moments))
             | self._has_elapsed(windows, moments)
             | (windows["real_lead"] + self.position.real_elapsed >= moments)
@@ -115,7 +156,7 @@ class Clock:
 
     def has_surely_passed(self, windows: Rows, moments: Floats) -> Bools:
         """For what cannot be undone. It takes both a late time and the progress up to it."""
-        newest: Floats = np.maximum(self.latest[windows["key"]], self.time)
+        newest: Floats = np.maximum(self._keys[windows["key"], _LATEST], self.time)
         return (newest >= moments) & self._has_elapsed(windows, moments)
 
     def _has_elapsed(self, windows: Rows, moments: Floats) -> Bools:

@@ -239,7 +239,7 @@ class Windows:
         return np.flatnonzero(np.isin(self["state"], states))
 
     def still(self, rows: Ints, state: int) -> Ints:
-        return rows[self["state"][rows] == state]
+        return rows.compress(self["state"][rows] == state)
 
     def category_codes(self) -> Floats:
         slots = self["slot"][self["slot"] != NO_SLOT]

@@ -95,6 +95,22 @@ def test_a_restored_aggregator_gives_the_same_groups(window):
         assert steady.held() == restarted.held()
 
 
+@pytest.mark.usefixtures("frequent_sweeps")
+@pytest.mark.parametrize("window", [{"objects": 5}, {"age": 40}])
+@pytest.mark.parametrize("per_class", [False, True])
+def test_under_a_window_every_object_that_is_held_is_whole_and_rightly_labelled(window, per_class):
+    held = 0
+    for seed in range(200, 215):
+        settings, steps, expected = random_case(seed)
+        rig = Rig(**settings, window=window | {"per_class": per_class})
+        for readings, spans, _ in steps:
+            rig.send(readings, spans)
+        rig.send(final=True)
+        assert rig.held() == {name: expected.get(name) for name in rig.held()}, seed
+        held += len(rig.table)
+    assert held > 30
+
+
 def test_a_state_is_not_affected_by_later_readings():
     rig = Rig(labels={"default": "none"})
     rig.send([scan("a", 0)], [Span("a", 0, 60, "leak", "w")])

@@ -87,3 +87,19 @@ def test_an_outage_of_the_reader_is_no_silence():
     rig = Rig()
     rig.send([scan("a", START), scan("b", START)], now=START)
     assert rig.send([scan("a", START + 1)], now=START + DAY) == []
+
+
+@pytest.mark.parametrize("size", [30, 3000])
+@pytest.mark.parametrize("pause", [0, DAY])
+def test_keys_that_follow_one_another_are_closed_and_move_the_age_window(size, pause):
+    rig, length = Rig(window={"age": 3600}, labels={"default": "none", "wait": 120}), 600 + pause
+    readings = [
+        scan(f"run{n}", START + n * length + s) for n in range(200) for s in range(0, 600, 20)
+    ]
+    for start in range(0, len(readings), size):
+        rig.send(readings[start : start + size])
+    assert rig.counts.open <= (size // 10 + 10 if pause else 3)
+    rig.send(final=True)
+    held = {name.partition("@")[0] for name in rig.held()}
+    assert "run199" in held
+    assert held <= {f"run{n}" for n in range(198 if pause else 194, 200)}

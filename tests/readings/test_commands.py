@@ -41,6 +41,7 @@ def test_a_reduct_from_standard_input_verifies_against_the_file(run, folder):
     run("verify telegraf.jsonl --result result.json")
 
 
+@pytest.mark.slow
 def test_rules_and_the_report_are_about_the_windows(run, folder):
     assert "leak" in run("rules telegraf.jsonl --alpha 0.1").stdout
     run("report telegraf.jsonl --out page.html")

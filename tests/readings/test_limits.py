@@ -8,7 +8,7 @@ from streamred.model.readings import Span
 from streamred.readings import aggregator, departures
 from tests.readings.rig import Rig, scan
 
-WINDOWS = [20, {"age": 600}, {"objects": 10, "per_class": True}]
+WINDOWS = [20, {"age": 3600}, {"objects": 10, "per_class": True}]
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +37,7 @@ def test_memory_does_not_grow_with_time_under_a_window(window, default, monkeypa
 
 
 @pytest.mark.parametrize("window", WINDOWS)
-@pytest.mark.parametrize("minutes", [25, 200])
+@pytest.mark.parametrize("minutes", [70, 200])
 def test_a_reading_for_an_object_that_has_left_is_counted_and_dropped(window, minutes):
     rig = Rig(window=window)
     for minute in range(minutes):

@@ -97,6 +97,12 @@ def test_sensors_that_are_named_by_numbers_come_in_their_order(tmp_path):
     assert source.group.lo.tolist() == [[1.5] * 3]
 
 
+def test_sensors_that_would_share_one_attribute_are_pointed_out():
+    options = {"every": 60, "by": "machine", "labels": LOG, "default_class": "none"}
+    [note] = load(telemetry.one_per_sensor(SCANS), None, options).source.layout.notes
+    assert note.endswith("use --name tag --value value.")
+
+
 def test_a_category_is_its_latest_value_whatever_the_shape():
     rows = {"machine": ["a"] * 3, "time": [2, 1, 3], "tag": ["mode", "mode", "flow"]}
     options = {"every": 60, "by": "machine", "decision": "machine", **TAGS}

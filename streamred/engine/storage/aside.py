@@ -7,7 +7,7 @@ These are kept, and nothing else:
   - objects that are ahead of the clock, until it reaches them: the newest, a table's worth.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from streamred.engine.storage.clock import (
     Clock,
     Turns,
 )
-from streamred.engine.storage.store import WINDOW_COLUMNS, Columns, Store
+from streamred.engine.storage.store import NOBODY, WINDOW_COLUMNS, Columns, Store
 from streamred.engine.storage.upserts import outlasts
 from streamred.engine.storage.values import rearranged
 from streamred.engine.storage.window import AgeWindow
@@ -58,6 +58,15 @@ class Aside:
 
     def _column(self, name: str) -> Floats:
         return self._store.column(name)[: self._store.size]
+
+    def rows_of(self, ids: Sequence[str]) -> Ints:
+        """The row with each id's last version here, or NOBODY."""
+        alive = self._store.alive
+        versions = ([row for row in self._rows.get(name, ()) if alive[row]] for name in ids)
+        return np.array([rows[-1] if rows else NOBODY for rows in versions], np.int32)
+
+    def values_of(self, ids: Sequence[str]) -> Floats:
+        return self._store.values[self.rows_of(ids)]
 
     def add(self, rows: Ints) -> None:
         """Take those of the table's rows, which have just died, that may yet be wanted."""

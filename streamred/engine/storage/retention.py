@@ -9,10 +9,10 @@ import numpy as np
 from streamred.engine.state import Meta
 from streamred.engine.storage.aside import Aside
 from streamred.engine.storage.clock import NO_LEAPS
-from streamred.engine.storage.store import Columns, Store
+from streamred.engine.storage.store import NOBODY, Columns, Store
 from streamred.engine.storage.upserts import Upserts
 from streamred.engine.storage.window import AgeWindow, CountWindow
-from streamred.model.arrays import NO_ROWS, Ints
+from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
 from streamred.model.errors import UsageError
 from streamred.model.group import Group
 
@@ -45,8 +45,24 @@ class Retention:
     def aside_bytes(self) -> int:
         return 0 if self._aside is None else self._aside.nbytes
 
-    def rows_of(self, ids: Sequence[str]) -> Ints:
-        """The row that holds each id, or NOBODY. It needs upserts."""
+    def holds(self, ids: Sequence[str]) -> Bools:
+        """Whether each id's object is in the table, or aside and so may come back."""
+        found: Bools = self._rows_of(ids) != NOBODY
+        if self._aside:
+            found |= self._aside.rows_of(ids) != NOBODY
+        return found
+
+    def values_of(self, ids: Sequence[str]) -> Floats:
+        """Of objects that it `holds`."""
+        rows = self._rows_of(ids)
+        values = np.empty((len(ids), *self._store.values.shape[1:]))
+        values[rows != NOBODY] = self._store.values[rows[rows != NOBODY]]
+        if self._aside:
+            others = np.flatnonzero(rows == NOBODY)
+            values[others] = self._aside.values_of([ids[at] for at in others.tolist()])
+        return values
+
+    def _rows_of(self, ids: Sequence[str]) -> Ints:
         if not self._upserts:
             raise UsageError("Objects can be looked up by id only with upsert.")
         return self._upserts.rows_of(ids)

@@ -14,6 +14,7 @@ from streamred.model.settings import MAX_ATTRIBUTES
 
 # The likeliest come first.
 TIME_NAMES = "time", "timestamp", "datetime", "ts", "date"
+SENSOR_NAMES = "tag", "tagname", "sensor", "metric", "signal", "variable", "parameter", "name"
 KEY_NAMES = "machine", "machineid", "asset", "assetid", "device", "deviceid", "equipment", "key"
 
 
@@ -34,6 +35,12 @@ def time_column(table: TableProfile) -> str:
         f"time: {table.source.name} has no column called 'time' or the like, and readings need "
         f"their times. Name it with --time. {suggestion('time', table.names)}"
     )
+
+
+def name_and_value(table: TableProfile) -> tuple[str, str] | None:
+    """The two columns, if it looks as if each row held one reading. Their values must not mix."""
+    name, value = column_named(table.names, SENSOR_NAMES), column_named(table.names, ["value"])
+    return (name, value) if name and value and len(table.profiles[name].texts) > 1 else None
 
 
 def class_columns(table: TableProfile) -> list[str]:

@@ -10,6 +10,7 @@ from streamred.formats.inference.readings import (
     KEY_NAMES,
     class_columns,
     column_named,
+    name_and_value,
     sensors_in,
     time_column,
 )
@@ -67,6 +68,9 @@ def _with_roles(table: TableProfile) -> Schema:
         return schema
     if schema.id is None and (key := column_named(table.names, KEY_NAMES)):
         table.note(f"A window takes in the readings of every {key!r}. --by keeps them apart.")
+    if schema.sensor is None and (found := name_and_value(table)):
+        name, value = found
+        table.note(f"If {name!r} names each row's sensor, use --name {name} --value {value}.")
     key = _role(table, "key", None) if schema.id == KEY else None
     return replace(
         schema,
@@ -95,6 +99,8 @@ def _by_column(
 ) -> tuple[Schema, Columns, dict[str, str]]:
     """The attributes, where each has columns of its own, and why other columns make none."""
     options, profiles = table.options, table.profiles
+    if options.hold_out:  # it is among the attributes and categories too, though not as typed
+        table.find("hold_out", schema.path(options.hold_out), profiles)
     known = {name: pair.columns for name, pair in table.pairs.items()}
     known |= {name: (name,) for name in table.names} | intervals
     columns = {
