@@ -83,10 +83,7 @@ def init(
         if shape:
             terminal.err.print(shape)
         layout, advice = _study(path, table, scratch.name_of(path))
-    if topic:
-        table, layout = for_topic(
-            with_log_topic(table, labels_topic) if labels_topic else table, layout
-        )
+    table = for_topic(with_log_topic(table, labels_topic) if labels_topic else table)
     text = "".join(f"{line}\n" for line in configuration(source, layout, table, advice, sections))
     if json:
         terminal.print_json(yaml.safe_load(text))
@@ -98,6 +95,7 @@ def init(
 def _study(path: str, table: TableOptions, name: str) -> tuple["Layout", "Advice"]:
     """How the data is read with these settings, and what they make of it."""
     from streamred.batch.loading import as_dataset, read_objects
+    from streamred.config.proposal import layout_for_topic
     from streamred.config.writer import Advice
     from streamred.formats.files.opening import open_file
     from streamred.formats.schema import LoadedTable
@@ -107,21 +105,21 @@ def _study(path: str, table: TableOptions, name: str) -> tuple["Layout", "Advice
     if table.readings and not (log and log.topic):
         windows = read_objects(path, table)
         layout, group = windows.layout, windows.group[:: len(windows.group) // SAMPLE + 1]
-        terminal.print_layout(replace(layout, source=name))
+        terminal.print_layout(layout := layout_for_topic(replace(layout, source=name)))
         terminal.print_rejections(windows.rejections)
     else:
         layout = (reader := open_file(path, table)).layout
         table.settings(layout.schema)  # a bad setting shows before the reading
-        terminal.print_layout(replace(layout, source=name))
+        terminal.print_layout(layout := layout_for_topic(replace(layout, source=name)))
         group = _sample(reader, SAMPLE)
     if log and log.topic:
         terminal.print_note(
             f"The classes are to come from a log of spans on topic {log.topic}. Check the fields "
             "under `labels`, which are only the usual ones. `send --labels FILE` sends a log."
         )
-    if layout.ignored and (left_out := [name for name in layout.ignored if name[:1] != "@"]):
+    if layout.ignored:
         usual = settings_of(table)["attributes"].metadata["help"]
-        comments["attributes"] = f"{usual} Left out: {terminal.listed(left_out)}."
+        comments["attributes"] = f"{usual} Left out: {terminal.listed(layout.ignored)}."
     findings, example = list[str](), dict[str, float]()
     if len(group) and not (log and log.topic):
         data = as_dataset(LoadedTable(layout, group, Rejections(), {}), table)

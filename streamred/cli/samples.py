@@ -140,8 +140,9 @@ def _unpacked(servers: Servers, topic: str, records: "Records") -> "Unpacked":
     )
     unpacked = unpacker.unpack(records.values.tolist(), records.keys.tolist())
     scanned = replace(unpacked, messages=[*unpacked.messages])
-    for _ in unpacker.scan(scanned):  # it adds to the refusals, which the two share
-        pass
+    for piece in unpacker.scan(scanned):  # it adds to the refusals, which the two share
+        for row, fault in piece.shape_faults().items():
+            scanned.refused.setdefault(piece.place(row)[0], fault)
     for fault, count in Counter(unpacked.refused.values()).most_common(1):
         cause = f"Topic {topic}, {count:,} of its newest {len(records):,} messages: {fault[1]}"
         if 2 * len(unpacked.refused) > len(records):

@@ -19,8 +19,9 @@ from streamred.formats.inference.shapes import (
     shortened,
 )
 from streamred.formats.schema import Layout
+from streamred.formats.validation import quoted
 from streamred.model.declarations import settings_of
-from streamred.model.errors import UsageError
+from streamred.model.errors import DataError, UsageError
 from streamred.model.inputs import Input
 from streamred.model.options import ReadOptions, TableOptions
 from streamred.model.readings import Readings, with_sections
@@ -44,6 +45,10 @@ def propose(
     topic `unwritten`, which need not exist yet.
     """
     stated = {name: value for name, value in given.items() if value is not None}
+    if not given.get("attributes") and (column := sample.hidden_json):
+        raise DataError(
+            f"{path}: {quoted(column)} holds JSON inside a string. Send it as an object."
+        )
     if sample.is_topic:
         stated |= {name: RECORD_KEY for name in ("id", "by") if stated.get(name) == KEY}
     shape = recognise(sample, stated, has_log="labels" in stated)
@@ -76,16 +81,23 @@ def with_log_topic(table: TableOptions, topic: str) -> TableOptions:
     return replace(table, labels=table.labels and replace(table.labels, input=Input(topic=topic)))
 
 
-def for_topic(table: TableOptions, layout: Layout) -> tuple[TableOptions, Layout]:
-    """With the columns that stood for a record's key and timestamp called as a table calls them."""
+def for_topic(table: TableOptions) -> TableOptions:
+    return replace(
+        table, readings=table.readings and replace(table.readings, by=_called(table.readings.by))
+    )
 
-    def called(column: str | None) -> str | None:
-        return {RECORD_KEY: KEY, RECORD_TIME: None}.get(column or "", column)
 
-    schema = replace(layout.schema, id=called(layout.schema.id), time=called(layout.schema.time))
-    ignored = {name: why for name, why in layout.ignored.items() if called(name) == name}
-    readings = table.readings and replace(table.readings, by=called(table.readings.by))
-    return replace(table, readings=readings), replace(layout, schema=schema, ignored=ignored)
+def layout_for_topic(layout: Layout) -> Layout:
+    schema = replace(layout.schema, id=_called(layout.schema.id), time=_called(layout.schema.time))
+    ignored = {name: why for name, why in layout.ignored.items() if _called(name) == name}
+    is_topic = RECORD_TIME in (layout.schema.time, *layout.ignored)
+    form = layout.format.replace("JSON Lines", "messages") if is_topic else layout.format
+    return replace(layout, format=form, schema=schema, ignored=ignored)
+
+
+def _called(column: str | None) -> str | None:
+    """The columns that stood for a record's key and timestamp, as a table calls them."""
+    return {RECORD_KEY: KEY, RECORD_TIME: None}.get(column or "", column)
 
 
 def _with_log(table: TableOptions, readings: Readings, *, is_fixed: bool) -> TableOptions:

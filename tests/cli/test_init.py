@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from streamred.batch.loading import read_objects
 from streamred.cli import init
 from streamred.config.loader import load
-from streamred.model.errors import UsageError
+from streamred.model.errors import DataError, UsageError
 from streamred.model.readings import Readings
 from testkit import telemetry
 
@@ -118,6 +118,11 @@ def test_debeziums_changes_become_upserts(configure):
     table = configure([*changes, {"op": "d", "before": row(0), "after": None}])
     assert (table.attributes, table.decision, table.id) == (("flow",), "fault", "pump_id")
     assert table.upsert and read_objects(table.input.file, table).group.deleted.sum() == 1
+
+
+def test_json_inside_a_string_is_not_taken_for_the_class(configure):
+    with pytest.raises(DataError, match="'payload' holds JSON inside a string"):
+        configure({"topic": "t", "qos": 0, "payload": json.dumps({"flow": n})} for n in range(9))
 
 
 def test_standard_input_is_named_as_such(tmp_path):

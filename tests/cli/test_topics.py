@@ -70,7 +70,8 @@ def test_avro_readings_keyed_by_machine(broker, tmp_path, monkeypatch):
         )
         (tmp_path / "servers.yaml").write_text(yaml.safe_dump({"schema_registry": section}))
         done = streamred(*options, "--config", tmp_path / "servers.yaml")
-        assert token not in done.stdout + done.stderr and 'by: "@key"' in done.stdout
+        assert token not in done.stdout + done.stderr
+        assert 'by: "@key"' in done.stdout, done.stdout + done.stderr
         config.write_text(done.stdout)
         event = last_event(config)
     assert event["reduct"] and set(event["reduct"]) <= {telemetry.FAULTS[f] for f in LOG["fault"]}

@@ -33,6 +33,7 @@ _READINGS_PER_WINDOW = 10  # fewer make a poor interval
 _WINDOWS_PER_RUN = 4  # or else most windows would straddle a change of class
 _SLOWEST_STEP = 3600  # rows that come more seldom are records, not readings
 _FIRST_REAL_TIME = 1e8  # 1973; a smaller "time" is a duration
+_LEAST_ALTERNATION = 0.2  # machines take turns to send, where a state lasts
 _MOST_CLASSES = 50
 
 
@@ -78,6 +79,13 @@ class Sample:
         return column in self.texts and read_time(first, "day first") > _FIRST_REAL_TIME
 
     @property
+    def hidden_json(self) -> str | None:
+        """A column of JSON inside strings, if hardly a number lies outside it."""
+        others = [c for c in self.cells if c not in self.texts and not self.is_bookkeeping(c)]
+        holders = (c for c in self.texts if all(t.startswith(("{", "[{")) for t in self.values(c)))
+        return next(holders, None) if len(others) < 2 else None
+
+    @property
     def is_topic(self) -> bool:
         return RECORD_TIME in self.cells
 
@@ -109,7 +117,11 @@ def recognise(sample: Sample, given: Mapping[str, Any], has_log: bool) -> Shape:
     if not sample.operations:
         return Shape(settings)
     id_like = [name for name in sample.cells if name.lower().endswith("_id")]
-    if id_column := given.get("id") or column_named(sample.cells, ["id"]):
+    keys = sample.cells.get(RECORD_KEY)
+    own_keys = (
+        name for name, cells in sample.cells.items() if cells == keys and name != RECORD_KEY
+    )
+    if id_column := given.get("id") or next(own_keys, None) or column_named(sample.cells, ["id"]):
         settings |= {"id": id_column, "upsert": True}
     elif RECORD_KEY in sample.cells or id_like:
         settings |= {"id": RECORD_KEY if RECORD_KEY in sample.cells else id_like[0], "upsert": True}
@@ -182,21 +194,19 @@ def _sensor_columns(sample: Sample, given: Mapping[str, Any]) -> tuple[str | Non
 def _key_column(
     sample: Sample, times: Floats, name: str | None, taken: set[str | None]
 ) -> str | None:
-    """One that is called so, or else the text that best tells apart the readings of one time."""
+    """One that is called so, or else the name that changes most from one reading to the next."""
     columns = [column for column in sample.cells if column not in taken]
     if named := column_named(columns, _KEY_NAMES):
         return named
-    moments = list(zip(times.tolist(), sample.codes(name).tolist(), strict=True))
+    in_time = np.lexsort((times, sample.codes(name)))
 
-    def told_apart(column: str | None) -> int:
-        return len({*zip(moments, sample.codes(column).tolist(), strict=True)})
+    def alternation(column: str) -> float:
+        return float(np.mean(np.diff(sample.codes(column)[in_time]) != 0))
 
-    repeating = [
-        c for c in columns if c in sample.texts or c == RECORD_KEY or c.lower().endswith("id")
-    ]
-    repeating = [c for c in repeating if 1 < len(sample.values(c)) <= len(times) / 2]
-    best = max(repeating, key=told_apart, default=None)
-    return best if told_apart(best) > 1.2 * told_apart(None) else None
+    names = [c for c in columns if c in sample.texts or c == RECORD_KEY or c.lower().endswith("id")]
+    repeating = [column for column in names if 1 < len(sample.values(column)) <= len(times) / 2]
+    best = max(repeating, key=alternation, default=None)
+    return best if best and alternation(best) > _LEAST_ALTERNATION else None
 
 
 def _named_class(sample: Sample) -> str | None:
