@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from streamred.model.declarations import non_negative, run_checks, setting, settings_of, text
 from streamred.model.errors import ConfigError
 from streamred.model.inputs import Input
-from streamred.model.labels import class_text
 from streamred.model.settings import Seconds
 
 # An id gives its window's start to the millisecond, and a window of years holds no stream.
@@ -43,6 +42,8 @@ def _window_length(name: str, value: Any) -> float:
 
 
 def _class(name: str, value: Any) -> str:
+    from streamred.model.labels import class_text  # it needs numpy, and --help must not
+
     if not (label := class_text(value)):
         raise ConfigError(f"{name}: it is empty. Name a class, such as none.")
     return label
