@@ -191,8 +191,6 @@ def _is_pair(value: list[object]) -> bool:
 
 def _infer(name: str, kind: str, sample: list[Row], options: ReadOptions) -> Layout:
     """Infer as for a table whose columns are the sample's fields."""
-    if not sample:
-        raise DataError(f"{name} holds no JSON object. Write one on each line, in UTF-8.")
     # The longest object gives the order, so that a field missing from the first cannot come last.
     longest = max(sample, key=len)
     fields = dict.fromkeys(chain(longest, *sample))
@@ -272,11 +270,18 @@ def _on_lines(rejections: list[Rejection], lines: Ints) -> list[Rejection]:
     return [replace(r, record=int(lines[r.record]), unit="line") for r in rejections]
 
 
+def _no_object(name: str, batches: Iterable[Batch]) -> DataError:
+    first = [line for _, lines in islice(batches, 1) for line in lines[:1]]
+    causes = (f" Its first line: {r.message}" for r in EntryDecoder([]).decode(first).rejections)
+    remedy = next(causes, " Write one on each line, in UTF-8.")
+    return DataError(f"{name} holds no JSON object.{remedy}")
+
+
 def open_json(file: Input, encoding: str, options: ReadOptions) -> JsonReader:
     kind, messages = json_messages(file, encoding)
-    return JsonReader(
-        _infer(file.name, kind, _sample(messages(), options), options), messages, options
-    )
+    if not (sample := _sample(messages(), options)):
+        raise _no_object(file.name, messages())
+    return JsonReader(_infer(file.name, kind, sample, options), messages, options)
 
 
 def open_standard_input(options: ReadOptions) -> JsonReader:
@@ -293,6 +298,8 @@ def open_standard_input(options: ReadOptions) -> JsonReader:
             first.append(batch)
             if sample := _sample([batch], options):
                 break
+        else:
+            raise _no_object(name, first)
         layout = _infer(name, "JSON Lines", sample, options)
     messages = chain(first, arriving)
     return JsonReader(layout, lambda: messages, options)

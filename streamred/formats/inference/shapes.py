@@ -13,7 +13,13 @@ import numpy as np
 
 from streamred.formats.cells import MISSING_TEXTS, Kind, read_cells
 from streamred.formats.inference.pairing import find_pairs
-from streamred.formats.inference.readings import KEY_NAMES, TIME_NAMES, column_named, plain_name
+from streamred.formats.inference.readings import (
+    KEY_NAMES,
+    SENSOR_NAMES,
+    TIME_NAMES,
+    column_named,
+    plain_name,
+)
 from streamred.formats.times import read_time
 from streamred.model.arrays import Floats, Ints
 
@@ -22,7 +28,6 @@ NO_WINDOWS = "none"  # as `every`: each row is an object
 
 _TIME_NAMES = *TIME_NAMES, "eventtime", "measuredat", "recordedat", "sourcetimestamp", "at", "tsms"
 _KEY_NAMES = *KEY_NAMES, "unit", "unitid", "pump", "station", "run", "host"
-_SENSOR_NAMES = "tag", "tagname", "sensor", "metric", "signal", "variable", "parameter", "name"
 _VALUE_NAMES = "value", "val", "v", "reading"
 _CLASS_NAMES = "decision", "fault", "class", "label", "failure", "target", "state", "condition"
 _BOOKKEEPING = {"id", "seq", "sequence", "offset", "partition", "index", *_TIME_NAMES}
@@ -178,7 +183,7 @@ def _holds_objects(sample: Sample) -> bool:
 
 def _sensor_columns(sample: Sample, given: Mapping[str, Any]) -> tuple[str | None, str | None]:
     """Those with a sensor's name and its value, if a row holds one reading."""
-    name = given.get("name") or column_named(sample.texts, _SENSOR_NAMES)
+    name = given.get("name") or column_named(sample.texts, SENSOR_NAMES)
     value = given.get("value") or column_named(sample.cells, _VALUE_NAMES)
     if given.get("name") or given.get("value"):
         return name, value

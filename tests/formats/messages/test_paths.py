@@ -13,6 +13,7 @@ import pytest
 from streamred.formats.files.opening import read_table
 from streamred.formats.messages.decoder import decoder_for, entry_decoder_for
 from streamred.formats.validation import seconds
+from streamred.model.errors import DataError
 from streamred.model.options import ReadOptions
 from streamred.model.schema import Schema
 from tests.formats.reference import values_of
@@ -216,6 +217,12 @@ def test_entries_are_plain_values_with_their_places():
     assert [(r.record, r.position) for r in decoded.rejections] == [(0, 0), (3, None)]
     rejection = decoded.entries[0].reject("bad_time", "no start.", missing="w.start")
     assert rejection.message == "no start. There is 'w.Start', but no 'w.start'."
+
+
+def test_a_file_without_an_object_says_what_it_has(tmp_path):
+    (tmp_path / "t.jsonl").write_text(json.dumps('{"a": 1}') + "\n7\n")
+    with pytest.raises(DataError, match="Its first line: this is JSON inside a string"):
+        read_table(tmp_path / "t.jsonl")
 
 
 def test_a_file_has_nested_columns_where_they_are_named_or_hold_the_numbers(tmp_path):
