@@ -177,7 +177,7 @@ def cross_validate(
         if 1 - score.accuracy < (1 - test.slid(reduct, runs.gap)) * NO_CLOCK:
             return test, score
     test, score = judged(runs, "runs", every)
-    if score.finding == "no_doubt" and not score.untested:
+    if score.finding != "cannot_show" and not score.untested:
         return test, score
     # Too few runs. But values that soon forget cannot tell one part of a run from another.
     lengths = np.bincount(runs.block)

@@ -76,7 +76,7 @@ class Score:
     def is_matched(self) -> bool:
         """Whether wrong labels beat guessing, and score about as well as the true ones."""
         error = max(self.spread, self._error(self.accuracy))
-        return self.slid > max(self._class_weights.max(), self.accuracy - SURE * error)
+        return bool(self.slid > max(self._class_weights.max(), self.accuracy - SURE * error))
 
     @property
     def chance(self) -> float:
@@ -93,7 +93,7 @@ class Score:
         chance, lift = self.chance, self.accuracy - self.chance
         error = max(self._error(chance), hypot(self.spread, self.doubt))
         # Some of a leak gets past any gap, so in blocks a slight lead is no proof.
-        is_sure = lift > max(SURE * error, NEAR_CHANCE * (1 - chance) * in_blocks)
+        is_sure = lift > max(SURE * error, NEAR_CHANCE * in_blocks)
         if is_sure or (len(self.outcomes) < FEWEST and not in_blocks):
             return "no_doubt"
         if self.held_out == "later":  # more predictions are coming, so the alarm can wait
