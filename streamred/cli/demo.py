@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-DAYS_PER_GROUP = 42  # a fortnight at three airports
+DAYS_PER_GROUP = 90  # a month at three airports
 WIDEST_LINE = 88  # longer lines of prose are hard to read
 MEANINGS = {
     "temp": "temperature",
@@ -35,7 +35,7 @@ def demo() -> None:
     """See it work on a year of real weather. Needs no broker and no file."""
     _say("Which readings do you need to tell a wet day from a dry one?", "bold")
     _say(
-        "The stream is the weather of 2013 at New York's three airports, a fortnight at a time. "
+        "The stream is the weather of 2013 at New York's three airports, a month at a time. "
         f"A day has {len(MEANINGS)} readings, each a range from its lowest to its highest. "
         "streamred keeps a reduct: a set of readings that tells wet from dry about as well as "
         "all of them do, with none to spare."
@@ -103,7 +103,7 @@ def _conclude(summary: "Summary") -> None:
     out.print()
     spare = [name for name in MEANINGS if name not in summary.reduct]
     count = f"{len(summary.reduct)} of the {len(MEANINGS)} readings"
-    _say(f"No other fortnight changed it. After {summary.seen:,} days, {count} are enough.", "bold")
+    _say(f"No other month changed it. After {summary.seen:,} days, {count} will do.", "bold")
     _say(f"  Keep:  {spelled(summary.reduct)}\n  Spare: {spelled(spare) or 'none'}")
     if evidence := summary.evidence:
         _say(

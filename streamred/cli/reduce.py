@@ -161,7 +161,7 @@ def read_dataset(file: str, table: TableOptions, algorithm: "Algorithm | None" =
     from streamred.batch.loading import as_dataset, read_objects
 
     if algorithm:
-        table = replace(table, alpha=algorithm.alpha_for(table.alpha, table.size))
+        table = replace(table, alpha=algorithm.alpha_for(table.alpha, table.size) or table.alpha)
     with progress("Reading"):
         source = read_objects(file, table)
     print_layout(source.layout)

@@ -78,7 +78,7 @@ def test_it_runs_from_a_read_only_installation_and_compiles_once(source, tmp_pat
         )
         assert (first.returncode, second.returncode, second.stderr) == (0, 0, ""), first.stderr
         assert "Compiling" in first.stderr
-        assert "readings are enough" in first.stdout
+        assert "readings will do" in first.stdout
         assert first.stdout == second.stdout
         assert not any(installation.rglob("*.nbi"))
     finally:

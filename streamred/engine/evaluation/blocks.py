@@ -37,11 +37,6 @@ class Blocks:
     gap: int  # rows up to so far apart are held out together too; 0 for the user's groups
     lone: Bools  # by class: it lies within one block, so that no other can vouch for it
 
-    def together(self, probes: Ints, voters: Ints) -> Bools:
-        """For each probe, the voters that may not vote on it. A row is together with itself."""
-        near = abs(probes[:, None] - voters) <= self.gap
-        return np.asarray(near | (self.block[probes, None] == self.block[voters]))
-
     def positions(self, places: Ints) -> Ints:
         """As a `KnnSample` takes them. Gaps vary, or a regular cycle of classes could match one."""
         widest = max(self.gap, min(2 * self.gap, len(self.block) // 3))

@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from streamred import Reducer, reduce
 from streamred.engine.evaluation.blocks import find_blocks
+from streamred.engine.evaluation.nearest import KnnSample
 from streamred.sklearn import ReductSelector
 from testkit.planted import names
 from tests.engine.evaluation.tables import flatters, fleet, is_flagged, walks, with_a_cause
@@ -104,13 +105,23 @@ def test_a_list_of_cases_in_order_is_no_clock():
 
 
 def test_no_row_votes_within_its_run_or_gap():
+    """The only value is the row's number, so the vote goes to the nearest rows that have one."""
     values, labels = walks(300, 30, seed=0)
-    rows = np.arange(300)
-    blocks = find_blocks((values, values), labels, rows, range(4))
-    for row, together in enumerate(blocks.together(rows, rows)):
-        for other in range(0, 300, 7):
-            between = labels[min(row, other) : max(row, other) + 1]
-            assert together[other] == (len(set(between)) == 1 or abs(row - other) <= blocks.gap)
+    rows, clock = np.arange(300), np.repeat(np.arange(300.0)[:, None], 2, axis=1)
+    positions = find_blocks((values, values), labels, rows, range(4)).positions(rows)
+    sample = KnnSample(clock, labels, np.array([False]), np.random.default_rng(0), positions)
+    guesses = sample.guess(sample.scaled(clock), labels, [0], positions)
+    checked = 0
+    for row, _, gap in positions:
+        voters = [
+            other
+            for other in sorted(rows, key=lambda other: abs(other - row))
+            if abs(other - row) > gap and len({*labels[min(row, other) : max(row, other) + 1]}) > 1
+        ]
+        if labels[row] in labels[voters] and len(nearest := {*labels[voters[:6]]}) == 1:
+            checked += 1
+            assert {guesses[row]} == nearest
+    assert checked > 100 and (guesses != labels).mean() > 0.3
 
 
 def test_machines_are_held_out_by_name():
