@@ -4,6 +4,7 @@ from math import inf
 
 import pytest
 
+from streamred.model.readings import Span
 from tests.readings.rig import Rig, scan, short
 
 START, DAY = 1_798_761_600, 86_400
@@ -103,3 +104,14 @@ def test_keys_that_follow_one_another_are_closed_and_move_the_age_window(size, p
     held = {name.partition("@")[0] for name in rig.held()}
     assert "run199" in held
     assert held <= {f"run{n}" for n in range(198 if pause else 194, 200)}
+
+
+def test_late_labels_for_a_key_that_is_ahead_do_not_empty_the_age_window():
+    rig = Rig(window={"age": 3600}, labels={"default": "none"})
+    for second in range(0, 7200, 600):
+        times = range(START + second, START + second + 600, 30)
+        readings = [scan(key, time + DAY * (key == "z")) for time in times for key in "zab"]
+        rig.send(readings, now=START + 9 * DAY)
+    before = set(rig.held())
+    assert len(rig.send(spans=[Span("z", 0, inf, "leak")], now=START + 9 * DAY)) > 100
+    assert {name for name in before if name[0] != "z"} <= set(rig.held())

@@ -211,7 +211,7 @@ class Clock:
             held -= len(self.doubts)  # the kernel counts them with the group
             old_numbers, old_times = zip(*self.doubts, strict=True)
             numbers, times = np.append(old_numbers, numbers), np.append(old_times, times)
-        times = np.where(times > now + MAX_SKEW, np.nan, np.fmin(times, now))
+        times = np.where(times > now + MAX_SKEW, np.nan, np.where(times > now, now, times))
         stamps, late = np.full(len(times), UNSTAMPED), np.zeros(len(times), np.bool_)
         was_unset = self.time == UNSET
         self.position, turns, leaps, start = _advance(
