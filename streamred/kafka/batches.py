@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
+import msgspec
 import numpy as np
 from crc32c import crc32c
 from kafka.record import MemoryRecords
@@ -31,6 +32,7 @@ _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20  # a
 _OLD_ATTRIBUTES_AT, _OLD_VALUE_AT = 17, (26, 34)  # in a compressed message of format 0 or 1
 _MOST_OLD_BYTES = 64 << 20  # the client decompresses such a message whole
 _NO_TIMESTAMP = -1
+_NIL, _BINARY, _ARRAY = 0xC0, 0xC6, 0xDD  # in MessagePack; the last two have a length of 4 bytes
 
 
 class Clipped(bytes):
@@ -54,11 +56,14 @@ class Records:
     timestamps: Ints  # milliseconds
     keys: NDArray[np.object_]  # bytes or None, as are the values
     values: NDArray[np.object_]
+    sizes: Ints  # of the key and the value together
 
     @staticmethod
     def of(rows: Sequence[Row] = ()) -> "Records":
         kinds = np.int64, np.int64, object, object
-        return Records(*(np.array([row[n] for row in rows], kind) for n, kind in enumerate(kinds)))
+        columns = (np.array([row[n] for row in rows], kind) for n, kind in enumerate(kinds))
+        sizes = [len(key or b"") + len(value or b"") for _, _, key, value in rows]
+        return Records(*[*columns, np.array(sizes, np.int64)])
 
     @staticmethod
     def join(parts: Sequence["Records"]) -> "Records":
@@ -78,9 +83,10 @@ class Records:
 
     def checksum(self, seed: int) -> int:
         """The CRC-32C of the whole keys that are not empty, joined by NUL, and then the values."""
+        is_whole = self.sizes.max(initial=0) <= MAX_MESSAGE_BYTES
         for column in self.keys, self.values:
             items = list(filter(None, column.tolist()))
-            if Clipped not in set(map(type, items)):
+            if is_whole:
                 seed = crc32c(b"\0".join(items), seed)
                 continue
             for n, item in enumerate(items):
@@ -173,21 +179,24 @@ def claimed_end(frame: memoryview) -> int | None:
 
 def unpack(batches: Sequence[Batch], bodies: Sequence[bytes | memoryview]) -> tuple[Records, int]:
     """The records in these decompressed bodies, up to a malformed one, and how many were sound."""
-    data = b"".join(bodies)
+    data = np.frombuffer(b"".join(bodies), np.uint8)
     heads = np.array([(b.size, b.base_offset, *b.clock) for b in batches], np.int64).reshape(-1, 4)
     counts, ends = heads[:, 0].copy(), np.cumsum([*map(len, bodies)], dtype=np.int64)
     most = min(counts.clip(0).sum(), len(data) // _LEAST_RECORD_BYTES)
     rows = np.empty((most, _COLUMNS), np.int64)
-    taken = _locate(np.frombuffer(data, np.uint8), ends, counts, rows)
+    taken = _locate(data, ends, counts, rows)
     _, offsets, times, has_own_time = np.repeat(heads[:taken], counts[:taken], axis=0).T
     rows = rows[: len(offsets)]
 
     def cut(column: int) -> NDArray[np.object_]:
-        spans = zip(rows[:, column].tolist(), rows[:, column + 1].tolist(), strict=True)
-        return np.array([data[start:end] if end >= start else None for start, end in spans], object)
+        # msgspec makes the objects in C, several times as fast as slicing does in Python.
+        items = msgspec.msgpack.decode(_as_message_pack(data, rows, column).data)
+        return np.fromiter(items, object, len(items))
 
     times = times + has_own_time * rows[:, _TIME]
-    return Records(offsets + rows[:, _OFFSET], times, cut(_KEY), cut(_VALUE)), taken
+    sizes = (rows[:, _KEY + 1] - rows[:, _KEY]).clip(0)
+    sizes += (rows[:, _VALUE + 1] - rows[:, _VALUE]).clip(0)
+    return Records(offsets + rows[:, _OFFSET], times, cut(_KEY), cut(_VALUE), sizes), taken
 
 
 def stream(batch: Batch) -> Iterator[Row]:
@@ -299,3 +308,29 @@ def _locate(data: Bytes, ends: Ints, counts: Ints, rows: Ints) -> int:
             return batch
         filled += counts[batch]
     return len(ends)
+
+
+@inlined
+def _put_head(packed: Bytes, at: int, kind: int, length: int) -> int:
+    packed[at] = kind
+    for byte in range(4):
+        packed[at + 1 + byte] = length >> 8 * (3 - byte) & 0xFF
+    return at + 5
+
+
+@kernel
+def _as_message_pack(data: Bytes, rows: Ints, column: int) -> Bytes:
+    """An array of the keys or the values. Pages beyond the end are never touched."""
+    packed = np.empty(len(data) + 5 * (len(rows) + 1), np.uint8)
+    at = _put_head(packed, 0, _ARRAY, len(rows))
+    for row in rows:
+        start, length = row[column], row[column + 1] - row[column]
+        if length < 0:
+            packed[at], at = _NIL, at + 1
+            continue
+        at = _put_head(packed, at, _BINARY, length)
+        source, target = data[start : start + length], packed[at : at + length]
+        for byte in range(length):
+            target[byte] = source[byte]
+        at += length
+    return packed[:at]

@@ -29,6 +29,7 @@ _FIXED = {
 _DEFAULTS = {
     "bootstrap_timeout_ms": 10_000,
     "client_id": "streamred",
+    "max_partition_fetch_bytes": 4 << 20,
     "metrics_enabled": False,
     "reconnect_backoff_max_ms": 1_000,
     "request_timeout_ms": 15_000,

@@ -25,6 +25,8 @@ from streamred.kafka.segments import Segment
 
 _RESPONSE_BYTES = 8 << 20
 _HELD_BYTES = 32 << 20  # after decompression; the last batch or record may go beyond it
+# Large fetches cost less for each record. But a reader buffers one from every partition.
+_ROUND_BYTES, _LEAST_PARTITION_BYTES = 16 << 20, 1 << 20
 _NO_EPOCH = -1
 # A quota is measured over some 11 seconds, so this is long enough to have had many turns.
 _MOST_THROTTLED_SECONDS = 600
@@ -138,11 +140,16 @@ def _ask(cluster: Cluster, broker: int, topic: Topic, asked: Mapping[int, Positi
         parts = [part for answer in response.responses for part in answer.partitions]
         if parts or not response.throttle_time_ms:
             return parts
-        most = max(min(most, cluster.settings["max_partition_fetch_bytes"]) // 2, 1)
+        most = max(min(most, _partition_bytes(cluster, topic)) // 2, 1)
     raise RetriableError(
         f"topic {topic.name}: the broker's quota has let no batch through for "
         f"{_MOST_THROTTLED_SECONDS // 60} minutes. Raise this client's consumer_byte_rate."
     )
+
+
+def _partition_bytes(cluster: Cluster, topic: Topic) -> int:
+    share = max(_ROUND_BYTES // max(len(topic.leaders), 1), _LEAST_PARTITION_BYTES)
+    return int(min(cluster.settings["max_partition_fetch_bytes"], share))
 
 
 def _request(cluster: Cluster, topic: Topic, asked: Mapping[int, Position], most: int) -> Any:
@@ -152,7 +159,7 @@ def _request(cluster: Cluster, topic: Topic, asked: Mapping[int, Position], most
         part = FetchRequest.FetchTopic.FetchPartition(
             partition=number,
             fetch_offset=offset,
-            partition_max_bytes=cluster.settings["max_partition_fetch_bytes"],
+            partition_max_bytes=_partition_bytes(cluster, topic),
             # A deposed leader refuses a later epoch, even where it supplied our metadata itself.
             current_leader_epoch=max(epochs.get(number, _NO_EPOCH), last),
             last_fetched_epoch=last,

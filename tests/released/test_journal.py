@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import msgspec
-import numpy as np
 import pytest
 
 from streamred.formats.messages.decoder import decoder_for
@@ -46,8 +45,7 @@ def test_the_order_and_checksum_of_format_1():
     def records(*timestamps):
         values = [b'{"a": %d, "decision": 1}' % timestamp for timestamp in timestamps]
         keys = [b"key", *[None] * (len(values) - 1)]
-        columns = np.arange(len(values)), np.array(timestamps)
-        return Records(*columns, np.array(keys, object), np.array(values, object))
+        return Records.of([*zip(range(len(values)), timestamps, keys, values, strict=True)])
 
     parts = {0: records(10, 99, 30), 1: records(10, 20, 40)}
     group = TopicGroup.of({0: (0, 3), 1: (0, 3)}, parts, decoder_for(Schema(("a",))))

@@ -12,7 +12,7 @@ from crc32c import crc32c
 from streamred.formats.messages.decoder import Decoder
 from streamred.kafka.batches import Records
 from streamred.kafka.records import Fetched, Position
-from streamred.model.arrays import NO_ROWS, Bools, Ints
+from streamred.model.arrays import Bools, Ints
 from streamred.model.decoded import Decoded, Reason, Rejection
 from streamred.model.group import Group
 from streamred.model.readings import Span
@@ -135,15 +135,11 @@ class Buffer:
     def __init__(self, offset: int, epoch: int | None = None) -> None:
         self.start = self.fetched = offset
         self.records = Records.of()
-        self.sizes: Ints = NO_ROWS  # of each record, in bytes
         # The first offset and the leader epoch, at each change of epoch.
         self._epochs = [] if epoch is None else [(offset - 1, epoch)]
 
     def extend(self, fetched: Fetched) -> None:
         self.records = Records.join([self.records, fetched.records])
-        pairs = zip(fetched.records.keys.tolist(), fetched.records.values.tolist(), strict=True)
-        sizes = [len(key or b"") + len(value or b"") for key, value in pairs]
-        self.sizes = np.concatenate([self.sizes, np.array(sizes, np.int64)])
         self.fetched = fetched.next_offset
         self._epochs += fetched.epochs
 
@@ -157,7 +153,6 @@ class Buffer:
 
     def advance(self, end: int) -> None:
         self.start, self.records = end, self.records.split(end)[1]
-        self.sizes = self.sizes[len(self.sizes) - len(self.records) :]
         passed = sum(first < end for first, _ in self._epochs)
         del self._epochs[: max(passed - 1, 0)]
 
@@ -168,4 +163,4 @@ class Buffer:
 
 
 def is_overfull(buffers: Iterable[Buffer]) -> bool:
-    return sum(int(buffer.sizes.sum()) for buffer in buffers) > _MAX_BUFFERED_BYTES
+    return sum(int(buffer.records.sizes.sum()) for buffer in buffers) > _MAX_BUFFERED_BYTES

@@ -13,7 +13,7 @@ from streamred.formats.messages.decoder import Decoder
 from streamred.kafka.batches import Records
 from streamred.kafka.cluster import Cluster
 from streamred.kafka.records import fetch
-from streamred.model.arrays import Floats, Ints
+from streamred.model.arrays import Floats
 from streamred.model.errors import DataError
 from streamred.model.schema import KEY
 from streamred.service.sources.grouping import Buffer, TopicGroup, is_overfull, merge_times
@@ -145,9 +145,8 @@ class TopicReader:
             return False
         moved = {p: part for p, part in arrived.items() if part.next_offset > buffers[p].fetched}
         for partition, fetched in moved.items():
-            buffer, known = buffers[partition], len(buffers[partition].records)
-            buffer.extend(fetched)
-            weights = self._weigh(fetched.records, buffer.sizes[known:])
+            buffers[partition].extend(fetched)
+            weights = self._weigh(fetched.records)
             self._weights[partition] = np.concatenate([self._weights[partition], weights])
             self._heaviest = weights.max(initial=1)
             self._closes_at = min(self._closes_at, opened_at + self._wait)
@@ -162,10 +161,10 @@ class TopicReader:
         keys = records.keys[:1].tolist()
         return bool(keys) and not self._decoder.decode([None], keys).rejections
 
-    def _weigh(self, records: Records, sizes: Ints) -> Floats:
+    def _weigh(self, records: Records) -> Floats:
         """About how many objects or dead letters each record gives; more if it is very long."""
         objects = self._decoder.estimate_objects(records.values.tolist())
-        weights: Floats = np.maximum(objects, sizes * (self._size / MAX_GROUP_BYTES))
+        weights: Floats = np.maximum(objects, records.sizes * (self._size / MAX_GROUP_BYTES))
         return weights
 
     def _earliest(self, horizon: float) -> tuple[dict[int, int], bool]:
