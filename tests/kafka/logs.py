@@ -17,7 +17,10 @@ def batch(values, codec=None, magic=2, first=0):
 
 def rows(records):
     """The offset, timestamp, key and value of each."""
-    return list(zip(*(column.tolist() for column in vars(records).values()), strict=True))
+    *columns, sizes = (column.tolist() for column in vars(records).values())
+    found = list(zip(*columns, strict=True))
+    assert sizes == [len(key or b"") + len(value or b"") for _, _, key, value in found]
+    return found
 
 
 def fetches(cluster, name, partition=0, start=0):

@@ -9,6 +9,7 @@ from kafka.record import MemoryRecords, MemoryRecordsBuilder
 
 from streamred.kafka.batches import Batch, stream, unpack
 from streamred.kafka.compression import decompress
+from tests.kafka.logs import rows
 
 HEADER_BYTES, COUNT_AT, ATTRIBUTES_AT, LOG_APPEND_TIME = 61, 57, 22, 8
 
@@ -36,10 +37,6 @@ def opened(data):
 def parsed(data):
     sealed = data[:17] + crc32c(data[21:]).to_bytes(4) + data[21:]
     return Batch.of(memoryview(bytes(sealed)))
-
-
-def rows(records):
-    return list(zip(*vars(records).values(), strict=True))
 
 
 def laid_out(data):
