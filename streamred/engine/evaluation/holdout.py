@@ -10,6 +10,7 @@ from streamred.engine.evaluation.blocks import (
     blocks_of_groups,
     blocks_of_runs,
     drifting_slowly,
+    drifts,
 )
 from streamred.engine.evaluation.nearest import (
     LOOKED_AT,
@@ -68,7 +69,9 @@ class HoldOut:
     def judge(self, reduct: Columns) -> Score:
         """Where luck could flatter the choice, each row is predicted by one made without it."""
         guesses, by_all, objects = self._guess(reduct), self._guess(self._every), self._objects
-        slid = self.slid(reduct, self._blocks.gap) if self._kind == "runs" else 0.0
+        table = objects.values, objects.labels, objects.rows
+        may_be_clock = self._kind == "runs" and drifts(*table, reduct)
+        slid = self.slid(reduct, self._blocks.gap) if may_be_clock else 0.0
         score = self._scored(guesses, by_all, slid)
         if not self._may_be_flattered(score, reduct):
             return score

@@ -32,7 +32,7 @@ class Score:
 
     outcomes: Ints = field(default_factory=lambda: np.empty((0, 3), np.int64))
     held_out: HeldOut = "rows"
-    slid: float = 0.0  # the accuracy with labels that were slid along in time
+    slid: float = 0.0  # the accuracy with labels that were slid along in time, if the reduct drifts
     # Objects are right or wrong in blocks, which gives two more standard errors:
     spread: float = 0.0  # from how far the blocks disagree
     doubt: float = 0.0  # from how few they are, since a few may agree by luck
@@ -92,8 +92,8 @@ class Score:
             return "cannot_show"
         chance, lift = self.chance, self.accuracy - self.chance
         error = max(self._error(chance), hypot(self.spread, self.doubt))
-        # Some of a leak gets past any gap, so in blocks a slight lead is no proof.
-        is_sure = lift > max(SURE * error, NEAR_CHANCE * in_blocks)
+        # Some of a leak gets past any gap, so the slight lead of a reduct that drifts is no proof.
+        is_sure = lift > max(SURE * error, NEAR_CHANCE if self.slid else 0)
         if is_sure or (len(self.outcomes) < FEWEST and not in_blocks):
             return "no_doubt"
         if self.held_out == "later":  # more predictions are coming, so the alarm can wait
