@@ -4,18 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamred.engine.selection.needs import NEED, saves_objects, surest_gain
-from streamred.engine.selection.votes import Votes
+from streamred.engine.selection.needs import TO_ENTER, TO_STAY, Need
+from streamred.engine.selection.votes import NOTHING, Votes
 from streamred.model.arrays import Floats
 
 PRICE = 0.003  # the merit that an attribute of typical cost must add
 SWAP = 0.0015  # what a set must lead by to replace one that was found earlier
 FIRST_HEAT = 128  # objects on which all candidates are tried
 FINALISTS = 2
+CONTENDERS = 4  # attributes that are offered the places of an incumbent's
 RELIEF_OBJECTS = 512
-RELIEF_SURVIVORS = 6  # at least; more than any interaction that a sample this size can show
+INTERACTION = 5  # the most attributes that a sample can show to matter only together
 RESCUE_OBJECTS = 32  # of each group, on which all candidates are tried for its sake
-CAUTION = 1.5  # standard errors by which each step away from an incumbent must lead
+# Standard errors by which each step away from an incumbent must lead. A new fault has few
+# objects, and their luck would bring in other attributes along with the one that they need.
+CAUTION, GREAT_CAUTION = 0.75, 2.5
 
 
 class Climb:
@@ -36,12 +39,17 @@ class Climb:
 
     def best(self) -> list[int]:
         """The better of a greedy climb, and one from attributes that work together."""
-        chosen = self._grow(self._incumbent or self._keep)
-        survivors = min(max(len(chosen), RELIEF_SURVIVORS), self._most)
-        together = self._prune(self._relief(survivors))
+        start = self._keep
+        if self._incumbent:
+            start = self._rescue(self._incumbent)
+            if start != self._incumbent or self._votes.is_lopsided():
+                self._caution = GREAT_CAUTION
+        chosen = self._grow(start)
+        together = self._together(chosen)
         if self.lead(together, chosen, self._caution) > SWAP:
             chosen = self._grow(together)
-        return self.rescue(self._retain(self._exchange(chosen)))
+        chosen = self._retain(self._exchange(chosen), start)
+        return chosen if chosen == self._incumbent else self._rescue(chosen)
 
     def lead(self, challenger: Sequence[int], chosen: Sequence[int], errors: float) -> float:
         """In merit less price, and less so many standard errors."""
@@ -53,35 +61,50 @@ class Climb:
     def others(self, chosen: Sequence[int]) -> list[int]:
         return [attribute for attribute in range(len(self._prices)) if attribute not in chosen]
 
-    def is_needed(self, attribute: int, chosen: Sequence[int]) -> bool:
-        """Whether some group clearly depends on having it beside the others of `chosen`."""
-        return surest_gain(self._votes, self._gains(attribute, chosen)) > NEED
-
-    def rescue(self, chosen: list[int]) -> list[int]:
-        """Add what any one group needs."""
+    def meets(self, need: Need, attribute: int, chosen: Sequence[int]) -> bool:
+        """Whether some group has that need of the attribute, beside those of `chosen`."""
         votes = self._votes
-        objects = slice(RESCUE_OBJECTS * (int(votes.groups.max()) + 1))
-        while len(chosen) < self._most:
-            others = self.others(chosen)
-            gains = votes.with_each(chosen, others, objects) - votes.scores(chosen)[objects]
-            sure = np.array([surest_gain(votes, row) for row in gains])
-            best = others[int(np.argmax(np.where(sure > NEED, sure / self._prices[others], sure)))]
-            if not self.is_needed(best, chosen):
-                break
-            chosen = [*chosen, best]
-        return chosen
-
-    def _gains(self, attribute: int, chosen: Sequence[int]) -> Floats:
-        scores = self._votes.scores
-        return scores([*chosen, attribute]) - scores(without(chosen, attribute))
+        gains = votes.scores([*chosen, attribute]) - votes.scores(chosen)
+        return need.excess(gains, votes.groups, votes.newest) > 0
 
     def _grow(self, chosen: list[int]) -> list[int]:
-        while len(chosen) < self._most:
-            larger = [*chosen, self._race(chosen, self.others(chosen))]
-            if chosen and self.lead(larger, chosen, self._caution) <= 0:
-                break
-            chosen = larger
+        """A search from nothing looks past one step that does not pay, which may be bad luck."""
+        larger, patience = chosen, 1 if self._incumbent else 2
+        while len(larger) < min(len(chosen) + patience, self._most):
+            larger = [*larger, self._race(larger, self.others(larger))[0]]
+            if not chosen or self.lead(larger, chosen, self._caution) > 0:
+                chosen = larger
         return chosen
+
+    def _together(self, chosen: list[int]) -> list[int]:
+        """The best first few by repeated Relief. Each round's neighbours are truer."""
+        order = self.others(self._keep)
+        left = len(order)
+        while left > 1:
+            contrasts = self._votes.contrasts([*order[:left], *self._keep], RELIEF_OBJECTS)
+            order[:left] = [order[at] for at in np.argsort(-contrasts[:left], kind="stable")]
+            left = 2 * left // 3
+        order = [*self._keep, *order][: min(len(chosen) + INTERACTION, self._most)]
+        starts = [order[:stop] for stop in range(max(len(self._keep), 1), len(order) + 1)]
+        return max(starts, key=self._rough_worth, default=chosen)
+
+    def _rough_worth(self, chosen: list[int]) -> float:
+        [scores] = self._votes.with_each(chosen, [NOTHING], slice(RELIEF_OBJECTS))
+        return float(self._votes.mean(scores) - self._prices[chosen].sum())
+
+    def _exchange(self, start: list[int]) -> list[int]:
+        """Offer each attribute's place to the others, since an early choice may be outdone."""
+        chosen, others = start, self.others(start)
+        if self._incumbent:
+            others = self._race(start, others)[:CONTENDERS]
+        for old in start:
+            if old not in self._keep and others:
+                rest = without(chosen, old)
+                new = self._race(rest, others)[0]
+                if self.lead([*rest, new], chosen, self._caution) > SWAP:
+                    chosen, others = [*rest, new], [*without(others, new), old]
+        chosen = self._prune(chosen)
+        return chosen if chosen == start else self._grow(chosen)
 
     def _prune(self, chosen: list[int]) -> list[int]:
         def lead_without(attribute: int) -> float:
@@ -97,45 +120,40 @@ class Climb:
             chosen = without(chosen, worst)
         return chosen
 
-    def _exchange(self, start: list[int]) -> list[int]:
-        """Offer each attribute's place to the others, since an early choice may be outdone."""
-        chosen = start
-        for old in start:
-            if old not in self._keep and (others := self.others(chosen)):
-                rest = without(chosen, old)
-                swapped = [*rest, self._race(rest, others)]
-                if self.lead(swapped, chosen, self._caution) > SWAP:
-                    chosen = swapped
-        chosen = self._prune(chosen)
-        return chosen if chosen == start else self._grow(chosen)
-
-    def _retain(self, chosen: list[int]) -> list[int]:
-        """Take back those of the incumbent that some group's newest objects would miss."""
-        for old in self._incumbent:
-            if old not in chosen and saves_objects(self._votes, self._gains(old, chosen)):
-                chosen = [*chosen, old] if len(chosen) < self._most else chosen
+    def _retain(self, chosen: list[int], former: list[int]) -> list[int]:
+        """Take back those of the former set that any one group would miss."""
+        for old in former:
+            if old not in chosen and len(chosen) < self._most and self.meets(TO_STAY, old, chosen):
+                chosen = [*chosen, old]
         return chosen
 
-    def _race(self, base: Sequence[int], extras: Sequence[int]) -> int:
-        """The best one to add. The worse half leaves after each heat, and the next is longer."""
-        votes, racing, done = self._votes, np.array(extras), 0
-        scores = np.empty((len(racing), 0))
-        while len(racing) > 1 and done < votes.size:
-            stop = max(FIRST_HEAT, 2 * done)
-            scores = np.hstack([scores, votes.with_each(base, racing.tolist(), slice(done, stop))])
-            order = np.argsort(self._prices[racing] - votes.mean(scores), kind="stable")
-            order = order[: max(FINALISTS, (len(order) + 1) // 2)]
-            racing, scores, done = racing[order], scores[order], stop
-        return int(racing[0])
+    def _rescue(self, chosen: list[int]) -> list[int]:
+        """Add what any one group needs."""
+        votes = self._votes
+        first = np.arange(votes.size) < RESCUE_OBJECTS * (votes.groups.max() + 1)
+        objects = np.flatnonzero(first | votes.newest)
+        strata = votes.groups[objects], votes.newest[objects]
+        while len(chosen) < self._most:
+            others = self.others(chosen)
+            gains = votes.with_each(chosen, others, objects) - votes.scores(chosen)[objects]
+            excess = np.array([TO_ENTER.excess(row, *strata) for row in gains])
+            best = others[np.argmax(np.where(excess > 0, excess / self._prices[others], excess))]
+            if not self.meets(TO_ENTER, best, chosen):
+                break
+            chosen = [*chosen, best]
+        return chosen
 
-    def _relief(self, size: int) -> list[int]:
-        """The survivors of repeated Relief. Each round's neighbours are truer than the last's."""
-        left, room = self.others(self._keep), max(size - len(self._keep), 0)
-        while len(left) > room:
-            contrasts = self._votes.contrasts([*left, *self._keep], RELIEF_OBJECTS)[: len(left)]
-            order = np.argsort(-contrasts, kind="stable")[: max(room, 2 * len(left) // 3)]
-            left = [left[place] for place in order]
-        return [*self._keep, *left]
+    def _race(self, base: Sequence[int], extras: Sequence[int]) -> list[int]:
+        """The best to add first. The worse half leaves after each heat, and the next is longer."""
+        votes, order, done = self._votes, np.array(extras, np.int64), 0
+        scores = np.empty((len(order), 0))
+        while len(scores) > 1 and done < votes.size:
+            racing, stop = order[: len(scores)], max(FIRST_HEAT, 2 * done)
+            scores = np.hstack([scores, votes.with_each(base, racing.tolist(), slice(done, stop))])
+            ranks = np.argsort(self._prices[racing] - votes.mean(scores), kind="stable")
+            racing[:] = racing[ranks]
+            scores, done = scores[ranks[: max(FINALISTS, (len(ranks) + 1) // 2)]], stop
+        return list(order.tolist())
 
 
 def without(chosen: Sequence[int], attribute: int) -> list[int]:

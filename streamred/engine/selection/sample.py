@@ -14,6 +14,10 @@ MOST_OBJECTS = 4096
 PER_CLASS = 64
 MOST_CLASSES = 256  # leaves 16 objects to each
 NEWEST_SHARE = 4  # in a stream, one in so many of a class's places goes to its newest objects
+WATCHED = 3  # classes of each kind that get more than their share where classes are many
+WATCHED_OBJECTS = 64  # a watched class has so many of its newest objects, and as many others
+FEW = 8  # objects; a smaller class can show no need
+MOST_FOCUS = 256
 TAIL = 0.01  # the share of values at each end that may be wild
 REACH = 3  # wild values are pulled in to so many times the range of the others
 CATEGORY_STEP = 4  # between codes: more than any two categories count as apart
@@ -40,19 +44,21 @@ def draw(task: Task, random: np.random.Generator, focus: Ints | None = None) -> 
     """
     labels = task.labels[task.rows]
     counts = np.bincount(labels)
-    if np.count_nonzero(counts) > MOST_CLASSES:
-        counts = np.where(_some_classes(labels, counts, random), counts, 0)
-    room = int(np.clip(PER_CLASS * np.count_nonzero(counts), OBJECTS, MOST_OBJECTS))
-    quota = _quota(counts[counts > 0], room)
+    quotas = _quotas(labels, counts, random)
     newest = focused = np.empty(0, np.int64)
     if focus is not None:
-        newest = _newest(labels, np.minimum(counts // 2, quota // NEWEST_SHARE))
-        focused = np.flatnonzero(np.isin(task.rows, focus))[-max(quota // 2, PER_CLASS) :]
+        wanted = quotas // NEWEST_SHARE
+        if np.count_nonzero(counts) > OBJECTS // (2 * WATCHED_OBJECTS):
+            watched = _watched(labels, counts)
+            quotas[watched] = np.maximum(quotas[watched], 2 * WATCHED_OBJECTS)
+            wanted[watched] = np.maximum(wanted[watched], WATCHED_OBJECTS)
+        newest = _newest(labels, np.minimum(wanted, counts))
+        focused = np.flatnonzero(np.isin(task.rows, focus))[-MOST_FOCUS:] if len(focus) else focused
     # Twice the quota is drawn by lot, so that no step sorts a whole large table.
-    odds = (2 * quota / np.maximum(counts, 1) * (counts > 0)).astype(np.float32)
+    odds = (2 * quotas / np.maximum(counts, 1)).astype(np.float32)
     drawn = np.flatnonzero(random.random(len(labels), np.float32) < odds[labels])
     places = np.concatenate([newest, random.permutation(np.setdiff1d(drawn, newest))])
-    places = np.union1d(places[ranks_within(labels[places]) < quota], focused)
+    places = np.union1d(places[ranks_within(labels[places]) < quotas[labels[places]]], focused)
     classes = by_first_appearance(labels[places])
     groups = np.where(np.isin(places, focused), classes.max(initial=0) + 1, classes)
     is_new = np.isin(places, np.concatenate([newest, focused]))
@@ -100,26 +106,31 @@ def _or_one(divisors: Floats) -> Floats:
     return np.where(divisors > 0, divisors, 1)
 
 
-def _quota(counts: Ints, room: int) -> int:
-    """The most objects that a class may have, if all are to fit the room."""
-    counts = np.sort(counts)
-    shares = (room - (np.cumsum(counts) - counts)) // np.arange(len(counts), 0, -1)
-    return int(min(shares.max(), counts[-1]))
+def _quotas(labels: Ints, counts: Ints, random: np.random.Generator) -> Ints:
+    """The most objects that each class may have, if all are to fit the sample."""
+    is_in = counts > 0
+    if is_in.sum() > MOST_CLASSES:  # those with too few objects to predict come last
+        order = random.permutation(_youngest_first(labels, counts))
+        enough = np.minimum(counts[order], MOST_OBJECTS // MOST_CLASSES)
+        is_in[order[np.argsort(-enough, kind="stable")[MOST_CLASSES:]]] = False
+    sizes = np.sort(counts[is_in])
+    room = np.clip(PER_CLASS * len(sizes), OBJECTS, MOST_OBJECTS)
+    shares = (room - (np.cumsum(sizes) - sizes)) // np.arange(len(sizes), 0, -1)
+    return np.where(is_in, min(shares.max(), sizes[-1]), 0)
 
 
-def _some_classes(labels: Ints, counts: Ints, random: np.random.Generator) -> Bools:
-    """Half are the latest to appear, since a new fault is one of those, and half are drawn.
+def _watched(labels: Ints, counts: Ints) -> Ints:
+    """The youngest classes, and the busiest of late. A new fault is among them."""
+    order = _youngest_first(labels, counts)
+    order = order[np.argsort(counts[order] < FEW, kind="stable")]
+    lately = np.bincount(labels[-OBJECTS // 4 :], minlength=len(counts))[order]
+    return np.union1d(order[:WATCHED], order[np.argsort(-lately, kind="stable")[:WATCHED]])
 
-    Classes with too few objects to predict only fill what room is left.
-    """
+
+def _youngest_first(labels: Ints, counts: Ints) -> Ints:
     first = np.full(len(counts), len(labels))
     np.minimum.at(first, labels, np.arange(len(labels)))
-    latest = np.argsort(-first)[np.count_nonzero(counts == 0) :]
-    order = np.concatenate(
-        [latest[: MOST_CLASSES // 2], random.permutation(latest[MOST_CLASSES // 2 :])]
-    )
-    enough = np.minimum(counts[order], MOST_OBJECTS // MOST_CLASSES)
-    return np.isin(np.arange(len(counts)), order[np.argsort(-enough, kind="stable")[:MOST_CLASSES]])
+    return np.argsort(-first)[np.count_nonzero(counts == 0) :]
 
 
 def _newest(labels: Ints, wanted: Ints) -> Ints:

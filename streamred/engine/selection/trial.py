@@ -6,6 +6,7 @@ import numpy as np
 
 from streamred.engine.selection.climb import PRICE, SWAP, Climb, without
 from streamred.engine.selection.leaks import barriers
+from streamred.engine.selection.needs import TO_ENTER
 from streamred.engine.selection.sample import draw
 from streamred.engine.selection.screening import shortlist
 from streamred.engine.selection.task import Selection, Task
@@ -49,7 +50,7 @@ class Trial:
         new, old, climb = self._places(challenger), self._incumbent, self._climb
         if climb.lead(new, old, CLEARLY) > SWAP:
             return True
-        return any(climb.is_needed(attribute, old) for attribute in new if attribute not in old)
+        return any(climb.meets(TO_ENTER, added, old) for added in new if added not in old)
 
     def selection(self, attributes: Attributes) -> Selection:
         """A chosen attribute scores what the set would lose, and another what it would add."""

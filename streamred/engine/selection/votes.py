@@ -23,6 +23,7 @@ from streamred.model.arrays import Floats, Ints, aligned
 PANELS = 2 * LANES
 VOTERS = 12  # at most; fewer where classes are small
 FULL_GROUP = 10  # a group with fewer objects counts for less, or its luck would drown the rest
+LOPSIDED = 2  # times the variance that a mean would have if all objects counted the same
 NOTHING = -1  # an attribute on which all objects are equal
 
 # A key is a distance's float32 bits, which sort as integers, with the object in the lowest ones.
@@ -83,7 +84,9 @@ class Votes:
         self._known: dict[frozenset[int], Ballots] = {}
         self._weights: dict[int, Floats] = {}
 
-    def with_each(self, base: Sequence[int], extras: Sequence[int], objects: slice) -> Floats:
+    def with_each(
+        self, base: Sequence[int], extras: Sequence[int], objects: slice | Ints
+    ) -> Floats:
         """(extras, objects): the scores under `base` with each one of the extras."""
         return self._poll(base, extras, objects).scores
 
@@ -105,6 +108,10 @@ class Votes:
         """The standard error of their mean. Objects of one cluster are lucky together."""
         deviations = self._weights_of(self.size) * (gains - self.mean(gains))
         return float(np.linalg.norm(np.bincount(self._clusters, deviations)))
+
+    def is_lopsided(self) -> bool:
+        """Whether a few objects of small groups have most of the noise in a mean."""
+        return bool(self.size * np.square(self._weights_of(self.size)).sum() > LOPSIDED)
 
     def contrasts(self, attributes: Sequence[int], count: int) -> Floats:
         """By how much more each attribute sets neighbours apart when their classes differ.
@@ -138,7 +145,7 @@ class Votes:
             self._known[key] = ballots._replace(delegates=ballots.delegates[:0].copy())
         return self._known[key]
 
-    def _poll(self, base: Sequence[int], extras: Sequence[int], objects: slice) -> Ballots:
+    def _poll(self, base: Sequence[int], extras: Sequence[int], objects: slice | Ints) -> Ballots:
         asked, padded = self._turns[objects], len(self._places)
         shape = len(extras), len(asked)
         ballots = Ballots(
