@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def serve(host: str, port: int, metrics: Metrics, status: Status) -> Iterator[int]:
+def serve(
+    host: str, port: int, metrics: Metrics, status: Status, token: str | None = None
+) -> Iterator[int]:
     """Answer requests until the block ends. Yields the port, which 0 leaves to the system."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
