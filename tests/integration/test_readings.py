@@ -12,6 +12,8 @@ from tests.support import readings
 from tests.support.launcher import COMMIT, RECOVERY, SNAPSHOT
 from tests.support.readings import EVERY, SHAPES, assert_same
 
+pytestmark = pytest.mark.slow
+
 LASTING = {"retention.ms": "-1"}  # the records have the readings' times
 
 
@@ -41,9 +43,7 @@ def check(plant, scans, log):
     assert versions == list(range(1, len(versions) + 1)) and versions
 
 
-@pytest.mark.parametrize(
-    "shape", [s if s == "telegraf" else pytest.param(s, marks=pytest.mark.slow) for s in SHAPES]
-)
+@pytest.mark.parametrize("shape", SHAPES)
 def test_shuffled_and_repeated_readings_with_early_and_late_labels(plant, shape):
     labels, (scans, log) = configure(plant, shape, group={"size": 50}), readings.plant()
     dice, messages = random.Random(1), readings.messages(shape, scans)
@@ -62,7 +62,6 @@ def test_shuffled_and_repeated_readings_with_early_and_late_labels(plant, shape)
     assert len(daemon.stop().logged("recovered")) == 1
 
 
-@pytest.mark.slow
 def test_kill_at_every_step(plant):
     labels = configure(plant, "telegraf", alpha="auto", group={"size": 2, "wait": "50ms"})
     scans, log = readings.plant(seconds=7200, step=6)
@@ -85,7 +84,6 @@ def test_kill_at_every_step(plant):
     assert len(plant.broker.read(f"{plant.output()}.rejected")) == len(points)
 
 
-@pytest.mark.slow
 def test_partial_windows_from_kafka_streams_merge_into_the_same_table(plant):
     labels, (scans, log) = configure(plant, "scans"), readings.plant(step=1)
     raw, all_scans = plant.broker.topic("raw", 3, LASTING), pd.concat([scans, closing_scans(scans)])

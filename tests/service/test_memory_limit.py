@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from streamred.service.memory_limit import memory_limit
+from streamred.service.memory_limit import memory_limit, spare_memory
 
 UNIT = "system.slice/streamred.service"
 
@@ -30,6 +30,25 @@ def test_the_least_limit_above_the_process_applies(tmp_path, kind, own, root, fi
         f"1 0 8:1 / / rw - ext4 sda rw\n2 1 0:9 {root} {escaped} rw shared:4 - {kind} none rw\n"
     )
     assert memory_limit(tmp_path) == (expected or psutil.virtual_memory().total)
+
+
+@pytest.mark.parametrize(
+    ("kind", "own", "limit", "stat"),
+    [
+        ("cgroup2", "0::/", "memory.max", "anon 300\nfile 600\n"),
+        ("cgroup", "4:memory:/", "memory.limit_in_bytes", "total_cache 600\ntotal_rss 300\n"),
+    ],
+)
+def test_what_is_spare_is_the_limit_less_what_cannot_be_evicted(tmp_path, kind, own, limit, stat):
+    mount = f"2 1 0:9 / {tmp_path} rw - {kind} none rw"
+    for name, text in {
+        "cgroup": own,
+        "mountinfo": mount,
+        limit: "1000",
+        "memory.stat": stat,
+    }.items():
+        (tmp_path / name).write_text(text)
+    assert spare_memory(tmp_path) == 700
 
 
 def test_without_cgroups_it_is_physical_memory(tmp_path):

@@ -5,13 +5,14 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from hashlib import blake2b
 from pathlib import Path
 from typing import Self
 
 from streamred.config.model import TableConfig
 from streamred.formats.files.logs import read_log
 from streamred.model.errors import DataError, StreamredError
-from streamred.model.readings import Labels, Span
+from streamred.model.readings import Labels, Readings, Span
 from streamred.model.schema import Schema
 from streamred.service.errors import LabelsUnreadableError
 from streamred.service.sources.plain import PlainGroup, no_rows
@@ -57,9 +58,12 @@ class SpanFile:
     were, and is shown as `outage` until the file has been put right.
     """
 
-    def __init__(self, path: Path, labels: Labels, by: str | None, held: Sequence[Span]) -> None:
+    def __init__(
+        self, path: Path, labels: Labels, readings: Readings, held: Sequence[Span]
+    ) -> None:
         self.outage: str | None = None
-        self._path, self._labels, self._by, self._held = path, labels, by, list(held)
+        self._path, self._labels, self._readings = path, labels, readings
+        self._held = {span.id: span for span in held}
         self._groups: deque[PlainGroup] = deque()
         self._look_at = time.monotonic() + _LOOK_SECONDS
         self._read_state = self._last_state = self._state()
@@ -70,7 +74,7 @@ class SpanFile:
         """None unless the table's labels are in a file. `form` says how to read it."""
         if not ((path := label_file(table)) and form.labels and form.readings):
             return None
-        return cls(path, form.labels, form.readings.by, held)
+        return cls(path, form.labels, form.readings, held)
 
     def is_due(self) -> bool:
         return time.monotonic() >= self._look_at
@@ -104,18 +108,18 @@ class SpanFile:
         return found.st_ino, found.st_size, found.st_mtime_ns
 
     def _load(self) -> None:
-        log = read_log(str(self._path), self._labels, by=self._by)
+        log = read_log(str(self._path), self._labels, by=self._readings.by)
         if log.labels.by and not self._labels.by:
             raise DataError(
                 f"{self._path.name} now has the column {log.labels.by!r}, and the table's spans "
                 "hold for every key. Remove it, or set `labels.by` and reset the table."
             )
         self.found: Labels = log.labels
-        wanted, held = _standing(log.spans), {*self._held}
+        wanted = _standing(log.spans, self._readings, self._labels)
         # Added first, so that no window loses its class between two groups.
-        changes = [span for span in wanted.values() if span not in held]
-        changes += [s._replace(deleted=True) for s in self._held if (s.id or s) not in wanted]
-        rejections, self._held = list(log.rejections), list(wanted.values())
+        changes = [span for span in wanted.values() if self._held.get(span.id) != span]
+        changes += [s._replace(deleted=True) for s in self._held.values() if s.id not in wanted]
+        rejections, self._held = list(log.rejections), wanted
         for spans in _in_groups(changes) if changes or rejections else ():
             self._groups.append(
                 PlainGroup(None, no_rows(rejections), spans, source=self._path.name)
@@ -123,15 +127,22 @@ class SpanFile:
             rejections = []
 
 
-def _standing(spans: Iterable[Span]) -> dict[str | Span, Span]:
-    """What the file's own corrections and withdrawals leave, by id or else by content."""
-    standing: dict[str | Span, Span] = {}
-    for span in spans:
-        name = span.id or span._replace(deleted=False)
-        standing.pop(name, None)
-        if not span.deleted:
-            standing[name] = span
-    return standing
+def _standing(spans: Iterable[Span], readings: Readings, labels: Labels) -> dict[str, Span]:
+    """What the file's own corrections leave, by id. A span without one is named by its content."""
+    # These need numba, which a table without labels loads only while its file is being read.
+    from streamred.readings.grid import Grid
+    from streamred.readings.names import Names
+    from streamred.readings.spans import Spans
+
+    standing = Spans(Grid(readings.every), Names([]), Names([]), have_keys=labels.by is not None)
+    standing.apply(spans)
+    named = (
+        span
+        if span.id
+        else span._replace(id=blake2b(ascii(span).encode(), digest_size=12).hexdigest())
+        for span in standing
+    )
+    return {span.id: span for span in named}
 
 
 def _in_groups(spans: Iterable[Span]) -> Iterator[list[Span]]:

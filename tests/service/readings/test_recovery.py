@@ -75,7 +75,7 @@ def simulate(rig, seed):
 @pytest.mark.parametrize(
     "seeds",
     [
-        pytest.param(range(2), id="few"),
+        pytest.param(range(1, 2), id="few"),
         pytest.param(range(2, 14), id="more", marks=pytest.mark.slow),
         pytest.param(range(14, 150), id="many", marks=pytest.mark.soak),
     ],

@@ -4,16 +4,18 @@ import json
 from pathlib import Path
 
 import jsonschema
+import pandas as pd
 import pytest
 
 from streamred.config.model import Grouping
+from streamred.engine.reducer import Reducer
 from streamred.model.inputs import Input
 from streamred.readings import aggregator
 from streamred.service import memory
 from streamred.service.events import Event
 from tests.service.readings.mill import Mill
-from tests.support.readings import EVERY, SHAPES
-from tests.support.rig import DEAD_LETTERS, JOURNAL, shown
+from tests.support.readings import EVERY, SHAPES, assert_same, messages
+from tests.support.rig import DEAD_LETTERS, JOURNAL, logged, shown
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -172,3 +174,41 @@ def test_a_file_of_labels_is_followed_and_no_replay_reads_it(rig, tmp_path):
     steps = rig.steps()
     assert shown(rig.run(table))["state"] == shown(mill.start())["state"] == "running"
     assert rig.steps() == steps and rig.status(**mill.settings()).state == "running"
+
+
+@pytest.mark.parametrize("by", ["machine", None])
+def test_a_file_without_ids_is_followed_through_edits_and_restarts(rig, tmp_path, by):
+    mill = Mill(rig, labels=Input(file=str(tmp_path / "log.csv")))
+    settings = {"log": {"id": None, "by": None}, "readings": {"by": by}}
+    log = mill.log.drop(columns="id").query("machine == 'pump1'").reset_index(drop=True)
+    mill.scans = mill.scans.query("machine == 'pump1'")
+    mill.send(messages("scans", mill.scans))
+    for shift in 0, -70, 200, 0:
+        log.loc[0, "end"] += shift
+        mill.label(log)
+        steps = len(rig.steps())
+        mill.finish(mill.make(**settings))
+        held = mill.held().rename(lambda name: name if by else f"pump1@{name}")
+        assert_same(held, mill.expected(log))
+    assert len(rig.steps()) == steps
+
+
+def test_a_large_file_is_journalled_in_parts_and_its_bad_lines_are_logged(rig, tmp_path, caplog):
+    mill = Mill(rig, labels=Input(file=str(tmp_path / "log.csv")))
+    many = mill.log.sample(3000, replace=True, random_state=1).assign(id=range(3000))
+    many["id"] = "x" * 400 + many["id"].astype(str)
+    mill.label(pd.concat([many, mill.log[:1].assign(start="soon")]))
+    assert shown(rig.run(mill.make()))["windows"]["spans"] == 3000
+    assert sum(bool(step["spans"]) for step in rig.steps()) > 2
+    assert len(logged(caplog, "rejected log.csv, line 3002")) == 1
+
+
+def test_a_window_whose_class_is_one_too_many_leaves_the_table(mill, rig, monkeypatch, caplog):
+    mill.send()
+    table = mill.finish(mill.make())
+    monkeypatch.setattr(Reducer, "excess_classes", lambda _, group: group.classes == "leak")
+    mill.label(mill.log.assign(fault=["leak", "a", "b", "c"]))
+    rig.catch_up(table)
+    expected = mill.expected(mill.log.assign(fault=[None, "a", "b", "c"]))
+    assert_same(mill.held(), expected)
+    assert logged(caplog, "classes are too many")

@@ -11,7 +11,9 @@ from itertools import islice
 import pytest
 import yaml
 
+from testkit import telemetry
 from testkit.command import STREAMRED, streamred
+from tests.support import readings
 from tests.support.judge import ATTRIBUTES, Model, objects_in, stream
 from tests.support.plant import ROOT
 
@@ -101,3 +103,19 @@ def test_run_needs_nothing_that_windows_lacks():
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout.splitlines()[-1])["table"] == "weather"
+
+
+@pytest.mark.parametrize("source", ["telemetry.jsonl", "-"])
+def test_raw_readings_are_labelled_by_a_log_and_the_end_closes_every_window(tmp_path, source):
+    scans, log = readings.plant()
+    lines = b"\n".join(readings.messages("telegraf", scans)).decode()
+    (tmp_path / "telemetry.jsonl").write_text(lines)
+    log.to_csv(tmp_path / "log.csv", index=False)
+    table = readings.settings("telegraf", {"file": "log.csv"}, input={"file": source}, alpha=0.0)
+    table["readings"]["grace"] = "1d"  # so that only the end closes any
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump({"tables": {"t": table}}))
+    printed = streamred("run", tmp_path / "config.yaml", typed=lines).stdout
+    [event] = map(json.loads, printed.splitlines())
+    expected = telemetry.windows(scans, readings.EVERY, log)
+    assert (event["objects"], event["readings"]) == (len(expected), len(scans))
+    assert {name for pair in event["witnesses"].values() for name in pair} < {*expected.index}
