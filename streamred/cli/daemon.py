@@ -38,7 +38,8 @@ def run(
     from streamred.service.telemetry import logs
 
     loaded = load(config)
-    logs.configure(log_level, [loaded.kafka, loaded.snapshots.options])
+    sections = map(vars, filter(None, [loaded.http, loaded.schema_registry]))
+    logs.configure(log_level, [loaded.kafka, loaded.snapshots.options, *sections])
     from streamred.service.daemon import Daemon
 
     daemon = Daemon(loaded, show_event, until_end=until_end)

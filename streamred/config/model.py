@@ -13,6 +13,7 @@ from streamred.model.settings import Seconds
 
 MAX_GROUP_SIZE = 1_000_000  # a group is held whole in memory until it is applied
 MAX_NAME_LENGTH = 100  # a table's name becomes part of topics' and folders' names
+MIN_TOKEN_LENGTH = 16  # nothing limits how fast tokens can be tried
 
 
 @dataclass(frozen=True)
@@ -110,8 +111,14 @@ class SnapshotsConfig:
 class HttpConfig:
     host: str = "127.0.0.1"
     port: int = 9464
+    token: str | None = field(default=None, repr=False)  # lets the page show objects' values
 
     def __post_init__(self) -> None:
+        if self.token is not None and len(self.token) < MIN_TOKEN_LENGTH:
+            raise ConfigError(
+                f"token: it could be guessed. Use at least {MIN_TOKEN_LENGTH} characters, "
+                "as from `openssl rand -hex 16`."
+            )
         if not 0 <= self.port <= 65535:
             raise ConfigError(f"port: {self.port} is out of range. Use 1 to 65535, or 0 for any.")
 

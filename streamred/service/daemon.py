@@ -40,6 +40,7 @@ class Daemon:
         self._watcher: Watcher | None = None
         self._fleet: Fleet | None = None
         self._stopping = False
+        self.reload_problem: str | None = None
         self._turned_at = time.monotonic()
         self._shares = any(table.output for table in config.tables.values())
         self._http = config.http or (HttpConfig() if self._shares else None)
@@ -93,6 +94,17 @@ class Daemon:
         here = {name: table.monitor.document() for name, table in self._tables.copy().items()}
         return {n: here.get(n) or {"table": n, "state": "standby"} for n in self._config.tables}
 
+    def monitors(self) -> Mapping[str, Monitor]:
+        """Of the tables that are here."""
+        return {name: table.monitor for name, table in self._tables.copy().items()}
+
+    def owners(self) -> Mapping[str, str]:
+        """The instance that has each of the fleet's tables, as last seen."""
+        return self._fleet.owners() if self._fleet else {}
+
+    def instance(self) -> str | None:
+        return self._fleet.instance if self._fleet else None
+
     def _start(self, stack: ExitStack) -> None:
         config = self._config
         if any(table.input.topic for table in config.tables.values()):
@@ -111,7 +123,8 @@ class Daemon:
         if self._http and self._metrics:
             from streamred.service.web.server import serve
 
-            stack.enter_context(serve(self._http.host, self._http.port, self._metrics, self))
+            http = self._http
+            stack.enter_context(serve(http.host, http.port, self._metrics, self, token=http.token))
         for part in filter(None, [self._watcher, self._fleet]):
             part.start()
             stack.callback(part.close)

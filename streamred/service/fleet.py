@@ -16,9 +16,10 @@ from streamred.kafka.cluster import Member
 from streamred.kafka.errors import KafkaError, RetriableError
 from streamred.kafka.membership import Membership, fenced
 from streamred.model.errors import StreamredError
+from streamred.service.durability.entries import Claim
 from streamred.service.durability.journal import Journal, create_topics
 from streamred.service.durability.snapshots import SnapshotStore
-from streamred.service.names import fleet_name, instance_name, journalled
+from streamred.service.names import TableNames, fleet_name, instance_name, is_derived, journalled
 from streamred.service.watcher import Watcher
 
 _POLL_SECONDS, _SETTLED_POLL_SECONDS = 0.2, 1.0
@@ -41,8 +42,12 @@ class Fleet:
         self.is_lone = config.fleet.name is None  # until another instance is seen
         self.error: Exception | None = None
         self._on_news = on_news
-        self._tables = {names.journal: names for names in journalled(config).values()}
+        self._is_named = config.fleet.name is not None
+        self._tables = _by_journal(config)
         self._subscribed = set(self._tables)
+        self._stand_in = next(iter(self._tables.values())).output  # no subscription may be empty
+        self._held: set[str] = set()  # the topics that are assigned, whether still wanted or not
+        self._leasing = threading.Lock()
         self._left_to: dict[str, str] = {}  # table -> the instance that has its snapshot
         self._peers: Mapping[str | None, Member] = {}  # by instance
         self._numbers = itertools.count()
@@ -66,6 +71,14 @@ class Fleet:
                     self._thread.join(_PARTING_SECONDS)  # or it would join again
                     self._remove(m for m in members if m.id in self._member_ids)
 
+    def follow(self, config: Config) -> None:
+        """Share out these tables from now on. Those that stay keep their leases."""
+        with self._leasing:
+            before, self._tables = self._tables, _by_journal(config)
+            if before.keys() != self._tables.keys():
+                held, self.settled_on = self._named(self._held), None
+                self._lease({t: self.leases.get(t, next(self._numbers)) for t in held})
+
     def confirms(self, table: str) -> bool:
         """Whether the coordinator says, right now, that the table is this process's."""
         member_id, members = self._membership and self._membership.member_id, self._members()
@@ -74,6 +87,11 @@ class Fleet:
         ):
             self._note_peers(members)
         return confirmed
+
+    def owners(self) -> dict[str, str]:
+        peers = self._peers.items()
+        theirs = {table: str(name) for name, peer in peers for table in self._named(peer.assigned)}
+        return theirs | dict.fromkeys(self.leases, self.instance)
 
     def has_peer(self, instance: str) -> bool:
         return instance in self._peers
@@ -84,12 +102,16 @@ class Fleet:
 
     def _assigned(self, journals: Iterable[str]) -> None:
         """Runs on the client's I/O thread, as does the next, and must not block."""
-        self._lease({**self.leases, **{t: next(self._numbers) for t in self._named(journals)}})
+        with self._leasing:
+            self._held |= set(journals)
+            self._lease({**self.leases, **{t: next(self._numbers) for t in self._named(journals)}})
 
     def _revoked(self, journals: Iterable[str]) -> None:
-        tables = self._named(journals)
-        self.is_lone = self.is_lone and not tables  # another instance may now change them
-        self._lease({table: n for table, n in self.leases.items() if table not in tables})
+        with self._leasing:
+            self._held -= set(journals)
+            tables = self._named(journals)
+            self.is_lone = self.is_lone and not tables  # another instance may now change them
+            self._lease({table: n for table, n in self.leases.items() if table not in tables})
 
     def _lease(self, leases: Mapping[str, int]) -> None:
         self.leases = leases
@@ -98,7 +120,7 @@ class Fleet:
         self._on_news()
 
     def _named(self, journals: Iterable[str]) -> set[str]:
-        return {self._tables[journal].table for journal in journals if journal in self._tables}
+        return {names.table for names in map(self._tables.get, journals) if names}
 
     def _members(self) -> list[Member]:
         return self.watcher.cluster.members(self.name)
@@ -130,8 +152,11 @@ class Fleet:
                 return
 
     def _join(self) -> Membership:
-        cluster = self.watcher.cluster
-        create_topics(cluster, self._tables.values())
+        cluster, tables = self.watcher.cluster, self._tables
+        create_topics(cluster, tables.values())
+        self._subscribed = set(tables) or {self._stand_in}
+        if tables and not self._is_named:
+            self.name = self._running_fleet(tables[min(tables)]) or self.name
         self._remove(filter(self._is_stale, self._members()))
         self._membership = Membership(
             cluster, self.name, self.instance, self._subscribed, self._assigned, self._revoked
@@ -139,19 +164,30 @@ class Fleet:
         self._whole_at = time.monotonic()
         return self._membership
 
+    def _running_fleet(self, names: TableNames) -> str | None:
+        """An unnamed one that has these very tables. It keeps its first name through reloads."""
+        claim = self._holder(names)
+        if claim and claim.fleet != self.name and is_derived(claim.fleet):
+            members = self.watcher.cluster.members(claim.fleet)
+            if any(member.subscribed == self._subscribed for member in members):
+                return claim.fleet
+        return None
+
+    def _holder(self, names: TableNames) -> Claim | None:
+        with suppress(StreamredError):  # a damaged journal is its table's to report
+            return Journal(self.watcher.cluster, names).holder()
+        return None
+
     def _is_stale(self, member: Member) -> bool:
         """Whether a member that is already in the group would only be in the way."""
         if member.instance == self.instance:
             # Taking its place causes no rebalance, so a table added since would go unassigned.
             return member.subscribed != self._subscribed
-        if not (journals := sorted(member.assigned & self._tables.keys())):
-            return False
-        with suppress(StreamredError):  # a damaged journal is its table's to report
-            return all(self._has_left(member, journal) for journal in journals)
-        return False
+        tables = [*filter(None, map(self._tables.get, sorted(member.assigned)))]
+        return bool(tables) and all(self._has_left(member, names) for names in tables)
 
-    def _has_left(self, member: Member, journal: str) -> bool:
-        claim = Journal(self.watcher.cluster, self._tables[journal]).holder()
+    def _has_left(self, member: Member, names: TableNames) -> bool:
+        claim = self._holder(names)
         if claim is None:
             return False
         return claim.state == "reset" or (claim.state, claim.instance) == ("left", member.instance)
@@ -181,15 +217,15 @@ class Fleet:
 
     def _resubscribe(self, membership: Membership) -> None:
         """For a table left to another, the output stands in, since no subscription may be empty."""
-        topics = set()
-        for journal, names in self._tables.items():
+        topics, tables = set(), self._tables
+        for journal, names in tables.items():
             peer = self._peers.get(self._left_to.get(names.table, ""))
             if peer is None and journal not in self._subscribed:
-                del self._left_to[names.table]  # that instance has gone, so try afresh
+                self._left_to.pop(names.table, None)  # that instance has gone, so try afresh
             topics.add(names.output if peer and journal in peer.subscribed else journal)
-        if topics != self._subscribed:
+        if (topics := topics or {self._stand_in}) != self._subscribed:
             membership.subscribe(topics)
-            self._subscribed = topics
+            self._subscribed, self._whole_at = topics, time.monotonic()
 
     def _seek_orphans(self, membership: Membership) -> None:
         """A table whose journal was deleted is assigned to nobody, and would stop in silence."""
@@ -198,3 +234,7 @@ class Fleet:
             create_topics(self.watcher.cluster, self._tables.values())
             membership.refresh()
             membership.rejoin()  # a restarted leader no longer watches topics
+
+
+def _by_journal(config: Config) -> dict[str, TableNames]:
+    return {names.journal: names for names in journalled(config).values()}

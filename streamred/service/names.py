@@ -47,6 +47,11 @@ def fleet_name(config: Config) -> str:
     return config.fleet.name or f"streamred.{tables[0].output}.{digest}"
 
 
+def is_derived(fleet: str) -> bool:
+    """Whether it is a name that `fleet_name` has made up."""
+    return re.fullmatch(r"streamred\..+\.[0-9a-f]{10}", fleet) is not None
+
+
 def instance_name(config: Config) -> str:
     """It survives a restart, so that the new process takes the old one's place at once."""
     host = socket.gethostname()
