@@ -1,7 +1,9 @@
 """A seat in a consumer group that shares out whole topics. No record is read through it."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from math import inf
 from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
@@ -17,6 +19,8 @@ from streamred.model.errors import ConfigError
 Callback = Callable[[set[str]], None]
 
 _REFRESH_MS = 3_000
+_SETTLED = b"settled"  # from a member that has had its share of the topics
+_SHARING_SECONDS = 5  # longer than the rounds of a rebalance take to reach a new member
 # Kafka does not retry these requests, but the next poll joins the group again.
 _OVERTAKEN = (
     errors.IllegalGenerationError,
@@ -113,24 +117,47 @@ def fenced(group: str, instance: str) -> InstanceFencedError:
 
 
 class Assignor(CooperativeStickyAssignor):  # type: ignore[misc]
-    """The client's, mended for members whose subscriptions differ or change."""
+    """The client's, mended for members whose subscriptions differ or change.
+
+    A topic is taken from its owner only for a new member, and never because others come or go.
+    """
 
     member_assignment: list[TopicPartition] | None = None
     _subscribed: frozenset[str] = frozenset()
+    _settled_at = inf
+
+    def on_assignment(self, assignment: Any, generation: int) -> None:
+        super().on_assignment(assignment, generation)
+        wait = 0 if self.member_assignment else _SHARING_SECONDS
+        self._settled_at = min(self._settled_at, time.monotonic() + wait)
+
+    def start_afresh(self) -> None:
+        self.member_assignment, self._settled_at = None, inf
 
     def metadata(self, topics: Iterable[str]) -> Any:
         # The client would still claim a topic that it has given up, and nobody would be given it.
         self._subscribed = frozenset(topics)
         owned = self.member_assignment or ()
         self.member_assignment = [part for part in owned if part.topic in self._subscribed]
-        return super().metadata(topics)
+        subscription = super().metadata(topics)
+        subscription.user_data = _SETTLED if time.monotonic() >= self._settled_at else b""
+        return subscription
 
     def assign(self, cluster: Any, members: list[Any]) -> Any:
+        if all(member.metadata.user_data == _SETTLED for member in members):
+            _reserve_for_owners([member.metadata for member in members])
         # The leader has no metadata yet of topics that only others subscribe to. Without them it
         # would take those topics away from their owners.
         wanted = {topic for member in members for topic in member.metadata.topics}
         missing = {topic for topic in self._subscribed if not cluster.partitions_for_topic(topic)}
         return super().assign(_FirstPartitions(wanted - missing), members)
+
+
+def _reserve_for_owners(subscriptions: list[Any]) -> None:
+    """The client's algorithm then shares out only the topics that nobody has."""
+    owners = {owned.topic: each for each in subscriptions for owned in each.owned_partitions}
+    for each in subscriptions:
+        each.topics = [topic for topic in each.topics if owners.get(topic, each) is each]
 
 
 class _FirstPartitions:
@@ -164,5 +191,5 @@ class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_lost(self, lost: Iterable[TopicPartition]) -> None:
         # The client would join again as their owner, and take them back from its successor.
-        self._assignor.member_assignment = None
+        self._assignor.start_afresh()
         self.on_partitions_revoked(lost)
