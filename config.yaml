@@ -23,7 +23,7 @@ tables:
     # id: id                     # names objects in witnesses; "@key" is the Kafka key
     # time: measured_at          # for age windows and upserts (the sample has no such field)
     # categories: []             # the attributes that are nominal; the rest are numeric
-    # max_missing: 0.5           # an object that lacks more of its attributes is rejected
+    # max_missing: 0.5           # an object may lack this share of the attributes that still arrive
     # radius: {temp: 0.5}        # widens an attribute's values on both sides
 
     # Which objects are held

@@ -45,6 +45,10 @@ for alpha, (tolerance, per_class) in product((0.2, 0.8, "auto"), ((None, False),
     reducer.adopt(summary.reduct, summary.witnesses, summary.scale)
     reducer.reconfigure(replace(reducer.settings, relation="dominance"))
     reducer.apply(group(50))
+    gaps = group(50)
+    gaps.lo[:, 0] = np.nan
+    reducer.apply(gaps)
+    reducer.verdicts(), reducer.what_if(reducer.reduct[:1])
 
 # Raw readings, with every sensor in a message and with one.
 for sensor, value in (None, None), ("tag", "value"):

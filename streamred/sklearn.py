@@ -202,11 +202,11 @@ def _fill(reducer: Reducer, data: Dataset) -> Summary | Reduction:
     """Give a new reducer the table, with the reduct that `reduce` finds for the rows that stay."""
     window = reducer.settings.window
     if reducer.settings.alpha == AUTO or (window and (window.objects or 0) < len(data.table)):
-        reducer.apply(_in_floats(data))
+        reducer.apply(_in_floats(data), in_order=False)
         reducer.trim()
         return reducer.summary()
     found = Reduction(data, Algorithm())  # which may work on partitions, and so sooner
-    reducer.replay(_in_floats(data))
+    reducer.replay(_in_floats(data), in_order=False)
     reducer.adopt(found.reduct, found.witnesses)
     return found
 

@@ -6,19 +6,9 @@ from dataclasses import dataclass, field
 from streamred.batch.algorithms.substitutes import Substitutes, substitutes
 from streamred.batch.dataset import Dataset
 from streamred.batch.examination import Examination
-from streamred.engine.evaluation.evidence import PLACES
 from streamred.engine.evaluation.stand_ins import StandIn
 from streamred.model.results import Extended
-
-
-@dataclass(frozen=True)
-class Substitute:
-    """How the rest of the reduct predicts together with these attributes."""
-
-    attributes: list[str]
-    accuracy: float
-    worst_class: str  # whose recall falls most
-    worst_loss: float  # by how much
+from streamred.model.verdicts import Substitute
 
 
 @dataclass(frozen=True)
@@ -64,14 +54,5 @@ class Replacer:
         kept = one.kept_without, one.kept_at_best
         if not tried:
             return Replacement([self.data.named(option) for option in one.options], *kept)
-        good = [self._named(stand_in) for stand_in in tried if stand_in.is_good]
-        refused = None if good else self._named(min(tried, key=lambda stand_in: stand_in.loss))
+        good, refused = self.exam.substitutes(tried)
         return Replacement([option.attributes for option in good], *kept, good, refused)
-
-    def _named(self, stand_in: StandIn) -> Substitute:
-        return Substitute(
-            [self.data.settings.attributes[column] for column in stand_in.columns],
-            self.exam.accuracy_after(stand_in.loss),
-            self.exam.classes[stand_in.worst_class],
-            round(max(stand_in.worst_loss, 0.0), PLACES),
-        )

@@ -2,9 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 import typer
 
@@ -13,6 +13,7 @@ from streamred.cli.topics import DEFAULT_CONFIG, ConfigOption, TableOption
 from streamred.model.errors import UsageError
 
 if TYPE_CHECKING:
+    from streamred.model.verdicts import AttributeVerdict
     from streamred.service.tables.interfaces import Offsets
 
 commands = typer.Typer()
@@ -144,7 +145,7 @@ def status(
     path: ConfigOption = DEFAULT_CONFIG,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Show each table's owner, lag, version and reduct."""
+    """Show each table's owner, lag and reduct, and which attributes it needs."""
     from rich.table import Table
 
     from streamred.config.loader import load
@@ -164,5 +165,27 @@ def status(
         grid.add_row(*texts, *counts, terminal.listed(row.reduct) or "-")
     terminal.out.print(grid)
     for row in tables:
+        _show_verdicts(row.table, row.attributes)
+    for row in tables:
         if row.problem:
             terminal.print_note(f"{row.table}: {row.problem}")
+
+
+def _show_verdicts(table: str, attributes: "Mapping[str, AttributeVerdict]") -> None:
+    """Attributes of which the same is said share a line."""
+    from rich.table import Table
+
+    from streamred.model.verdicts import VerdictName
+    from streamred.report.verdicts import grounds
+
+    lines: dict[tuple[str, str, str], list[str]] = {}
+    order = get_args(VerdictName)
+    for name, one in sorted(attributes.items(), key=lambda pair: order.index(pair[1].verdict)):
+        lines.setdefault((one.verdict, f"{one.share:.0%}", grounds(one)), []).append(name)
+    grid = Table(box=None, pad_edge=False)
+    for title in terminal.safe(table), "verdict", "in reduct", "":
+        grid.add_column(title, justify="right" if title == "in reduct" else "left", overflow="fold")
+    for (verdict, share, why), names in lines.items():
+        grid.add_row(terminal.listed(names), verdict, share, terminal.safe(why))
+    if lines:
+        terminal.out.print("", grid)

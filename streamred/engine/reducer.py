@@ -11,20 +11,34 @@ from numpy.dtypes import StringDType
 from numpy.typing import ArrayLike, NDArray
 
 from streamred.engine import intake, memory
+from streamred.engine.answers import questions
+from streamred.engine.answers.view import TableView, TextOf, view_of, witness_pair
+from streamred.engine.causes import Turnover, of_silence
 from streamred.engine.evaluation.predictions import Predictions
 from streamred.engine.regions import Regions
 from streamred.engine.repair import NO_PAIRS, Repair, allowed_loss, moved
 from streamred.engine.scaling.steering import Steering
 from streamred.engine.scaling.stored import StoredSteering
+from streamred.engine.silence import Signs, Silence, StoredSilence
 from streamred.engine.state import FORMAT, Meta, State, convert, packed, unpacked, usable_reduct
 from streamred.engine.storage.retention import Retention
 from streamred.engine.storage.store import Columns, Store, renumbering
 from streamred.model.arrays import NO_ROWS, Attributes, Bools, Floats, Ints
 from streamred.model.declarations import settings_of, with_keywords
 from streamred.model.group import Group
-from streamred.model.results import Change, Discarded, ObjectName, Scale, Status, Summary, Work
+from streamred.model.results import (
+    Cause,
+    Change,
+    Discarded,
+    ObjectName,
+    Scale,
+    Status,
+    Summary,
+    Work,
+)
 from streamred.model.settings import AUTO, Settings
 from streamred.model.stored import StoredSettings
+from streamred.model.verdicts import AttributeVerdict, Moment, Tenure, WhatIf, WitnessPair, verdicts
 
 
 class Reducer:
@@ -42,7 +56,8 @@ class Reducer:
         settings = Settings.of(attributes, **given)
         self.work = Work()
         self._announced: list[str] | None = None
-        self._assemble(Store(settings), settings.keep, {"pairs": NO_PAIRS})
+        self.tenure = Tenure()
+        self._assemble(Store(settings), settings.keep, {"pairs": NO_PAIRS}, {})
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -53,15 +68,19 @@ class Reducer:
         store: Store,
         reduct: Iterable[str],
         saved: Columns,
+        silence: StoredSilence,
         steering: StoredSteering | None = None,
     ) -> None:
         self._store, self.settings = store, store.settings
-        self._regions = Regions(store, self._columns(reduct), self.work, saved)
-        self._repair = Repair(store, self._regions, np.array(saved["pairs"]))
+        self.departed: Ints = NO_ROWS  # the numbers of the objects that left with the last group
+        self._silence, self._is_screened = Silence(store.settings, silence), False
+        columns = tuple(a for a in self._columns(reduct) if a not in self._ignored())
+        self._regions = Regions(store, columns, self.work, saved, self._ignored())
+        self._repair = Repair(store, self._regions, np.array(saved["pairs"]), self._silence)
         self._steering = None
         if store.settings.alpha == AUTO:
             stored = steering or StoredSteering()
-            self._steering = Steering(store, self._regions, self._repair, stored)
+            self._steering = Steering(store, self._regions, self._repair, self._silence, stored)
         self._retention = Retention(store)
         self._predictions = Predictions(store.settings)
 
@@ -69,7 +88,12 @@ class Reducer:
 
     @property
     def reduct(self) -> list[str]:
-        return [self.settings.attributes[column] for column in self._regions.reduct]
+        return self._named(self._regions.reduct)
+
+    @property
+    def silent(self) -> list[str]:
+        """The attributes that have stopped arriving."""
+        return self._named(self._silence.silent)
 
     @property
     def seen(self) -> int:
@@ -109,7 +133,8 @@ class Reducer:
 
     def values_of(self, attribute: str) -> Floats:
         """The lower bounds of the objects held."""
-        return self._store.values[self._store.living(), self.settings.column("", attribute), 0]
+        store = self._store
+        return np.asarray(store.values[store.living(), self.settings.column("", attribute), 0])
 
     def holds(self, ids: Sequence[str]) -> Bools:
         """Whether it holds an object with each id, or may get it back. It needs `upsert`."""
@@ -137,10 +162,32 @@ class Reducer:
                 for column, (x, y) in self._repair.witnesses().items()
             },
             evidence=self._predictions.evidence(self._held_classes()),
-            warnings=self._predictions.warnings(regions.reduct) + self._valueless_warning(),
+            warnings=self._predictions.warnings(regions.reduct) + self._lacking_warnings(),
             scale=store.scale,
             resolution=dict(self._steering.resolution) if self._steering else {},
+            silent=self.silent,
         )
+
+    def verdicts(self, now: float | None = None) -> dict[str, AttributeVerdict]:
+        """Whether each attribute is essential, replaceable, unused or silent."""
+        names = [name for name in self.settings.attributes if name not in self.settings.exclude]
+        return verdicts(names, self.tenure, questions.assess(self.view()), self._moment(now))
+
+    def what_if(self, failed: Iterable[str] | str) -> WhatIf:
+        """The reduct that would follow if these attributes fell silent, and how it predicts."""
+        return questions.what_if(self.view(), [failed] if isinstance(failed, str) else failed)
+
+    def view(self) -> TableView:
+        return view_of(self._store, self.reduct, self.silent, self._held_classes())
+
+    def witness_pairs(self, text_of: TextOf | None = None) -> dict[str, WitnessPair]:
+        """The witnesses with their values."""
+        store, reduct = self._store, self._regions.reduct
+        self._regions.catch_up(store.size)
+        return {
+            self.settings.attributes[a]: witness_pair(store, rows, a, reduct, text_of)
+            for a, rows in self._repair.witnesses().items()
+        }
 
     def memory_bytes(self) -> int:
         """The memory that the table holds now."""
@@ -201,24 +248,44 @@ class Reducer:
         """
         return self.apply(intake.as_group(self.settings, lo, hi, classes, ids, times), now)
 
-    def apply(self, group: Group, now: float | None = None) -> Change | None:
-        """As `add`, for a group that may also delete."""
+    def apply(
+        self, group: Group, now: float | None = None, *, in_order: bool = True
+    ) -> Change | None:
+        """As `add`, for a group that may also delete. Rows not `in_order` show no silence."""
         store, regions, held = self._store, self._regions, len(self)
-        start, was_empty = store.size, not held
-        new_rows = self._take_in(group, now)
-        if not len(group) and len(self) == held:  # the real time alone can expire objects
+        start, was_empty, before, ignored = store.size, not held, regions.reduct, regions.ignored
+        turnover = self._take_in(group, now, in_order)
+        is_same_silence = self.silent == list(self.tenure.silent)
+        # The real time alone can expire objects, and rejected ones can show a silence.
+        if not len(group) and len(self) == held and (is_same_silence or was_empty):
             return None
         objects = store.values, store.labels
         if not was_empty:
             held_rows = partial(store.living, start)
-            self._predictions.observe(*objects, held_rows, new_rows, regions.reduct)
-        self._restore_reduct(new_rows)
+            self._predictions.observe(*objects, held_rows, turnover.new, before)
+        proofs = self._repair.pairs() if len(self.departed) else NO_PAIRS
+        cause, grounds = self._restore_reduct(turnover.new), self._repair.take_grounds()
+        if regions.reduct != before:
+            cause = of_silence(before, regions.reduct, ignored, regions.ignored) or turnover.cause(
+                store, before, regions.reduct, grounds, proofs, cause
+            )
         changes = len(group)
         self._predictions.review(
             *objects, store.living, regions.reduct, changes, is_first=was_empty
         )
         self._compact()
-        return self._announce()
+        return self._announce(cause or "objects")
+
+    def screen(self, group: Group, max_missing: float | None) -> Bools | None:
+        """The rows that lack too many values, or None. Give the others to `apply` or `replay` next.
+
+        All the rows count towards which attributes are silent.
+        """
+        if (signs := self._signs(group)) is None:
+            return None
+        self._is_screened, reduct = True, self._columns(self.tenure.reduct)
+        refused = self._silence.screen(group, signs, len(self), reduct, max_missing)
+        return refused if refused.any() else None
 
     def remove(self, ids: Iterable[ObjectName] | ObjectName) -> Change | None:
         """Delete objects by id, or by number if they have none. Unknown ones are counted."""
@@ -228,62 +295,101 @@ class Reducer:
 
     def settle(self) -> Change | None:
         """Make an adopted reduct a true one, where it may not fit the objects that are held."""
-        self._restore_reduct()
-        return self._announce()
+        return self._announce(self._restore_reduct() or "objects")
 
     def trim(self) -> Change | None:
         """Drop all that the full tolerance allows. A stream stops at half, so as not to flap."""
         self._restore_reduct()
         self._repair.shrink(allowed_loss(self._store.scale.tolerance, self._regions.positive))
-        return self._announce()
+        return self._announce("review")
 
-    def reconfigure(self, settings: Settings, *, replay: bool = False) -> Change | None:
+    def reconfigure(
+        self, settings: Settings, now: float | None = None, *, replay: bool = False
+    ) -> Change | None:
         """Go on under other settings. Held objects have no value for a new attribute.
 
         With `replay`, it leaves the reduct to `adopt`.
         """
         meta, arrays = self._freeze(values=True)
         self._load(*convert(meta, arrays(), settings))
-        return None if replay or self._announced is None else self.settle()
+        if replay or self._announced is None:
+            return None
+        self._restore_reduct()
+        return self._announce("settings", now)
 
-    def _take_in(self, group: Group, now: float | None) -> Ints:
-        """Returns the group's rows. Objects that come back with it are appended after them."""
+    def _take_in(self, group: Group, now: float | None, in_order: bool) -> Turnover:
+        """Objects that come back with the group are appended after its own rows."""
         intake.check(group, self.settings)
-        start, seen = self._store.size, self.seen
-        dead = self._retention.take_in(group, intake.as_real_time(now))
-        new_rows = np.arange(start, self._store.size, dtype=np.int32)
-        self._regions.update(new_rows, dead)
-        return new_rows[: self.seen - seen]
+        store, regions = self._store, self._regions
+        start, seen, held = store.size, store.seen, store.held
+        signs = self._signs(group) if in_order and not self._is_screened else None
+        corrected, evicted = self._retention.take_in(group, intake.as_real_time(now))
+        new_rows = np.arange(start, store.size, dtype=np.int32)
+        dead = np.concatenate([corrected, evicted])
+        regions.update(new_rows, dead)
+        self.departed, self._is_screened = store.numbers[dead], False
+        if signs is not None:  # only now, since a group with bad values must change nothing
+            self._silence.observe(signs, held)
+        if regions.ignored != self._ignored():
+            self._regions.ignore(self._ignored())
+        return Turnover(new_rows[: self.seen - seen], corrected, evicted)
+
+    def _signs(self, group: Group) -> Signs | None:
+        if not self._silence.is_moved_by(group):
+            return None
+        return self._silence.signs(group, self._store.values, self._retention.replaced_by(group))
+
+    def _ignored(self) -> Attributes:
+        """An exact reduct is one of the attributes that still arrive. A fitted one is of all."""
+        return () if self.settings.alpha == AUTO else self._silence.barred
 
     def _compact(self) -> None:
         if (renumbered := self._retention.compact()) is not None:
             self._regions.renumber(renumbered)
             self._repair.renumber(renumbered)
 
-    def _restore_reduct(self, new_rows: Ints = NO_ROWS) -> None:
+    def _restore_reduct(self, new_rows: Ints = NO_ROWS) -> Cause | None:
+        self._repair.take_grounds()
         if self._steering:
-            self._steering.restore_reduct(new_rows)
-        else:
-            self._repair.restore(self._store.scale.tolerance)
+            return self._steering.restore_reduct(new_rows)
+        self._repair.restore(self._store.scale.tolerance)
+        return None
 
-    def _announce(self) -> Change | None:
+    def _announce(self, cause: Cause, now: float | None = None) -> Change | None:
         old, new = self._announced, self.reduct
+        self.note_reduct(new, now)
         if old is not None and set(new) == set(old):
             return None
-        self._announced, old = new, old or []
+        cause, old = "objects" if old is None else cause, old or []
         added, removed = [a for a in new if a not in old], [a for a in old if a not in new]
-        return Change(**vars(self.summary()), added=added, removed=removed)
+        # Missing values can drive an attribute out before its gap is long enough for a silence.
+        out = {*self.silent, *(a for a in self._named(self._silence.faltering) if a in removed)}
+        if cause != "settings" and not out.isdisjoint(removed):
+            cause = "silence"
+        silent = [name for name in self.settings.attributes if name in out]
+        change = Change(**vars(self.summary()), added=added, removed=removed, cause=cause)
+        return replace(change, silent=silent) if cause == "silence" else change
+
+    def _moment(self, now: float | None) -> Moment:
+        return Moment(self._retention.now if now is None else now, self.seen)
+
+    def _named(self, columns: Iterable[int]) -> list[str]:
+        return [self.settings.attributes[column] for column in columns]
 
     def _columns(self, names: Iterable[str]) -> Attributes:
         return tuple(sorted(self.settings.column("reduct", name) for name in names))
 
-    def _valueless_warning(self) -> list[str]:
-        unused = [a for a in self._store.valueless if a in self._regions.attributes]
-        if not (unused and len(self)):
-            return []
-        named = ", ".join(repr(self.settings.attributes[column]) for column in unused[:5])
-        more = f" and {len(unused) - 5:,} more" if len(unused) > 5 else ""
-        return [f"No object has a value for {named}{more}. Check the spelling against the data."]
+    def _lacking_warnings(self) -> list[str]:
+        settings, found = self.settings, []
+        valueless = [a for a in self._named(self._store.valueless) if a not in settings.exclude]
+        if valueless and len(self):
+            advice = "Check the spelling against the data."
+            found.append(f"No object has a value for {_some(valueless)}. {advice}")
+        if kept := [name for name in self.silent if name in settings.keep]:
+            found.append(
+                f"Only `keep` holds in the reduct what has stopped arriving: {_some(kept)}."
+            )
+        return found
 
     def _held_classes(self) -> list[str]:
         """By code; empty where no object has the class any more."""
@@ -310,6 +416,8 @@ class Reducer:
             predictions=self._predictions.state(),
             scale=store.scale if self._steering else None,
             steering=self._steering.save() if self._steering else None,
+            silence=self._silence.save(),
+            tenure=self.tenure,
             **fields,
         )
         columns, alive = store.freeze(values=values), store.alive[: store.size].copy()
@@ -336,9 +444,11 @@ class Reducer:
 
     def _load(self, meta: Meta, arrays: Columns) -> None:
         store = Store(meta.live_settings(), arrays, meta.classes, meta.seen, meta.scale)
-        self._assemble(store, meta.reduct, arrays, meta.steering)
+        self._assemble(store, meta.reduct, arrays, meta.silence, meta.steering)
         self._regions.update(NO_ROWS, self._retention.load(meta, arrays))
-        self._announced = meta.announced
+        self._announced, self.tenure = meta.announced, meta.tenure
+        if meta.announced is not None and meta.tenure.start is None:  # as release 0.1.0 stored it
+            self.note_reduct(meta.announced)
         if meta.predictions:
             self._predictions = Predictions.restore(meta.predictions, store.settings)
 
@@ -347,10 +457,15 @@ class Reducer:
         state = self.state()
         return type(self).restore, (state.meta, state.arrays())
 
-    def replay(self, group: Group, now: float | None = None) -> None:
+    def replay(self, group: Group, now: float | None = None, *, in_order: bool = True) -> None:
         """Take in a group whose outcome is already known, and leave the reduct to `adopt`."""
-        self._take_in(group, now)
+        self._take_in(group, now, in_order)
         self._compact()
+
+    def note_reduct(self, reduct: Iterable[str], now: float | None = None) -> None:
+        """This is the announced reduct. A replay says so after each group, and proves nothing."""
+        self._announced = list(reduct)
+        self.tenure = self.tenure.after(self._announced, self.silent, self._moment(now))
 
     def adopt(
         self,
@@ -362,8 +477,9 @@ class Reducer:
 
         With `alpha: auto`, `scale` is the one at which it was proven.
         """
-        self._announced = list(reduct)
-        columns = self._columns(usable_reduct(self._announced, self.settings))
+        self.note_reduct(reduct)
+        columns = self._columns(usable_reduct(self.tenure.reduct, self.settings))
+        columns = tuple(a for a in columns if a not in self._regions.ignored)
         is_changed = columns != self._regions.reduct
         if self._steering and scale and self._store.rescale(scale):
             self._repair.start_from(columns, scale)
@@ -374,3 +490,8 @@ class Reducer:
             self._steering.adopt(is_changed=is_changed)
         if witnesses:
             self._repair.hint(witnesses.values())
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+    return ", ".join(map(repr, names[:5])) + more

@@ -28,15 +28,13 @@ class Regions:
     _blockers: Ints  # these two are the rows of `_partners`, and may be longer than the store
     _confusers: Ints
 
-    def __init__(self, store: Store, reduct: Attributes, work: Work, saved: Columns) -> None:
+    def __init__(
+        self, store: Store, reduct: Attributes, work: Work, saved: Columns, ignored: Attributes = ()
+    ) -> None:
         """Without partners in `saved`, every object will look for its own."""
-        settings = store.settings
-        self.attributes = tuple(
-            a for a, name in enumerate(settings.attributes) if name not in settings.exclude
-        )
-        self.reduct = reduct
+        self._store, self._work, self.reduct = store, work, reduct
+        self._leave_out(ignored)
         self.revision = 0  # rises whenever an object's region may have changed
-        self._store, self._work = store, work
         self._most_index_bytes = 0
         if "blockers" in saved:
             self._partners = np.array([saved["blockers"], saved["confusers"]], np.int32)
@@ -220,6 +218,16 @@ class Regions:
         self.reduct, self._pending = reduct, [self._store.living()]
         self.revision += 1
         self._reindex()
+
+    def ignore(self, ignored: Attributes) -> None:
+        """Leave these out of C and B, as if they were excluded, and take back those it left out."""
+        self._leave_out(ignored)
+        self.restart(tuple(a for a in self.reduct if a not in ignored))
+
+    def _leave_out(self, ignored: Attributes) -> None:
+        names, excluded = self._store.settings.attributes, set(self._store.settings.exclude)
+        usable = {a for a, name in enumerate(names) if name not in excluded}
+        self.ignored, self.attributes = ignored, tuple(sorted(usable - set(ignored)))
 
     def _ready(self) -> Index:
         self._index.update(self._indexed, self._blockers, self.reduct)

@@ -8,6 +8,7 @@ import numpy as np
 from streamred.engine.regions import Regions
 from streamred.engine.relation import TIE, apart
 from streamred.engine.selection.choice import PAIRS_PER_CHOICE, choose, dropping_order, merits
+from streamred.engine.silence import Silence
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import Attributes, Floats, Ints
 from streamred.model.results import ObjectName, Scale
@@ -26,9 +27,10 @@ def allowed_loss(tolerance: float, positive: int) -> int:
 class Repair:
     """Keeps pairs that prove each attribute's need, and searches only when too few are left."""
 
-    def __init__(self, store: Store, regions: Regions, spares: Ints) -> None:
+    def __init__(self, store: Store, regions: Regions, spares: Ints, silence: Silence) -> None:
         settings = store.settings
-        self._store, self._regions = store, regions
+        self._store, self._regions, self._silence = store, regions, silence
+        self._grown_for = NO_PAIRS
         self._costs = np.array([settings.cost.get(name, 1.0) for name in settings.attributes])
         self._merits = self._costs
         self._merits_stale_at: tuple[float, int] = 0, 0
@@ -42,6 +44,11 @@ class Repair:
     def pairs(self) -> Ints:
         """Every pair that is kept."""
         return np.concatenate([*self._proofs.values(), self._spares])
+
+    def take_grounds(self) -> Ints:
+        """The first lost pairs for which it has grown since it was last asked."""
+        pairs, self._grown_for = self._grown_for, NO_PAIRS
+        return pairs
 
     def hint(self, pairs: Iterable[Sequence[ObjectName]]) -> None:
         """Pairs by name that may be witnesses. They are looked up and checked only if needed."""
@@ -84,17 +91,27 @@ class Repair:
         return min(map(len, proofs), default=max(self._regions.positive, needed))
 
     def grow(self, allowed: int) -> None:
-        """Add attributes until at most `allowed` objects are lost."""
+        """Add attributes until at most `allowed` objects are lost, or only silent ones help."""
         regions = self._regions
         while len(regions.lost) > allowed:
             pairs = regions.lost_pairs(PAIRS_PER_CHOICE)
             self._add_spares(pairs[:SPARES_PER_CHOICE])
-            regions.extend(self._choose(pairs, allowed * len(pairs) // len(regions.lost)))
+            self._grown_for = self._grown_for if len(self._grown_for) else pairs
+            if not (added := self._choose(pairs, allowed * len(pairs) // len(regions.lost))):
+                return
+            regions.extend(added)
 
     def _choose(self, pairs: Ints, allowed: int) -> Attributes:
         """The best attributes that between them tell all but `allowed` of the pairs apart."""
-        attributes = np.array(self._regions.attributes)
+        attributes, silence = np.array(self._regions.attributes), self._silence
         separated = apart(self._store.table, pairs, attributes)
+        if silence.barred or silence.faltering:
+            count = len(pairs)
+            separated[:, np.isin(attributes, silence.barred)] = False
+            if (steady := separated & ~np.isin(attributes, silence.faltering)).any():
+                separated = steady
+            separated = separated[separated.any(axis=1)]
+            allowed = max(allowed - (count - len(separated)), 0)
         chosen = choose(separated, self._current_merits()[attributes], allowed)
         return tuple(attributes[chosen].tolist())
 

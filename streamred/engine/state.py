@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamred.engine.scaling.stored import StoredSteering
+from streamred.engine.silence import StoredSilence
 from streamred.engine.storage.clock import StoredClock
 from streamred.engine.storage.store import WINDOW_COLUMNS, Columns
 from streamred.engine.storage.values import rearranged
@@ -21,6 +22,7 @@ from streamred.model.errors import ConfigError
 from streamred.model.results import Scale
 from streamred.model.settings import Settings
 from streamred.model.stored import StoredSettings, check_format
+from streamred.model.verdicts import Tenure
 
 # Format 1, of release 0.1.0, has no number. Format 2 has a clock that the real time bounds, and
 # remembers the ids that a window evicted.
@@ -55,6 +57,8 @@ class Meta(msgspec.Struct, frozen=True, kw_only=True):
     real_time: float | None = None
     scale: Scale | None = None  # these two only with `alpha: auto`
     steering: StoredSteering | None = None
+    silence: StoredSilence = {}
+    tenure: Tenure = msgspec.field(default_factory=Tenure)
 
     @classmethod
     def parse(cls, stored: Mapping[str, Any]) -> Self:
@@ -81,7 +85,9 @@ def convert(meta: Meta, arrays: Columns, new: Settings) -> tuple[Meta, Columns]:
     reduct, before = usable_reduct(meta.reduct, new), similarity(old, meta.scale)
     if replace(new, window=old.window, upsert=old.upsert) != old:
         meta = msgspec.structs.replace(meta, scale=None, steering=_choice_kept(meta, old, new))
-    if similarity(new, meta.scale) != before or set(reduct) != set(meta.reduct):
+    # Whether a silent attribute counts towards the positive region depends on the settings too.
+    is_other = similarity(new, meta.scale) != before or bool(meta.tenure.silent)
+    if is_other or set(reduct) != set(meta.reduct):
         del arrays["blockers"], arrays["confusers"]  # so every object looks for them again
     age, old_age = (settings.window and settings.window.age for settings in (new, old))
     # A clock that is set holds for any age. Otherwise the held objects' times will set it.

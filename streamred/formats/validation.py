@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streamred.model.arrays import Bools, Floats
 from streamred.model.decoded import Reason
 from streamred.model.group import Group
+from streamred.model.missing import limit_of
 from streamred.model.schema import MAX_TEXT_LENGTH, Schema
 
 Fault = tuple[Reason, str]
@@ -86,7 +87,7 @@ def validate(
 ) -> tuple[Group, Bools, dict[int, Fault]]:
     """The valid rows, which rows they were, and the first fault of every other not `ignored`."""
     group, faults = found.group, dict(found.faults)
-    adds = np.ones(len(group), bool) if group.deleted is None else ~group.deleted
+    adds = group.adds()
     _check_labels(schema, group, adds, faults)
     for (row, column), value in found.unreadable.items():
         name = schema.attributes[column]
@@ -154,9 +155,10 @@ def _check_values(schema: Schema, group: Group, adds: Bools, faults: dict[int, F
 
 
 def _check_missing(schema: Schema, absent: Bools, total: int, faults: dict[int, Fault]) -> None:
-    missing, total = absent.sum(axis=1), max(total, 1)
-    for row in np.flatnonzero(missing / total > schema.max_missing).tolist():
+    """One message cannot show which sensors still arrive, so only an empty object fails here."""
+    missing, total, limit = absent.sum(axis=1), max(total, 1), limit_of(schema.max_missing)
+    refused = missing == total if schema.needs_screening else missing / total > limit
+    for row in np.flatnonzero(refused).tolist():
         first = schema.attributes[int(absent[row].argmax())]
         cause = f"{missing[row]} of {total} attributes are missing, such as {first!r}"
-        limit = f"`max_missing` allows {schema.max_missing:.0%}"
-        faults.setdefault(row, ("too_many_missing", f"{cause}; {limit}."))
+        faults.setdefault(row, ("too_many_missing", f"{cause}; `max_missing` allows {limit:.0%}."))

@@ -68,6 +68,11 @@ class Rejections:
             if self.counts[rejection.reason] <= _KEPT_PER_REASON:
                 self._kept.append(replace(rejection, raw=rejection.raw[:_KEPT_RAW_BYTES]))
 
+    def merge(self, rejections: Iterable[Rejection]) -> None:
+        """As `extend`, for those that were found in a later pass over the input."""
+        self.extend(rejections)
+        self._kept.sort(key=lambda rejection: rejection.record)
+
     def __len__(self) -> int:
         return self.counts.total()
 

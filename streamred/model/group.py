@@ -31,6 +31,10 @@ class Group:
         columns = {column.name: getattr(self, column.name) for column in fields(self)}
         return Group(**{name: part[rows] for name, part in columns.items() if part is not None})
 
+    def adds(self) -> Bools:
+        """A new array of which rows are objects, and no deletions."""
+        return np.ones(len(self), np.bool_) if self.deleted is None else ~self.deleted
+
     @staticmethod
     def join(groups: Sequence["Group"]) -> "Group":
         """One group from several that have the same optional columns."""

@@ -46,13 +46,13 @@ class ReadOptions(CommonOptions):
     widen: float | None = setting(
         None, non_negative, "columns", "W", "Make each number v the interval v ± W·σ."
     )
-    max_missing: float = setting(
-        Schema.max_missing,
+    max_missing: float | None = setting(
+        None,
         _fraction,
         "columns",
         "0..1",
         "An object that lacks more is rejected.",
-        "It is a share of the attributes.",
+        "A share of the attributes that still arrive. Default: half, unless it has the reduct.",
     )
     decision: str | None = setting(
         None,

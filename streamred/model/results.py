@@ -8,6 +8,9 @@ ObjectName = str | int  # its id, or else its number in order of acceptance, fro
 # What was kept from the objects that predicted one: itself, those near it in order, also its whole
 # run of a class, its group in `hold_out`, or all from its own group of a stream onward.
 HeldOut = Literal["rows", "blocks", "runs", "groups", "later"]
+# What moved a reduct: new objects, a window's evictions, upserts and deletions, new settings,
+# a review that found a better one, a sensor that has stopped arriving, or an emptied table.
+Cause = Literal["objects", "window", "correction", "settings", "review", "silence", "reset"]
 
 
 class Extended:
@@ -67,6 +70,7 @@ class Summary(Extended):
     # Under a fitted scale, for each measurement of the reduct: values that are this close, in its
     # own unit, count as the same.
     resolution: dict[str, float] = field(default_factory=dict)
+    silent: list[str] = field(default_factory=list)  # the attributes that have stopped arriving
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +79,7 @@ class Change(Summary):
 
     added: list[str]
     removed: list[str]
+    cause: Cause | None = None  # None only in what release 0.1.0 stored
 
 
 @dataclass(frozen=True)

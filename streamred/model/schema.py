@@ -25,7 +25,7 @@ class Schema:
     id: str | None = None
     time: str | None = None
     upsert: bool = False
-    max_missing: float = 0.5
+    max_missing: float | None = None  # of the attributes that still arrive; see missing.py
     exclude: tuple[str, ...] = ()  # still read, but never the cause of a rejection
     paths: tuple[tuple[str, str], ...] = ()  # each attribute that is not named as its field is
     # Rows are readings. `id` then names their key, and any number of values may be missing.
@@ -33,6 +33,14 @@ class Schema:
     # Where a message holds one reading: the fields with the sensor's name and with its value.
     sensor: str | None = None
     value: str | None = None
+
+    # As in release 0.1.0, `max_missing` counts every attribute, so a decoder alone can apply it.
+    counts_silent: bool = False
+
+    @property
+    def needs_screening(self) -> bool:
+        """Whether `max_missing` has yet to be applied to what a decoder accepts."""
+        return not (self.raw or self.counts_silent or self.max_missing == 1)
 
     def path(self, attribute: str) -> str:
         """The attribute's field; with `sensor`, the name by which the messages call it."""

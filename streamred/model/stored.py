@@ -112,12 +112,13 @@ class StoredSchema(Stored, frozen=True):
     id: str | None = None
     time: str | None = None
     upsert: bool = False
-    max_missing: float = 0.5
+    max_missing: float | None = 0.5
     exclude: tuple[str, ...] = ()
     paths: tuple[tuple[str, str], ...] = ()
     raw: bool = False
     sensor: str | None = None
     value: str | None = None
+    counts_silent: bool = True
 
     def live(self) -> Schema:
         return Schema(**msgspec.structs.asdict(self))

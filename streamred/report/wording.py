@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from streamred.batch.reduction import Reduction
-from streamred.batch.replacements import Replacement, Substitute
+from streamred.batch.replacements import Replacement
 from streamred.model.results import Evidence, Scale
+from streamred.model.verdicts import Substitute
 
 SHOWN_NAMES, SHOWN_SUBSTITUTES = 30, 8  # the JSON has them all
 GREAT_LOSS = 0.1  # of a class's recall, beyond what luck gives

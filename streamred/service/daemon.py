@@ -11,6 +11,7 @@ from streamred.service.errors import UnapprovedChangeError
 from streamred.service.events import Event
 from streamred.service.memory import MemoryBudget
 from streamred.service.sinks.console import ConsoleSink
+from streamred.service.tables.answers import Allowance
 from streamred.service.tables.interfaces import Sink, Source
 from streamred.service.tables.monitor import Monitor
 from streamred.service.tables.table import Table
@@ -34,7 +35,7 @@ class Daemon:
         self._config, self._show, self._until_end = config, show, until_end
         self._wake = threading.Event()
         self._workers = Workers(self._wake.set)
-        self._budget = MemoryBudget(len(config.tables))
+        self._budget, self._allowance = MemoryBudget(len(config.tables)), Allowance()
         self._tables: dict[str, Table] = {}
         self._leases: dict[str, int] = {}  # under which the fleet's tables came here
         self._watcher: Watcher | None = None
@@ -131,7 +132,7 @@ class Daemon:
 
     def _table(self, name: str) -> Table:
         """Put a table together from the source and the sink that its configuration names."""
-        config, monitor = self._config.tables[name], Monitor(name, self._metrics)
+        config, monitor = self._config.tables[name], Monitor(name, self._metrics, self._allowance)
         source: Source
         sink: Sink = ConsoleSink(self._show, monitor)
         if self._watcher and config.input.topic:

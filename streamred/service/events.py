@@ -1,19 +1,21 @@
 """What subscribers receive. The names here are public; docs/event.schema.json describes them."""
 
 import time
-from datetime import UTC, datetime
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import msgspec
 
-from streamred.model.results import Evidence, ObjectName, Scale, Status, Summary
+from streamred.model.results import Cause, Evidence, ObjectName, Scale, Status, Summary
+from streamred.model.verdicts import timestamp
 
 if TYPE_CHECKING:
     from streamred.readings.aggregator import Counts
     from streamred.service.tables.interfaces import Offsets
 
 EVENT_TYPE = "streamred.reduct.changed.v1"
+KEPT_VERSIONS = 100  # of a table's history
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -34,6 +36,8 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     warnings: list[str]
     scale: Scale | None = None  # None only in events of release 0.1.0
     resolution: dict[str, float] = {}
+    cause: Cause | None = None  # None only in events of release 0.1.0
+    silent: list[str] = []
     offsets: dict[int, int] | None = None  # per partition, the next to read; topics only
     label_offsets: dict[int, int] | None = None  # the same for a topic of labels
     readings: int | None = None  # accepted so far, where the input is raw readings
@@ -61,6 +65,13 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
 
+    def outline(self) -> "Event":
+        """For a long history: without what grows with the table's width, or names an object."""
+        evidence = self.evidence and replace(self.evidence, classes={}, untested=[])
+        silent = [name for name in self.silent if name in self.removed]
+        emptied: dict[str, Any] = {"witnesses": {}, "warnings": [], "scale": None, "offsets": None}
+        return msgspec.structs.replace(self, evidence=evidence, silent=silent, **emptied)
+
     def headers(self, topic: str) -> list[tuple[str, bytes]]:
         """CloudEvents 1.0 in binary mode. Source and id together are unique."""
         headers = {
@@ -76,9 +87,3 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def now() -> str:
     return timestamp(time.time())  # the clock of the journal's steps too
-
-
-def timestamp(seconds: float) -> str:
-    """RFC 3339 in UTC, to the millisecond."""
-    moment = datetime.fromtimestamp(seconds, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

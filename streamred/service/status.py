@@ -1,17 +1,20 @@
 """Each table's state as the broker knows it, for `streamred status`. Nothing is written."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Literal
 
-from streamred.config.model import Config
+from streamred.config.model import Config, TableConfig
 from streamred.kafka.cluster import Cluster, Member
 from streamred.model.errors import DataError, TransientError
+from streamred.model.verdicts import AttributeVerdict, Moment, Tenure, verdicts
 from streamred.service.durability.entries import Claim, Step
 from streamred.service.durability.journal import Journal
 from streamred.service.names import TableNames, journalled
 from streamred.service.sources.input_topic import topics_of
+from streamred.service.tables.findings import Findings, Rejecting
 from streamred.service.tables.interfaces import Role
 from streamred.service.watcher import TopicEnds
 
@@ -26,6 +29,8 @@ class TableStatus:
     reduct: list[str] = field(default_factory=list)
     objects: int = 0
     problem: str | None = None
+    rejecting: Rejecting | None = None  # while it rejects most of its input
+    attributes: dict[str, AttributeVerdict] = field(default_factory=dict)
 
 
 def status(config: Config) -> list[TableStatus]:
@@ -34,8 +39,7 @@ def status(config: Config) -> list[TableStatus]:
     with Cluster.connect(config.kafka) as cluster:
         members = cache(cluster.members)
         return [
-            _status(cluster, names, topics_of(config.tables[name]), members)
-            for name, names in tables.items()
+            _status(cluster, names, config.tables[name], members) for name, names in tables.items()
         ]
 
 
@@ -46,7 +50,7 @@ def is_member(claim: Claim, members: list[Member]) -> bool:
 def _status(
     cluster: Cluster,
     names: TableNames,
-    topics: Mapping[Role, str],
+    table: TableConfig,
     members: Callable[[str], list[Member]],
 ) -> TableStatus:
     shown = TableStatus(names.table)
@@ -70,8 +74,24 @@ def _status(
             shown.state, shown.problem = "waiting", claim.outage
     if head:
         shown.version, shown.reduct, shown.objects = head.version, head.reduct, head.objects
-        _add_lag(shown, cluster, topics, head)
+        _add_lag(shown, cluster, topics_of(table), head)
+        _add_findings(shown, table, head, (claim and claim.findings) or head.findings or Findings())
     return shown
+
+
+def _add_findings(shown: TableStatus, table: TableConfig, head: Step, findings: Findings) -> None:
+    """The journal names only the attributes that have been used, and the configuration the rest."""
+    if head.announced:
+        now = Moment(time.time(), head.seen)
+        tenure = head.tenure or Tenure().after(head.reduct, [], Moment(None, head.seen))
+        configured = (name for name in table.attributes if name not in table.exclude)
+        names = dict.fromkeys([*configured, *head.reduct])
+        shown.attributes = verdicts(names, tenure, findings.assessment, now)
+    if findings.rejecting:
+        shown.rejecting, shown.problem = (
+            findings.rejecting,
+            shown.problem or str(findings.rejecting),
+        )
 
 
 def _add_lag(shown: TableStatus, cluster: Cluster, topics: Mapping[Role, str], head: Step) -> None:

@@ -35,7 +35,9 @@ def test_entries_of_format_1():
     claim, step = (msgspec.json.decode(entry, type=Claim | Step) for entry in (CLAIM, STEP))
     assert claim == Claim(format=1, fleet="plant", instance="node-1", state="owns")
     assert (step.ranges, step.witnesses) == ({0: (70, 70)}, {"a": ("m-1", 7)})
-    schema = Schema(("a", "b"), ("b",), "fault", "@key", upsert=True)
+    schema = Schema(
+        ("a", "b"), ("b",), "fault", "@key", upsert=True, max_missing=0.5, counts_silent=True
+    )
     window = Window(50, per_class=True)
     settings = Settings(("a", "b"), 0.6, window=window, upsert=True, radius={"a": 0.5})
     assert step.setup == Setup.of({"input": TopicName("in", "9d")}, InputFormat(schema), settings)

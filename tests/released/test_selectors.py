@@ -19,7 +19,7 @@ from tests.released.selectors.cases import CLASSES, FITTED, SELECTORS, TABLES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # also of scikit-learn's version
 
-DEFAULTS = {"alpha": 0.8, "tolerance": 0.0}  # of that release
+DEFAULTS = {"alpha": 0.8, "tolerance": 0.0, "max_missing": 0.5}  # of that release
 
 
 def stored(file):

@@ -176,7 +176,8 @@ def _by_engine(data: Dataset) -> Solution:
 
     reducer, group = Reducer.from_settings(data.settings), data.source.group
     lo, hi = (np.asarray(side, np.float64) for side in (group.lo, group.hi))
-    reducer.replay(Group(lo, hi, data.table.labels))  # unlike `add`, it spends nothing on evidence
+    # Unlike `add`, it spends nothing on evidence.
+    reducer.replay(Group(lo, hi, data.table.labels), in_order=False)
     reducer.trim()
     summary = reducer.summary()
     columns = dict(zip(summary.reduct, data.columns(summary.reduct, "reduct"), strict=True))

@@ -5,8 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamred.engine.evaluation.holdout import HoldOut
+from streamred.engine.evaluation.evidence import PLACES, verdict_of
+from streamred.engine.evaluation.holdout import HoldOut, cross_validate
+from streamred.engine.evaluation.objects import Objects
 from streamred.engine.evaluation.scoring import Score
+from streamred.model.arrays import Bools, Floats
+from streamred.model.verdicts import Substitute
 
 # What a substitute may cost, beyond one object's worth: of the accuracy, and of any class's recall.
 MOST_LOSS, MOST_CLASS_LOSS = 0.03, 0.1
@@ -29,17 +33,24 @@ class Audition:
     def __init__(self, test: HoldOut, reduct: Sequence[int]) -> None:
         self._test, self._reduct, self._whole = test, reduct, test.score(reduct)
 
+    def score(self, columns: list[int]) -> Score:
+        return self._test.score(columns)
+
+    def needs(self, failed: int) -> dict[int, float]:
+        """The recall that classes lose without the attribute, where no substitute may cost that."""
+        losses, is_great = self._class_losses(self._score(failed, []))
+        worst_first = np.argsort(-losses, kind="stable")
+        return {int(label): float(losses[label]) for label in worst_first[is_great[worst_first]]}
+
     def loss(self, columns: list[int]) -> float:
         """Of accuracy, with these attributes in place of the whole reduct."""
-        return self._whole.accuracy - self._test.score(columns).accuracy
+        return self._whole.accuracy - self.score(columns).accuracy
 
     def measure(self, failed: int, columns: list[int]) -> StandIn:
         whole, score = self._whole, self._score(failed, columns)
-        losses = np.where(whole.counts > 0, whole.recalls[0] - score.recalls[0], -np.inf)
+        losses, is_great = self._class_losses(score)
         loss, worst = whole.accuracy - score.accuracy, int(losses.argmax())
-        is_good = loss <= MOST_LOSS + 1 / len(whole.outcomes) and bool(
-            (losses <= MOST_CLASS_LOSS + 1 / np.maximum(whole.counts, 1)).all()
-        )
+        is_good = loss <= MOST_LOSS + 1 / len(whole.outcomes) and not is_great.any()
         return StandIn(columns, loss, worst, float(losses[worst]), is_good)
 
     def search(self, failed: int, spares: list[int]) -> list[StandIn]:
@@ -61,5 +72,39 @@ class Audition:
             best = tried[0]
         return [best]
 
+    def _class_losses(self, score: Score) -> tuple[Floats, Bools]:
+        whole = self._whole
+        losses = np.where(whole.counts > 0, whole.recalls[0] - score.recalls[0], -np.inf)
+        return losses, losses > MOST_CLASS_LOSS + 1 / np.maximum(whole.counts, 1)
+
     def _score(self, failed: int, columns: list[int], most: int | None = None) -> Score:
         return self._test.score([*(a for a in self._reduct if a != failed), *columns], most)
+
+
+class Exam:
+    """A reduct, put to the test on held-out rows. `classes` has each label's name."""
+
+    def __init__(self, objects: Objects, reduct: Sequence[int], classes: Sequence[str]) -> None:
+        self.classes, self._names = classes, objects.settings.attributes
+        test, self._score = cross_validate(objects, reduct)
+        self.verdict = verdict_of(objects, reduct, self._score, classes)
+        self.is_doubted = self._score.finding != "no_doubt"
+        # None where the data cannot compare sets of attributes.
+        self.audition = Audition(test, reduct) if test and self.verdict.evidence else None
+
+    def accuracy_after(self, loss: float) -> float:
+        """Of another set. It is counted from the reduct's, so as to allow for the same luck."""
+        return round(min(max(self._score.accuracy - loss, 0.0), 1.0), PLACES)
+
+    def substitutes(self, tried: list[StandIn]) -> tuple[list[Substitute], Substitute | None]:
+        """The good ones and, if there are none, the least poor."""
+        good = [self._named(stand_in) for stand_in in tried if stand_in.is_good]
+        return good, None if good else self._named(min(tried, key=lambda one: one.loss))
+
+    def _named(self, stand_in: StandIn) -> Substitute:
+        return Substitute(
+            [self._names[column] for column in stand_in.columns],
+            self.accuracy_after(stand_in.loss),
+            self.classes[stand_in.worst_class],
+            round(max(stand_in.worst_loss, 0.0), PLACES),
+        )

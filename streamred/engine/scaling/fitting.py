@@ -30,7 +30,12 @@ RESOLUTION_ROWS = 1024
 class ScaleFitter:
     def __init__(self, store: Store, regions: Regions, repair: Repair) -> None:
         self._store, self._regions, self._repair = store, regions, repair
-        self._stated_tolerance = store.settings.tolerance
+
+    @property
+    def _stated_tolerance(self) -> float | None:
+        """Unless it had to be given up, because only silent attributes could have met it."""
+        stated = self._store.settings.tolerance
+        return None if stated is None or self._store.scale.tolerance > stated else stated
 
     def fit(self, wanted: Attributes, ranking: Attributes, focus: Ints) -> None:
         """Make `wanted` the reduct, or else the nearest set that can be. Both are best first."""
@@ -41,6 +46,8 @@ class ScaleFitter:
             self._repair.grow(self._most_lost())
             self._search(sample.estimate(regions.reduct))
             self._repair.grow(self._most_lost())
+        if self._is_too_coarse():
+            self._store.rescale(replace(self._store.scale, tolerance=1.0))
         self._repair.shrink(self._affordable(1))
         self._state_tolerance()
 
@@ -123,14 +130,14 @@ class ScaleFitter:
         store = self._store
         alpha = threshold if store.table.dominance else round(1 - threshold, 9)
         radii = zip(store.settings.attributes, estimate.radius.tolist(), strict=True)
-        scale = Scale(alpha, {name: r for name, r in radii if r}, self._stated_tolerance or 0.0)
+        scale = Scale(alpha, {name: r for name, r in radii if r}, store.settings.tolerance or 0.0)
         self._repair.start_from(tuple(sorted(estimate.attributes)), scale)
         self._regions.catch_up(store.size)
 
     def _most_lost(self) -> int:
         positive = self._regions.positive
         if self._stated_tolerance is None:
-            return max(positive - 1, 0)
+            return positive if self._store.scale.tolerance == 1 else max(positive - 1, 0)
         return allowed_loss(self._stated_tolerance, positive)
 
     def _is_too_coarse(self) -> bool:
@@ -148,13 +155,14 @@ class ScaleFitter:
         if self._stated_tolerance is None:
             lost, positive = len(self._regions.lost), self._regions.positive
             tolerance = shortest_tolerance(lost, lost + self._repair.margin(1), positive)
+            tolerance = max(tolerance, self._store.settings.tolerance or 0.0)
             self._store.rescale(replace(self._store.scale, tolerance=tolerance))
 
 
 def shortest_tolerance(lost: int, too_many: int, positive: int) -> float:
     """The share with the fewest digits that allows `lost` objects, but not `too_many`."""
-    if not lost:
-        return 0.0
+    if lost in (0, positive):
+        return float(bool(lost))
     shares = (ceil(lost * 10**digits / positive) / 10.0**digits for digits in count(2))
     fitting = (s for s in shares if lost <= allowed_loss(s, positive) < min(too_many, positive))
     return float(next(fitting))

@@ -5,29 +5,41 @@ A table of only categories, or one too small to measure, has nothing to fit. It 
 reduct, for which the choice only says which attributes to prefer.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from streamred.engine.evaluation.objects import task_of
 from streamred.engine.regions import Regions
-from streamred.engine.repair import Repair
+from streamred.engine.repair import Repair, allowed_loss
 from streamred.engine.scaling.fitting import ScaleFitter
 from streamred.engine.scaling.sample import RIVALS
 from streamred.engine.scaling.schedule import MOST_FOCUS, ReviewSchedule
 from streamred.engine.scaling.stored import StoredSteering
 from streamred.engine.selection.search import is_measurable, review, select
+from streamred.engine.silence import Silence
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import NO_ROWS, Attributes, Floats, Ints
+from streamred.model.missing import gaps_of
+from streamred.model.results import Cause
 
 # The scale is refitted once it confuses so much more of the table than it did when fitted, but
 # not before that share of the table is new: a refit costs as much as taking in all of it.
 DRIFT = 0.1
+OUTAGE = 10  # objects in a row without a value; a sensor that is worth choosing is seldom so sparse
 
 
 class Steering:
     def __init__(
-        self, store: Store, regions: Regions, repair: Repair, stored: StoredSteering
+        self,
+        store: Store,
+        regions: Regions,
+        repair: Repair,
+        silence: Silence,
+        stored: StoredSteering,
     ) -> None:
         self._store, self._regions, self._repair = store, regions, repair
+        self._silence, self._barred = silence, silence.barred  # as of the last group
         settings = store.settings
         self._fitter = ScaleFitter(store, regions, repair)
         self._schedule = ReviewSchedule(store, regions, stored.schedule)
@@ -48,20 +60,25 @@ class Steering:
         fit = self._fitted_at, self._confused, self.resolution
         return StoredSteering(chosen, ranking, self._focus, *fit, self._schedule.save())
 
-    def restore_reduct(self, new_rows: Ints) -> None:
+    def restore_reduct(self, new_rows: Ints) -> Cause | None:
+        """Returns what a change of the reduct is down to, if a review has moved it."""
         store, schedule = self._store, self._schedule
+        has_lost, has_regained = self._follow_silence()
         if store.class_count < 2:  # nothing needs telling apart, at any scale
             self._repair.restore(0.0)
             self.resolution = {a: r for a, r in self.resolution.items() if a in store.settings.keep}
-            return
+            return None
+        # Until a gap has ended, or has become a silence, a review could only make the reduct flap.
+        waits = not (has_lost or set(self._silence.faltering).isdisjoint(self._regions.reduct))
         alarm = NO_ROWS
         if self._is_fitted:
             self._regions.catch_up(store.size)
-            alarm = schedule.alarm(new_rows)
+            alarm = NO_ROWS if waits else schedule.alarm(new_rows)
         can_measure = self._can_measure()
         begins = can_measure and not self._is_fitted and self._has_measurements()
-        is_renewed = schedule.is_renewed()
-        is_due = begins or is_renewed or len(alarm) > 0 or schedule.has_grown_class()
+        is_renewed = not waits and schedule.is_renewed()
+        is_for_class = len(alarm) > 0 or (not waits and schedule.has_grown_class())
+        is_due = begins or is_renewed or is_for_class or has_lost or has_regained
         is_changed = False
         if not self._ranking or (is_due and (can_measure or not self._is_fitted)):
             is_changed = self._review(alarm)
@@ -71,17 +88,39 @@ class Steering:
             if is_changed and can_measure:
                 self._repair.start_from(self._keep, store.scale)
             self._repair.restore(store.scale.tolerance)
-            if len(self._regions.reduct) > (store.settings.size or len(self._ranking)):
+            if not self._is_exact_enough():
                 self._fit()
-        elif begins or is_changed or self._is_stale(is_renewed) or not self._fitter.holds():
+        elif begins or is_changed or has_lost or self._is_stale(is_renewed, waits):
             self._fit()
         elif is_due:
             schedule.note_usual_rates()
+        return ("objects" if is_for_class and not begins else "review") if is_changed else None
+
+    def _follow_silence(self) -> tuple[bool, bool]:
+        """Returns whether an attribute in use has fallen silent, and whether any has come back."""
+        before, self._barred = self._barred, self._silence.barred
+        if not (before or self._barred):
+            return False, False
+        barred, reduct = set(self._barred), self._regions.reduct
+        has_lost = not barred.isdisjoint((*self._chosen, *reduct))
+        self._chosen = tuple(a for a in self._chosen if a not in barred)
+        if not barred.isdisjoint(reduct):
+            self._regions.replace(tuple(a for a in reduct if a not in barred))
+        return has_lost, not barred.issuperset(before)
+
+    def _is_exact_enough(self) -> bool:
+        """An exact reduct may be larger than `size`, or impossible without a silent attribute."""
+        regions, store = self._regions, self._store
+        if len(regions.lost) > allowed_loss(store.scale.tolerance, regions.positive):
+            return False
+        return len(regions.reduct) <= (store.settings.size or len(regions.attributes))
 
     def adopt(self, *, is_changed: bool) -> None:
         """Follow a reduct and a scale that were proven elsewhere."""
         store = self._store
         self._is_fitted = store.scale != store.settings.stated_scale()
+        self._barred = self._silence.barred
+        self._chosen = tuple(a for a in self._chosen if a not in self._barred)
         if is_changed and self._is_fitted:
             self._chosen, self._fitted_at = self._regions.reduct, store.seen
             self.resolution = self._fitter.resolution()
@@ -94,17 +133,19 @@ class Steering:
     def _has_measurements(self) -> bool:
         return not self._categories.issuperset(self._regions.attributes)
 
-    def _is_stale(self, is_renewed: bool) -> bool:
+    def _is_stale(self, is_renewed: bool, waits: bool) -> bool:
         store = self._store
         if is_renewed and store.held <= RIVALS:  # cheap, and the spreads may have changed
             return True
-        is_worth_it = store.seen - self._fitted_at >= DRIFT * store.held
-        return is_worth_it and self._fitter.confused() > self._confused + DRIFT
+        is_worth_it = not waits and store.seen - self._fitted_at >= DRIFT * store.held
+        has_drifted = is_worth_it and self._fitter.confused() > self._confused + DRIFT
+        return has_drifted or not self._fitter.holds()
 
     def _review(self, alarm: Ints) -> bool:
         """Returns whether the choice has changed."""
         store, settings, before = self._store, self._store.settings, self._chosen
-        task = task_of(store.values, store.labels, store.living(), settings)
+        task = task_of(store.values, store.labels, self._fair_rows(), settings)
+        task = replace(task, attributes=self._candidates())
         focus = alarm if len(alarm) else self._focus_rows()
         selection = review(task, before, focus, store.seen) if before else select(task)
         self._prefer(selection.ranking)
@@ -115,6 +156,27 @@ class Steering:
         if len(alarm) and not set(self._chosen) <= set(before):
             self._focus = [*self._focus, *store.numbers[alarm].tolist()][-2 * MOST_FOCUS :]
         return set(self._chosen) != set(before)
+
+    def _fair_rows(self) -> Ints:
+        """The living rows, less those from an outage of a chosen attribute, which has ended.
+
+        They would have it replaced for a fault that it no longer has. A class that lies mostly
+        in such outages keeps them, since the attribute may be lacking because of the class.
+        """
+        store, rows = self._store, self._store.living()
+        is_out = np.zeros(len(rows), np.bool_)
+        for column in self._chosen:
+            starts, stops = gaps_of(absent := np.isnan(store.values[rows, column, 0]))
+            is_out[absent] |= np.repeat(stops - starts >= OUTAGE, stops - starts)
+        labels = store.labels[rows]
+        is_mostly_out = 2 * np.bincount(labels[is_out], minlength=len(store.counts)) > store.counts
+        return np.compress(~is_out | is_mostly_out[labels], rows)
+
+    def _candidates(self) -> Attributes:
+        """Silent attributes still count towards the positive region, but cannot be chosen."""
+        arriving = set(self._regions.attributes) - set(self._barred)
+        doubtful = set(self._silence.faltering) - set(self._chosen)
+        return tuple(sorted(arriving - doubtful or arriving))
 
     def _focus_rows(self) -> Ints:
         if not self._focus:
@@ -131,7 +193,11 @@ class Steering:
 
     def _fit(self) -> None:
         # Attributes that fill in for the proof's sake keep their places, so that none flaps.
-        ranking = tuple(dict.fromkeys([*self._chosen, *self._regions.reduct, *self._ranking]))
+        candidates = {*self._candidates(), *self._regions.reduct}
+        order = dict.fromkeys(
+            [*self._chosen, *self._regions.reduct, *self._ranking, *sorted(candidates)]
+        )
+        ranking = tuple(a for a in order if a in candidates)
         self._prefer(ranking)
         self._fitter.fit(self._chosen or ranking[:1], ranking, self._focus_rows())
         if self._can_measure():  # what the proof has no use for must wait for a review

@@ -45,6 +45,17 @@ class Retention:
     def aside_bytes(self) -> int:
         return 0 if self._aside is None else self._aside.nbytes
 
+    @property
+    def now(self) -> float | None:
+        """The last real time that was known."""
+        return None if isnan(self._now) else self._now
+
+    def replaced_by(self, group: Group) -> Ints | None:
+        """The row that holds each of the group's ids, or NOBODY. None without upserts."""
+        if not self._upserts or group.ids is None:
+            return None
+        return self._upserts.rows_of([*map(str, group.ids.tolist())])
+
     def holds(self, ids: Sequence[str]) -> Bools:
         """Whether each id's object is in the table, or aside and so may come back."""
         found: Bools = self._rows_of(ids) != NOBODY
@@ -67,10 +78,10 @@ class Retention:
             raise UsageError("Objects can be looked up by id only with upsert.")
         return self._upserts.rows_of(ids)
 
-    def take_in(self, group: Group, now: float) -> Ints:
+    def take_in(self, group: Group, now: float) -> tuple[Ints, Ints]:
         """Append the group's objects to the store, and any that come back with it.
 
-        Returns the rows that have died of it.
+        Returns the rows that it has replaced or deleted, and those that the windows have evicted.
         """
         store, start, deleted = self._store, self._store.size, group.deleted
         objects = group[~deleted] if deleted is not None and deleted.any() else group
@@ -79,7 +90,7 @@ class Retention:
         if not isnan(now):
             self._now = now
         if not self._ages or self._aside is None:
-            return np.concatenate([self._replace(group, start, NO_ROWS, now), *self._evict()[:2]])
+            return self._replace(group, start, NO_ROWS, now), np.concatenate(self._evict()[:2])
 
         aside, settled, stop = self._aside, self._ages.clock.position.settled, store.size
         is_late, turns = self._ages.admit(start, now, objects.ahead)
@@ -96,7 +107,7 @@ class Retention:
             aside.drop(copies[store.alive[back]])
         aside.add(left[left < stop] if len(back) else left)
         aside.trim()
-        return np.concatenate([gone, left])
+        return gone, left
 
     def _replace(self, group: Group, start: int, late: Ints, now: float) -> Ints:
         """Apply the upserts and deletions, and return the rows that they kill."""
@@ -163,7 +174,7 @@ class Retention:
         fields: dict[str, Any] = {
             "unknown_deletions": self.unknown_deletions,
             "late_records": self.late_records,
-            "real_time": None if isnan(self._now) else self._now,
+            "real_time": self.now,
             "clock": self._ages.clock.save() if self._ages else None,
         }
         arrays = self._upserts.departures.save() if self._upserts else {}

@@ -41,7 +41,7 @@ class TableReader:
         table = TableProfile(source, options)
         self.layout, self._marks = infer_layout(table)
         self.texts: dict[float, str] = {}
-        self._source, self._options = source, options
+        self._source, self._options, self.unit = source, options, source.unit
         self._places = {name: place for place, name in enumerate(table.names)}
         self._missing_texts = MISSING_TEXTS.union(options.missing)
         decision = table.profiles.get(self.layout.schema.decision)

@@ -5,17 +5,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from streamred.formats.files.conversion import TableReader
 from streamred.formats.files.frames import open_frame, with_classes
 from streamred.formats.files.sources import Json, is_workbook, open_source
 from streamred.formats.files.streams import Input
 from streamred.formats.schema import LoadedTable
 from streamred.formats.widening import widening_radii
+from streamred.model.arrays import Bools
 from streamred.model.decoded import Decoded, Rejection, Rejections
 from streamred.model.errors import DataError, UsageError
 from streamred.model.group import Group
+from streamred.model.missing import in_gaps, too_sparse, why_rejected
 from streamred.model.options import ReadOptions
-from streamred.model.schema import STANDARD_INPUT
+from streamred.model.schema import STANDARD_INPUT, Schema
 
 if TYPE_CHECKING:
     from streamred.formats.files.jsonlines import JsonReader
@@ -29,6 +33,7 @@ class Reader:
     ) -> None:
         options.check_categories(reader.layout.schema.categories)
         self.layout, self.texts = reader.layout, reader.texts
+        self.unit = reader.unit if isinstance(reader, TableReader) else "line"
         self._reader, self._file = reader, file
         if options.widen:  # this takes a pass over the table
             groups = (batch.group for batch in reader.batches())
@@ -92,8 +97,24 @@ def open_table(data: Any, options: ReadOptions, classes: Any = None) -> Reader:
 def read_table(data: Any, options: ReadOptions | None = None, classes: Any = None) -> LoadedTable:
     """All the rows of whatever `open_table` takes."""
     reader = open_table(data, options or ReadOptions(), classes)
-    groups, rejections = [], Rejections()
+    groups, records, rejections = [], [], Rejections()
     for batch in reader.batches():
         groups.append(batch.group)
+        records.append(batch.records)
         rejections.extend(batch.rejections)
-    return LoadedTable(reader.layout, Group.join(groups), rejections, reader.texts)
+    group, schema = Group.join(groups), reader.layout.schema
+    if (sparse := _too_sparse(group, schema)) is not None:
+        group, lines = group[~sparse], np.concatenate(records)[sparse].tolist()
+        why = why_rejected(schema.max_missing)
+        rejections.merge(Rejection("too_many_missing", why, n, unit=reader.unit) for n in lines)
+    return LoadedTable(reader.layout, group, rejections, reader.texts)
+
+
+def _too_sparse(group: Group, schema: Schema) -> Bools | None:
+    """Only the whole table shows which sensors were out, as against missing from a broken row."""
+    if not (schema.needs_screening and group.lo.size and np.isnan(group.lo.min())):
+        return None
+    adds = group.adds()
+    absent = np.isnan(group.lo)[np.ix_(adds, ~np.isin(schema.attributes, schema.exclude))]
+    adds[adds] = too_sparse(absent, in_gaps(absent, schema.max_missing), schema.max_missing)
+    return adds if adds.any() else None

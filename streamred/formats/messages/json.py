@@ -155,9 +155,11 @@ class JsonDecoder:
         added = []
         for piece in self._unpacker.scan(unpacked):
             piece.objects[:, RECORD] = np.take(records, piece.objects[:, RECORD])
+            causes = Causes(self.schema, piece)
             for row, (record, position) in enumerate(piece.objects[:, :2].tolist()):
                 if (record, position) in marked:
-                    added.append(piece.rejection(row, (reason, message)))
+                    fault = causes.explain(row, (reason, message), is_deletion=False)
+                    added.append(piece.rejection(row, fault))
         added += [Rejection(reason, message, records[at]) for at in unpacked.refused]  # tombstones
         return replace(
             decoded,

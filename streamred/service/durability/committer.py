@@ -92,6 +92,7 @@ class Committer:
             scale=summary.scale,
             seen=summary.seen,
             objects=summary.objects,
+            tenure=self.pipeline.reducer.tenure,
             **defaults | details,
         )
         self.pending = replace(step, event=self._event_for(summary, step)) if publish else step
@@ -133,6 +134,10 @@ class Committer:
 
     def report_outage(self, outage: str | None) -> None:
         self._writer.report_outage(outage, self._problem)
+
+    def report_findings(self) -> None:
+        """Those that the writer has, where no step comes to carry them."""
+        self._writer.announce(problem=self._problem)
 
     def note_snapshot(self) -> None:
         """Once this owner has stored one, no successor needs those of earlier owners."""
@@ -193,10 +198,12 @@ class Committer:
     def _event_for(self, summary: Summary, step: Step) -> Event:
         """Against the last event, which the reducer does not know of after a reset."""
         table = self._writer.journal.names.table
+        counts = self.pipeline.aggregation.counts()
+        event = Event.of(table, step.version, summary, step.offsets(), counts)
+        follows_reset = self.version > 0 and not self.mark.step.announced
         return replace(
-            Event.of(
-                table, step.version, summary, step.offsets(), self.pipeline.aggregation.counts()
-            ),
+            event,
+            cause="reset" if follows_reset else event.cause or "objects",
             added=[name for name in summary.reduct if name not in self.reduct],
             removed=[name for name in self.reduct if name not in summary.reduct],
         )

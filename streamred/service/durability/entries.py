@@ -24,8 +24,10 @@ from streamred.model.stored import (
     StoredSettings,
     check_format,
 )
-from streamred.service.events import Event
+from streamred.model.verdicts import Tenure
+from streamred.service.events import KEPT_VERSIONS, Event
 from streamred.service.sources.grouping import Ranges, next_offsets
+from streamred.service.tables.findings import Findings
 from streamred.service.tables.interfaces import Cursor, InputFormat, Offsets, Role
 
 FORMAT = 2
@@ -187,6 +189,9 @@ class Step(_Entry, frozen=True, kw_only=True, tag="step"):
     scale: Scale | None = None  # at which that reduct holds after this step
     seen: int = 0
     objects: int = 0
+    # For `status`, which has only the broker. No recovery needs them.
+    tenure: Tenure | None = None
+    findings: Findings | None = None
 
     def progress(self) -> dict[Role, Progress]:
         labels: dict[Role, Progress] = {"labels": self.labels} if self.labels else {}
@@ -210,9 +215,13 @@ class Mark(msgspec.Struct, frozen=True):
     step: Step
     setup: Setup
     event: Event | None = None  # the latest, since the journal is trimmed
+    earlier: tuple[Event, ...] = ()  # the outlines of those before it, oldest first
 
     def after(self, offset: int, step: Step) -> "Mark":
-        return Mark(offset, step, step.setup or self.setup, step.event or self.event)
+        earlier = self.earlier
+        if self.event and step.event and step.event.version > self.event.version:
+            earlier = (*earlier, self.event.outline())[-KEPT_VERSIONS:]
+        return Mark(offset, step, step.setup or self.setup, step.event or self.event, earlier)
 
     def cursors(self) -> dict[Role, Cursor]:
         cursors, progress = {}, self.step.progress()
@@ -231,6 +240,7 @@ class Claim(_Entry, frozen=True, kw_only=True, tag="claim"):
     state: Literal["owns", "waiting", "stopped", "left", "reset"]
     problem: str | None = None
     outage: str | None = None  # what an owner waits for, other than the broker
+    findings: Findings | None = None  # where they are newer than the last step's
     base: Mark | None = None  # where input is lost, the newest step that can be rebuilt
     lost_deletions: bool = False  # whether that input may have held tombstones
 

@@ -189,6 +189,8 @@ class Recovery:
         if step.setup:
             pipeline.reconfigure(step.setup.settings.live(), step.setup.form(), replay=True)
             self._input = None
+        if step.announced:  # which objects are accepted depends on it
+            pipeline.reducer.note_reduct(step.reduct, step.time)
         # Earlier formats were written under other rules for late and outdated records.
         self.is_exact &= follows and step.format == FORMAT and step.kind != "repair"
         counts = pipeline.reducer.seen, len(pipeline.reducer)

@@ -14,6 +14,7 @@ from streamred.service.durability.entries import Claim, Step
 from streamred.service.durability.journal import Journal, create_topics
 from streamred.service.errors import NotYetError
 from streamred.service.names import TableNames
+from streamred.service.tables.findings import Findings
 
 
 class JournalWriter:
@@ -38,6 +39,7 @@ class JournalWriter:
         self._producer: Transactions | None = None
         self._timeout_seconds: float | None = None
         self._has_claimed = False
+        self._findings: Findings | None = None
 
     @property
     def holds_claim(self) -> bool:
@@ -47,7 +49,8 @@ class JournalWriter:
     def signature(self) -> dict[str, Any]:
         """The fields of a step that say who wrote it."""
         return self.journal.signature(self._claim) | {
-            "snapshots": {self._snapshots: self._claim.instance}
+            "snapshots": {self._snapshots: self._claim.instance},
+            "findings": self._findings,
         }
 
     def open(self) -> Journal:
@@ -101,12 +104,20 @@ class JournalWriter:
             self._claim = replace(self._claim, outage=outage)
             self.announce(problem=problem)
 
+    @property
+    def findings(self) -> Findings | None:
+        return self._findings
+
+    def note_findings(self, findings: Findings | None) -> None:
+        """Each later entry carries them."""
+        self._findings = findings
+
     def announce(self, **details: Any) -> bool:
         """Tell the operator's commands, in a claim with these fields. False if that failed.
 
         A crash skips this, so no guarantee relies on it.
         """
-        claim, announced = replace(self._claim, **details), False
+        claim, announced = replace(self._claim, findings=self._findings, **details), False
         with suppress(StreamredError):
             is_blocked = claim.state in ("stopped", "waiting")
             if is_blocked and not self._producer and self._still_owns():
@@ -136,5 +147,5 @@ class JournalWriter:
     def _still_owns(self) -> bool:
         """By the journal and by the fleet, so that a new fence unseats nobody."""
         holder = self.journal.holder() if self._has_claimed else None
-        is_ours = holder and replace(holder, problem=None, outage=self.outage) == self._claim
-        return bool(is_ours and self._is_assigned())
+        plain = holder and replace(holder, problem=None, outage=self.outage, findings=None)
+        return plain == self._claim and self._is_assigned()

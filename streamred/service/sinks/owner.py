@@ -28,6 +28,7 @@ from streamred.service.telemetry.logs import Tally
 
 _PERMIT_SECONDS = 2.0  # between looks for `streamred apply`'s entry in the journal
 _OFFSETS_SECONDS = 30.0  # a broker may keep a group's offsets for as little as a minute
+_FINDINGS_SECONDS = 1.0  # without a step to carry them, before they get an entry of their own
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,11 @@ class Owner:
         self._awaited: Setup | None = None  # settings that wait for a permit
         self._permit_at, self._permit_offset = inf, 0  # when to look for one next, and from where
         self._offsets_at = time.monotonic() + _OFFSETS_SECONDS
-        monitor.resume_at(committer.version)
+        self._findings_at = -inf
+        mark = committer.mark
+        writer.note_findings(mark.step.findings)
+        history = [*mark.earlier, *filter(None, [mark.event])]
+        monitor.resume_at(committer.version, history, mark.step.findings)
 
     def configure(self, table: TableConfig, *, is_lone: bool) -> None:
         """Go on under the table's settings, unless that would lose data without a permit.
@@ -76,7 +81,7 @@ class Owner:
             if isinstance(refusal, UnapprovedChangeError):
                 self._awaited = wanted
             return
-        change = committer.pipeline.reconfigure(wanted.settings.live(), wanted.form())
+        change = committer.pipeline.reconfigure(wanted.settings.live(), wanted.form(), time.time())
         summary = change or committer.pipeline.reducer.summary()
         committer.propose(summary, publish=change is not None, kind="settings", setup=wanted)
         self._commit()
@@ -108,6 +113,7 @@ class Owner:
         due_at = min(self._offsets_at, self._permit_at if self._awaited else inf)
         has_news = bool(self._monitor.outage) != bool(self._writer.outage)
         is_time = time.monotonic() >= due_at or self._output.is_due()
+        has_news = has_news or self._has_findings()
         return has_news or is_time or self._checkpointer.is_due()
 
     def maintain(self) -> None:
@@ -115,6 +121,9 @@ class Owner:
             self.committer.propose_again()
         self._commit()
         self.committer.report_outage(self._monitor.outage)
+        if self._has_findings():
+            self._take_findings()
+            self.committer.report_findings()
         if self._checkpointer.maintain(self.committer.mark):
             self.committer.note_snapshot()
         if time.monotonic() >= self._offsets_at:
@@ -128,13 +137,23 @@ class Owner:
 
     def finish(self) -> None:
         self._rejections.flush()
+        self._take_findings()
         if self.committer.is_clean:
             self._checkpointer.finish(self.committer.mark)
+
+    def _has_findings(self) -> bool:
+        is_time = time.monotonic() >= self._findings_at
+        return is_time and self._monitor.findings() != self._writer.findings
+
+    def _take_findings(self) -> None:
+        self._writer.note_findings(self._monitor.findings())
+        self._findings_at = time.monotonic() + _FINDINGS_SECONDS
 
     def _propose(self, group: InputGroup, outcome: Outcome) -> None:
         """Records are journalled by their offsets, and a file's spans as they are."""
         details: dict[str, Any] = {"kind": "group", "time": group.read_at}
         read = {}
+        self._take_findings()
         if isinstance(group, TopicGroup):
             read[group.role] = Progress(group.ranges, group.epochs, group.caught_up_at)
             details |= {"checksum": group.checksum, "schemas": group.decoded.schemas}

@@ -39,7 +39,8 @@ class FileSource:
             self._log = SpanFile.of(config, form, ())
             options = replace(config, labels=self._log.found) if self._log else config
             reader = open_file(str(config.input.file), options)
-        form = replace(form, schema=reader.layout.schema, widening=reader.layout.radii)
+        layout = reader.layout
+        form = replace(form, schema=layout.schema, widening=layout.radii, texts=reader.texts)
         batches = reader.batches()
         threading.Thread(target=self._read, args=[batches], name="read", daemon=True).start()
         self._describe(reader.layout)

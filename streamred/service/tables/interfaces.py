@@ -74,6 +74,7 @@ class InputFormat:
     readings: Readings | None = None
     labels: Labels | None = None
     widening: Mapping[str, float] | None = None  # in a file, the radii that `widen` came to
+    texts: Mapping[float, str] | None = None  # of a file's categories; it grows as they are read
 
 
 @dataclass(frozen=True)

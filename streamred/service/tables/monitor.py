@@ -3,14 +3,17 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from streamred.model.results import Summary
 from streamred.service.events import Event, now
-from streamred.service.tables.interfaces import InputGroup, Offsets
+from streamred.service.tables.answers import Allowance, Answers
+from streamred.service.tables.findings import Findings, RecentInput
+from streamred.service.tables.interfaces import InputGroup, Offsets, Role
 from streamred.service.telemetry.logs import Tally
 
 if TYPE_CHECKING:
@@ -26,9 +29,15 @@ log = logging.getLogger(__name__)
 class Monitor:
     """It is told only of delivered state, so that nobody sees what a crash could undo."""
 
-    def __init__(self, name: str, metrics: "Metrics | None" = None) -> None:
+    def __init__(
+        self, name: str, metrics: "Metrics | None" = None, allowance: Allowance | None = None
+    ) -> None:
         self.name = name
         self.metrics = metrics.table(name, (), 0) if metrics else None
+        self.answers, self.input = Answers(allowance), RecentInput()
+        if self.metrics:
+            self.metrics.verdicts(self.answers.verdicts)
+        self.lag: int | None = None
         self.version = 0
         self.state: TableState = "recovering"
         self.problem: str | None = None
@@ -36,7 +45,7 @@ class Monitor:
         self.outage: str | None = None  # of something that `status` cannot see on the broker
         self._readings: Counts | None = None
         self._registry = metrics
-        self._view: Event | None = None
+        self.present: Event | None = None
         self._obstacle: str | None = None
         self._notice: str | None = None
         self._warned: set[str] = set()
@@ -72,10 +81,26 @@ class Monitor:
 
     def document(self) -> dict[str, Any]:
         """The table at present, in the shape of an event."""
-        view = msgspec.to_builtins(self._view) or {"table": self.name}
+        view = msgspec.to_builtins(self.present) or {"table": self.name}
         state, problem = self.status()
         view |= {"windows": vars(counts)} if (counts := self._readings) else {}
+        if self.present:
+            view |= {"lag": self.lag, "rejected": self.input.rejected}
+            view["attributes"] = msgspec.to_builtins(self.answers.verdicts())
+        if state == "running" and (rejecting := self.input.rejecting):
+            view["rejecting"], problem = msgspec.to_builtins(rejecting), problem or str(rejecting)
         return {**view, "time": now(), "state": state, "problem": problem}
+
+    def findings(self) -> Findings | None:
+        found = self.answers.assessment, self.input.rejecting
+        return Findings(*found) if any(found) else None
+
+    def behind(self, lag: Mapping[Role, Mapping[int, float]]) -> None:
+        total = sum(sum(by_partition.values()) for by_partition in lag.values())
+        self.lag = int(total) if any(lag.values()) and isfinite(total) else None
+        for role, by_partition in lag.items():
+            if self.metrics:
+                self.metrics.lag(by_partition, role)
 
     def opened(
         self, attributes: Sequence[str], offsets: Offsets, readings: "Counts | None"
@@ -86,17 +111,21 @@ class Monitor:
         if self.metrics and readings:
             self.metrics.readings(readings, readings)
 
-    def resume_at(self, version: int) -> None:
-        self.version = version
+    def resume_at(self, version: int, history: Sequence[Event], findings: Findings | None) -> None:
+        self.version, findings = version, findings or Findings()
+        self.answers.resume(history, findings.assessment)
+        self.input.resume(findings.rejecting)
 
     def published(self, event: Event, written_at: float | None = None) -> None:
         self.version = event.version
+        self.answers.published(event)
         if self.metrics:
             self.metrics.event(None if written_at is None else time.time() - written_at)
 
     def applied(self, group: InputGroup, outcome: "Outcome") -> None:
+        reasons = [rejection.reason for rejection in group.rejections]
+        self.input.add(len(group.objects) + len(group.spans), reasons)
         if self.metrics:
-            reasons = (rejection.reason for rejection in group.rejections)
             seconds = time.monotonic() - outcome.started
             counts = outcome.unknown_deletions, outcome.late
             self.metrics.group(seconds, outcome.accepted, reasons, *counts)
@@ -111,7 +140,7 @@ class Monitor:
 
     def show(self, summary: Summary, limit: int) -> None:
         view = Event.of(self.name, self.version, summary, self.offsets, self._readings)
-        self._view = msgspec.structs.replace(view, added=[], removed=[])
+        self.present = msgspec.structs.replace(view, added=[], removed=[], cause=None)
         if self.metrics:
             self.metrics.summary(summary, self.version)
             self.metrics.limit(limit)

@@ -14,6 +14,7 @@ from streamred.engine.reducer import Reducer
 from streamred.engine.state import State
 from streamred.model.errors import NewerReleaseError
 from streamred.model.group import Group
+from streamred.model.missing import why_rejected
 from streamred.model.results import Change, Summary
 from streamred.model.settings import MAX_CLASSES, Settings
 from streamred.readings.aggregator import Counts
@@ -92,6 +93,7 @@ class Pipeline:
         self.aggregation = Aggregation(reducer, form)
         self.categories = CategoryTexts(reducer, self.aggregation, form.schema)
         stages = {name: make(reducer) for name, make in STAGES.items()}
+        self._schema = form.schema
         self._stages: dict[str, Stage] = stages | {"categories": self.categories}
         self._stateful: dict[str, Stateful] = {**self._stages, "readings": self.aggregation}
 
@@ -119,12 +121,18 @@ class Pipeline:
         self.reducer.replay(objects, group.read_at)
 
     def reconfigure(
-        self, settings: Settings, form: InputFormat, *, replay: bool = False
+        self,
+        settings: Settings,
+        form: InputFormat,
+        now: float | None = None,
+        *,
+        replay: bool = False,
     ) -> Change | None:
         self.revision += 1
         change = None
         if settings != self.reducer.settings:
-            change = self.reducer.reconfigure(settings, replay=replay)
+            change = self.reducer.reconfigure(settings, now, replay=replay)
+        self._schema = form.schema
         self.aggregation.reconfigure(form)
         self.categories.reconfigure(form.schema)
         return change
@@ -159,7 +167,17 @@ class Pipeline:
         self.revision += 1
         for stage in self._stages.values():
             group = stage.process(group)
-        return self.aggregation.process(group)
+        return self.aggregation.process(self._screened(group))
+
+    def _screened(self, group: Input) -> Input:
+        """It comes last, since the reducer counts on getting all the objects that it lets pass."""
+        limit = self._schema.max_missing
+        if (
+            self._schema.needs_screening
+            and (rows := self.reducer.screen(group.objects, limit)) is not None
+        ):
+            return group.reject(rows, "too_many_missing", why_rejected(limit))
+        return group
 
     def _counts(self) -> tuple[int, int, int]:
         return self.reducer.seen, self.reducer.late_records, self.reducer.unknown_deletions

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ from streamred.service.errors import (
 )
 from streamred.service.memory import MemoryBudget
 from streamred.service.sources.plain import PlainGroup
-from streamred.service.tables.interfaces import InputGroup, Job, Sink, Source
+from streamred.service.tables.interfaces import InputFormat, InputGroup, Job, Sink, Source
 from streamred.service.tables.monitor import Monitor
 
 if TYPE_CHECKING:
@@ -77,7 +78,9 @@ class Table:
             return [self.work] if now >= self._retry_at else []
         has_work = source.has_groups() or self._sink.is_due() or source.is_exhausted()
         has_work = has_work or (time.time() >= self._tick_at and source.is_idle())
-        return [self.work] * has_work + source.due()
+        answers = self.monitor.answers
+        jobs: list[Job] = [self.work] * (has_work or answers.is_view_due())
+        return jobs + source.due() + [self._assess] * answers.is_assessment_due()
 
     def work(self) -> None:
         try:
@@ -106,9 +109,11 @@ class Table:
         self._sink.maintain()
         if self.monitor.state != "running":
             self.monitor.enter("running")
-        self._activity = "read"
+        self._activity, answers = "read", self.monitor.answers
+        answers.renew_if_due(pipeline.reducer)
         for group in self._source.groups(lambda: self._leaving):
             if group is None and time.time() < self._tick_at:
+                answers.renew_if_due(pipeline.reducer)
                 continue
             self._activity = "compute"
             self._undelivered = pipeline.apply(group or PlainGroup(time.time()))
@@ -118,7 +123,16 @@ class Table:
             self._activity = "read"
             yield pipeline
         if self._source.is_exhausted():
+            if answers.view and not self._leaving:  # these are the verdicts that last
+                answers.renew(pipeline.reducer)
+                self._assess()
             self.leave()
+
+    def _assess(self) -> None:
+        try:
+            self.monitor.answers.assess()
+        except Exception:  # the stream does not depend on it
+            log.exception("verdicts not worked out", extra={"table": self.name})
 
     def _open(self) -> "Pipeline":
         self._activity = "recover"
@@ -133,6 +147,8 @@ class Table:
         self._tick_at = pipeline.aggregation.due_at
         offsets, readings = bookmark.offsets if bookmark else {}, pipeline.aggregation.counts()
         self.monitor.opened(form.schema.attributes, offsets, readings)
+        if self.monitor.metrics:  # or else nobody can ask
+            self.monitor.answers.open(pipeline.reducer, partial(_text_of, pipeline, form))
         self.monitor.show(pipeline.reducer.summary(), self._limit(pipeline))
         if bookmark:
             details = {"table": self.name, "objects": len(pipeline.reducer)}
@@ -145,6 +161,7 @@ class Table:
         self._sink.deliver(group, outcome)
         self._undelivered, self._retry_seconds = None, _FIRST_RETRY_SECONDS
         self._tick_at = max(pipeline.aggregation.due_at, time.time() + _TICK_SECONDS)
+        self.monitor.answers.applied(pipeline.reducer, outcome.summary.evidence)
         self.monitor.applied(group, outcome)
         self.monitor.show(outcome.summary, self._limit(pipeline))
         self._show_lag()
@@ -154,9 +171,8 @@ class Table:
 
     def _show_lag(self) -> None:
         self._lag_at = time.monotonic() + _POLL_SECONDS
-        if metrics := self.monitor.metrics:
-            for role, lag in self._source.lag(self.monitor.offsets).items():
-                metrics.lag(lag, role)
+        if self.monitor.metrics:
+            self.monitor.behind(self._source.lag(self.monitor.offsets))
 
     def _wait(self, error: Exception) -> None:
         is_failure = not isinstance(error, NotYetError)
@@ -204,3 +220,9 @@ class Table:
         self._source.close()
         self._budget.release(self.name)
         self._pipeline = self._undelivered = None
+        if self._config.input.topic or not self._source.is_exhausted():
+            self.monitor.answers.close()
+
+
+def _text_of(pipeline: "Pipeline", form: InputFormat, code: float) -> str | None:
+    return (form.texts or pipeline.categories.texts).get(code)

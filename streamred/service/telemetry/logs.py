@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from math import inf
 from typing import Any
 
-from streamred.service.events import timestamp
+from streamred.model.verdicts import timestamp
 
 _SECRET_SETTING = re.compile("password|secret|token")
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}

@@ -1,7 +1,7 @@
 """The daemon's Prometheus metrics. Their names are public: docs/reference/metrics.md lists each."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.metadata import version
 from math import nan
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -14,9 +14,12 @@ from prometheus_client import (
     ProcessCollector,
     disable_created_metrics,
 )
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from streamred.model.decoded import REASONS
 from streamred.model.results import Summary
+from streamred.model.verdicts import AttributeVerdict
 
 if TYPE_CHECKING:
     from streamred.readings.aggregator import Counts
@@ -72,6 +75,38 @@ _OF_READINGS: list[tuple[Any, str, str, str]] = [
 _LAGS = {"input": "consumer_lag_records", "labels": "label_lag_records"}
 
 
+_MOST_VERDICTS = 200  # for one table; the attributes that are left out were never used
+Verdicts = Callable[[], Mapping[str, AttributeVerdict]]
+
+
+class _VerdictCollector(Collector):
+    """Asked at each scrape, since the shares change with time alone."""
+
+    def __init__(self) -> None:
+        self.tables: dict[str, Verdicts] = {}
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        labels = ["table", "attribute"]
+        verdicts = GaugeMetricFamily(
+            "streamred_attribute_verdict",
+            "1 for the attribute's verdict.",
+            labels=[*labels, "verdict"],
+        )
+        shares = GaugeMetricFamily(
+            "streamred_attribute_tenure_ratio", "Share of the time in the reduct.", labels=labels
+        )
+        for table, ask in self.tables.copy().items():
+            ranked = sorted(ask().items(), key=lambda pair: _interest(pair[1]))
+            for name, one in ranked[:_MOST_VERDICTS]:
+                verdicts.add_metric([table, name, one.verdict], 1)
+                shares.add_metric([table, name], one.share)
+        yield from (verdicts, shares)
+
+
+def _interest(one: AttributeVerdict) -> tuple[bool, bool, float]:
+    return one.verdict == "unused", one.verdict == "silent", -one.share
+
+
 class Metrics:
     """One for the process."""
 
@@ -82,7 +117,8 @@ class Metrics:
         shared: dict[str, Any] = {"namespace": "streamred", "registry": self.registry}
         build = Gauge("build_info", "Always 1.", ["version"], **shared)
         build.labels(version("streamred")).set(1)
-        self._families = {}
+        self._families, self._verdicts = {}, _VerdictCollector()
+        self.registry.register(self._verdicts)
         for kind, name, meaning, *labels in _FAMILIES + [family[:3] for family in _OF_READINGS]:
             buckets = {"buckets": _SECONDS} if kind is Histogram else {}
             self._families[name] = kind(name, meaning, ["table", *labels], **shared, **buckets)
@@ -94,16 +130,21 @@ class Metrics:
 
     def table(self, name: str, attributes: Iterable[str], limit: int) -> "TableMetrics":
         """Start a table's series at zero. `limit` is its `max_objects`."""
-        return TableMetrics(self._families, name, attributes, limit)
+        return TableMetrics(self._families, self._verdicts.tables, name, attributes, limit)
 
 
 class TableMetrics:
     """One table's series. Safe to call from any thread, and harmless after `remove`."""
 
     def __init__(
-        self, families: Mapping[str, Any], table: str, attributes: Iterable[str], limit: int
+        self,
+        families: Mapping[str, Any],
+        verdicts: dict[str, Verdicts],
+        table: str,
+        attributes: Iterable[str],
+        limit: int,
     ) -> None:
-        self._families, self._table = families, table
+        self._families, self._verdicts, self._table = families, verdicts, table
 
         def each(name: str, values: Iterable[str]) -> dict[str, Any]:
             return {value: families[name].labels(table, value) for value in values}
@@ -125,6 +166,9 @@ class TableMetrics:
         family = self._families["attribute_selected"]
         family.remove_by_labels({"table": self._table})
         self._selected = {name: family.labels(self._table, name) for name in names}
+
+    def verdicts(self, ask: Verdicts) -> None:
+        self._verdicts[self._table] = ask
 
     def settings_pending(self, pending: bool) -> None:
         self._series["settings_pending"].set(pending)
@@ -197,6 +241,7 @@ class TableMetrics:
     def remove(self) -> None:
         """Drop the series, so that only the table's owner reports it."""
         self._removed = True
+        self._verdicts.pop(self._table, None)
         for name, family in self._families.items():
             if name != "table_state":
                 family.remove_by_labels({"table": self._table})

@@ -54,7 +54,7 @@ def test_its_events_have_every_field_of_the_schema(mill, rig):
     schema = json.loads((Path(__file__).parents[3] / "docs/event.schema.json").read_text())
     event = rig.read("out")[-1]
     jsonschema.validate(event, schema)
-    assert event.keys() == schema["properties"].keys() == set(Event.__struct_fields__)
+    assert {*event, "silent"} == schema["properties"].keys() == set(Event.__struct_fields__)
 
 
 def test_a_table_that_prints_its_events_reads_both_topics(mill, rig):
