@@ -1,11 +1,14 @@
 """Sentences that the commands, the report and a new configuration have in common."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from streamred.batch.reduction import Reduction
-from streamred.batch.replacements import Replacement
 from streamred.model.results import Evidence, Scale
 from streamred.model.verdicts import Substitute
+
+if TYPE_CHECKING:
+    from streamred.batch.reduction import Reduction
+    from streamred.batch.replacements import Replacement
 
 SHOWN_NAMES, SHOWN_SUBSTITUTES = 30, 8  # the JSON has them all
 GREAT_LOSS = 0.1  # of a class's recall, beyond what luck gives
@@ -15,13 +18,13 @@ VALID_AND_GOOD = (
 )
 
 
-def outline(found: Reduction) -> Iterator[str]:
+def outline(found: "Reduction") -> Iterator[str]:
     """What to keep and what can go, and how well that predicts."""
     if found.examination.is_doubted:
-        yield f"Reduct: {_some(found.reduct)}. The data does not show that the others can go."
+        yield f"Reduct: {some(found.reduct)}. The data does not show that the others can go."
     elif found.reduct:
-        yield f"Keep: {_some(found.reduct)}"
-        yield f"Can go: {_some(found.spare) or 'none'}"
+        yield f"Keep: {some(found.reduct)}"
+        yield f"Can go: {some(found.spare) or 'none'}"
     if evidence := found.evidence:
         yield accuracy(evidence)
         yield from losers(evidence)
@@ -42,7 +45,7 @@ def losers(evidence: Evidence | None) -> Iterator[str]:
         if one.recall_all - one.recall > GREAT_LOSS + one.predicted**-0.5
     ]
     if losses:
-        yield f"Far worse served by the reduct than by all attributes: {_some(losses)}."
+        yield f"Far worse served by the reduct than by all attributes: {some(losses)}."
 
 
 def held_out(evidence: Evidence, hold_out: str | None) -> Iterator[str]:
@@ -54,7 +57,7 @@ def held_out(evidence: Evidence, hold_out: str | None) -> Iterator[str]:
     elif evidence.held_out == "groups":
         yield f"Each row was held out with all of the same {hold_out}."
     if evidence.untested:
-        yield f"Not tested, since too little of the class was left: {_some(evidence.untested)}."
+        yield f"Not tested, since too little of the class was left: {some(evidence.untested)}."
 
 
 def scale(fitted: Scale, resolution: Mapping[str, float]) -> str:
@@ -73,7 +76,7 @@ def within(shift: float) -> str:
     return f"±{float(f'{shift:.2g}'):g}"
 
 
-def replacements(one: Replacement, *, is_fitted: bool) -> list[tuple[str, str, str]]:
+def replacements(one: "Replacement", *, is_fitted: bool) -> list[tuple[str, str, str]]:
     """Rows of what to use, its accuracy, and the class that loses most by it."""
     if one.refused:
         best = " + ".join(one.refused.attributes) or "the rest alone"
@@ -95,6 +98,6 @@ def _figures(one: Substitute) -> tuple[str, str]:
     return f"{one.accuracy:.1%}", loses
 
 
-def _some(names: Sequence[str]) -> str:
+def some(names: Sequence[str]) -> str:
     more = len(names) - SHOWN_NAMES
     return ", ".join(names[:SHOWN_NAMES]) + (f" and {more:,} more" if more > 0 else "")

@@ -1,0 +1,76 @@
+"""A version of a table's reduct, explained on a terminal."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from streamred.cli.terminal import SHOWN_NAMES, listed, out, safe
+
+if TYPE_CHECKING:
+    from streamred.model.verdicts import WitnessPair
+    from streamred.service.events import Event
+
+WIDEST_LINE = 88  # longer lines of prose are hard to read
+
+
+def say(text: str | Text, style: str = "") -> None:
+    """`text` must be `safe` already."""
+    out.print(text, style=style, width=min(out.width, WIDEST_LINE))
+
+
+def print_version(
+    event: "Event",
+    pairs: "Mapping[str, WitnessPair]",
+    noun: str = "objects",
+    *,
+    dated: bool = False,
+) -> None:
+    """`pairs` has the values of those witnesses that are at hand. `dated` says where and when."""
+    from streamred.report import versions, wording
+
+    reduct = listed(event.reduct) or versions.WHY_EMPTY[event.status]
+    out.print()
+    say(f"Version {event.version}, after {event.seen:,} {noun}: {reduct}", "bold cyan")
+    if dated:
+        facts = f"{event.objects:,} held, dependency {event.dependency:.3f}"
+        facts += f", keeps {event.kept:.1%} of the positive region" * (event.kept < 1)
+        say(safe(f"Table {event.table}, {event.time}: {facts}"), "dim")
+    say(
+        safe(
+            f"Cause: {event.cause}. " * (dated and bool(event.cause)) + versions.cause(event, noun)
+        )
+    )
+    if event.resolution:
+        say(safe(f"Values count as alike: {wording.resolutions(event.resolution)}."))
+    for name in event.added[:SHOWN_NAMES]:
+        why = versions.added(noun, is_witnessed=name in event.witnesses)
+        say(Text.assemble((f"+ {safe(name)} ", "bold green"), why))
+        if name in pairs:
+            _print_pair(event, name, pairs[name])
+        elif name in event.witnesses:
+            say(f"  {safe(' and '.join(map(str, event.witnesses[name])))}")
+    for name in event.removed[:SHOWN_NAMES]:
+        say(Text.assemble((f"- {safe(name)} ", "bold red"), versions.removed(event, name)))
+    for sign, names in ("+", event.added), ("-", event.removed):
+        if rest := names[SHOWN_NAMES:]:
+            say(f"{sign} also {listed(rest)}")
+    for line in versions.accuracy(event.evidence, noun):
+        say(safe(line))
+    for warning in event.warnings:
+        say(safe(warning), "yellow")
+
+
+def _print_pair(event: "Event", needed: str, pair: "WitnessPair") -> None:
+    """The two objects' values on the attributes of the reduct."""
+    from rich.table import Table
+
+    from streamred.report.versions import value
+
+    grid = Table(box=None, header_style="", padding=(0, 0, 0, 2))
+    for title in "", *(f"{name}, {label}" for name, label in pair.objects), "":
+        grid.add_column(safe(title), overflow="fold")
+    for name in filter(pair.values.__contains__, event.reduct):
+        verdict, style = ("apart", "bold green") if name == needed else ("alike", "dim")
+        grid.add_row(safe(name), *map(safe, map(value, pair.values[name])), verdict, style=style)
+    out.print(grid)
