@@ -48,6 +48,13 @@ groups:
         annotations:
           summary: "{{ $labels.table }} nears max_objects, where it will stop."
 
+      - alert: StreamredReloadFailed
+        expr: streamred_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has refused its configuration's file. /tables says why."
+
       - alert: StreamredManyRejections
         expr: |
           sum by (table) (rate(streamred_objects_rejected_total[10m]))

@@ -1,10 +1,10 @@
 """`streamred run`."""
 
 import gc
-import logging
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_WHY_EMPTY = {"one_class": "(only one class so far)", "no_positive_region": "(no positive region)"}
 _printing = threading.Lock()
 
 
@@ -34,6 +33,8 @@ def run(
 ) -> None:
     """Keep each table's reduct up to date, and publish every change."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # nothing needs finishing yet
+    hangups: list[int] = []  # the file may have changed since it was read
+    _on_hangup(lambda: hangups.append(1))
     from streamred.config.loader import load
     from streamred.service.telemetry import logs
 
@@ -50,8 +51,9 @@ def run(
 
     signal.signal(signal.SIGTERM, stop)
     signal.signal(signal.SIGINT, stop)
-    if hasattr(signal, "SIGHUP"):  # Windows has none
-        signal.signal(signal.SIGHUP, _ignore_hangup)
+    _on_hangup(daemon.reload)
+    if hangups:
+        daemon.reload()
     # The engine takes the GIL between its kernels. By default it would wait 5 ms each time
     # for a thread that parses records, whose short-lived objects also keep the collector busy.
     sys.setswitchinterval(0.0002)
@@ -59,10 +61,9 @@ def run(
     daemon.run()
 
 
-def _ignore_hangup(*_: object) -> None:
-    """On a thread, since the signal may have interrupted a line of the log."""
-    message = "SIGHUP ignored. Restart to apply a new configuration"
-    threading.Thread(target=logging.getLogger(__name__).warning, args=[message]).start()
+def _on_hangup(handle: Callable[[], None]) -> None:
+    if hasattr(signal, "SIGHUP"):  # Windows has none
+        signal.signal(signal.SIGHUP, lambda *_: handle())
 
 
 def show_event(event: "Event") -> None:
@@ -80,8 +81,9 @@ def _describe(event: "Event") -> None:
     from rich.text import Text
 
     from streamred.cli.terminal import listed, out, safe
+    from streamred.report.versions import WHY_EMPTY
 
-    reduct = listed(event.reduct) or _WHY_EMPTY.get(event.status, "(empty)")
+    reduct = listed(event.reduct) or WHY_EMPTY[event.status]
     head = Text.assemble((f"{safe(event.table)} v{event.version}  ", "dim"), (reduct, "bold"))
     for sign, names, style in ("+", event.added, "green"), ("−", event.removed, "red"):
         if names and event.version > 1:

@@ -164,6 +164,10 @@ class Config(Servers):
         if sum(table.input.file == STANDARD_INPUT for table in self.tables.values()) > 1:
             raise ConfigError("tables: only one can read standard input.")
 
+    def served_http(self) -> HttpConfig | None:
+        """Unasked, it is served only where a table writes to a topic."""
+        return self.http or (HttpConfig() if any(t.output for t in self.tables.values()) else None)
+
     def choose(self, name: str | None) -> tuple[str, TableConfig]:
         """The table that `--table` names, which may be left out where there is only one."""
         if name is None and len(self.tables) == 1:

@@ -74,6 +74,7 @@ class Fleet:
     def follow(self, config: Config) -> None:
         """Share out these tables from now on. Those that stay keep their leases."""
         with self._leasing:
+            self.is_lone = False  # a reload must not end the process, as a refused start does
             before, self._tables = self._tables, _by_journal(config)
             if before.keys() != self._tables.keys():
                 held, self.settled_on = self._named(self._held), None

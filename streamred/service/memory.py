@@ -18,9 +18,12 @@ class MemoryBudget:
     def __init__(self, tables: int = 1) -> None:
         limit = memory_limit()
         self._bytes = max(int(limit * _USABLE_SHARE) - _PROCESS_BYTES, limit // 8)
+        self._used: dict[str, int] = {}
+        self.share_among(tables)
+
+    def share_among(self, tables: int) -> None:
         # Each table can count on this much, so that a runaway neighbour does not stop it too.
         self._reserve = self._bytes // (2 * tables)
-        self._used: dict[str, int] = {}
 
     def limit(self, table: str, pipeline: "Pipeline", max_objects: int | None) -> int:
         """How many objects the table may hold, if further ones are like those that it has.

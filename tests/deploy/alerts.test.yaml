@@ -45,10 +45,13 @@ tests:
       - {series: 'streamred_accuracy_ratio{table="good",predictor="chance"}', values: 0.5x70}
       - {series: 'streamred_accuracy_ratio{table="bad",predictor="reduct"}', values: 0.5x70}
       - {series: 'streamred_accuracy_ratio{table="bad",predictor="chance"}', values: 0.5x70}
+      - {series: 'streamred_config_last_reload_successful{instance="bad"}', values: 0x70}
+      - {series: 'streamred_config_last_reload_successful{instance="good"}', values: 1x70}
     promql_expr_test:
       - expr: count by (alertname, table) (ALERTS{alertstate="firing"})
         eval_time: 65m
         exp_samples:
+          - {labels: '{alertname="StreamredReloadFailed"}', value: 1}
           - {labels: '{alertname="StreamredFallingBehind",table="bad"}', value: 1}
           - {labels: '{alertname="StreamredManyRejections",table="bad"}', value: 1}
           - {labels: '{alertname="StreamredNearlyFull",table="bad"}', value: 1}

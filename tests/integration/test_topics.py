@@ -39,7 +39,7 @@ def test_an_idle_table_writes_nothing_outlives_sighup_and_sigterm_takes_a_snapsh
     entries = len(plant.broker.read(plant.journal()))
     daemon.process.send_signal(signal.SIGHUP)
     time.sleep(1)
-    assert "SIGHUP ignored" in daemon.log
+    assert daemon.logged("configuration reloaded")
     assert len(plant.broker.read(plant.journal())) == entries
     assert daemon.metrics()["consumer_lag_records", "0"] == 0
     assert not plant.snapshots()

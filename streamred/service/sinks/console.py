@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from streamred.service.events import Event
 from streamred.service.tables.interfaces import Cancelled, InputGroup
 from streamred.service.tables.monitor import Monitor
@@ -21,8 +23,13 @@ def log_rejections(table: str, group: InputGroup) -> None:
 
 
 class ConsoleSink:
-    def __init__(self, show: Callable[[Event], None], monitor: Monitor) -> None:
-        self._show, self._monitor = show, monitor
+    def __init__(
+        self, show: Callable[[Event], None], monitor: Monitor, former: Event | None = None
+    ) -> None:
+        """`former` is the last event under other settings, from which the versions go on."""
+        self._show, self._monitor, self._former = show, monitor, former
+        if former:
+            monitor.resume_at(former.version, [former], None)
 
     def restore(self, is_leaving: Cancelled) -> None:
         return None
@@ -33,6 +40,11 @@ class ConsoleSink:
         if outcome.changed:
             read = monitor.offsets | group.read_to, outcome.readings
             event = Event.of(monitor.name, monitor.version + 1, outcome.summary, *read)
+            if former := self._former:
+                added = [name for name in event.reduct if name not in former.reduct]
+                removed = [name for name in former.reduct if name not in event.reduct]
+                event = replace(event, cause="settings", added=added, removed=removed)
+            self._former = None
             self._show(event)
             monitor.published(event, group.written_at)
 

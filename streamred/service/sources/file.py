@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from math import inf
+from pathlib import Path
 
 from streamred.config.model import TableConfig
-from streamred.formats.files.opening import open_file
+from streamred.formats.files.opening import Reader, open_file
 from streamred.formats.schema import Layout
 from streamred.model.decoded import Decoded
 from streamred.model.errors import placed
@@ -25,14 +27,31 @@ _MOST_WAITING_REJECTIONS = 10_000  # beyond it they are handed on without waitin
 log = logging.getLogger(__name__)
 
 
+def can_reread(table: TableConfig) -> bool:
+    file = table.input.file
+    return not (file and (file == STANDARD_INPUT or Path(file).is_fifo()))
+
+
+def check_files(name: str, table: TableConfig) -> None:
+    """Raises unless those that it reads suit its settings. A pipe is left unread."""
+    if table.input.file and can_reread(table):
+        form, _ = FileSource(name, table).inspect()
+    else:
+        form = input_format(table, table.schema())
+    if form.schema.attributes:
+        with placed(f"tables.{name}."):
+            table.settings(form.schema, form.widening)
+
+
 class FileSource:
     def __init__(self, name: str, config: TableConfig) -> None:
         self._name, self._config = name, config
         self._arrived: queue.Queue[Decoded | Exception | None] = queue.Queue(_BATCHES_AHEAD)
         self._is_exhausted, self._size = False, config.group.size
         self._log: SpanFile | None = None
+        self._is_closed = False
 
-    def open(self, bookmark: Bookmark | None) -> InputFormat:
+    def inspect(self) -> tuple[InputFormat, Reader]:
         config = self._config
         with placed(f"tables.{self._name}."):
             form = input_format(config, config.schema())
@@ -40,11 +59,16 @@ class FileSource:
             options = replace(config, labels=self._log.found) if self._log else config
             reader = open_file(str(config.input.file), options)
         layout = reader.layout
-        form = replace(form, schema=layout.schema, widening=layout.radii, texts=reader.texts)
-        batches = reader.batches()
+        return replace(
+            form, schema=layout.schema, widening=layout.radii, texts=reader.texts
+        ), reader
+
+    def open(self, bookmark: Bookmark | None) -> InputFormat:
+        form, reader = self.inspect()
+        batches = takewhile(lambda _: not self._is_closed, reader.batches())
         threading.Thread(target=self._read, args=[batches], name="read", daemon=True).start()
         self._describe(reader.layout)
-        self._size = rows_per_group(config.group, form.schema)
+        self._size = rows_per_group(self._config.group, form.schema)
         return form
 
     def groups(self, is_leaving: Cancelled) -> Iterator[PlainGroup | None]:
@@ -93,7 +117,10 @@ class FileSource:
         return {}
 
     def close(self) -> None:
-        pass
+        """The room that it makes in the queue lets the reader's thread end."""
+        self._is_closed = True
+        while not self._arrived.empty():
+            self._arrived.get()
 
     def _spans(self, now: float) -> Iterator[PlainGroup]:
         if self._log and self._log.is_due():

@@ -117,6 +117,12 @@ class Metrics:
         shared: dict[str, Any] = {"namespace": "streamred", "registry": self.registry}
         build = Gauge("build_info", "Always 1.", ["version"], **shared)
         build.labels(version("streamred")).set(1)
+        self._reloaded = Gauge(
+            "config_last_reload_successful", "0 while the file is refused.", **shared
+        )
+        self._reloaded_at = Gauge(
+            "config_last_reload_success_timestamp_seconds", "When it was last taken.", **shared
+        )
         self._families, self._verdicts = {}, _VerdictCollector()
         self.registry.register(self._verdicts)
         for kind, name, meaning, *labels in _FAMILIES + [family[:3] for family in _OF_READINGS]:
@@ -127,6 +133,15 @@ class Metrics:
         """Every instance reports this for every table, also for those that it does not own."""
         for name in get_args(TableState):
             self._families["table_state"].labels(table, name).set(name == state)
+
+    def forget(self, table: str) -> None:
+        """For one that has left the configuration, after its own series have been removed."""
+        self._families["table_state"].remove_by_labels({"table": table})
+
+    def reloaded(self, *, succeeded: bool) -> None:
+        self._reloaded.set(succeeded)
+        if succeeded:
+            self._reloaded_at.set_to_current_time()
 
     def table(self, name: str, attributes: Iterable[str], limit: int) -> "TableMetrics":
         """Start a table's series at zero. `limit` is its `max_objects`."""
