@@ -49,7 +49,9 @@ class Turnover(NamedTuple):
             return self._arrivals(store, rows) if len(rows) else self._departures(proofs[:0])
         separated = apart(store.table, proofs, np.array(old, np.int64))
         own = proofs[(separated.sum(axis=1) == 1) & separated[:, ~np.isin(old, new)].any(axis=1)]
-        return self._arrivals(store, self.new) if store.alive[own].all() else self._departures(own)
+        if np.isin(own, self.corrected).any() or np.isin(own, self.evicted).any():
+            return self._departures(own)
+        return self._arrivals(store, self.new)
 
     def _arrivals(self, store: Store, rows: Ints) -> Cause:
         """By whether most of these new rows replace others."""

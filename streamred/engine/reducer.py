@@ -19,7 +19,7 @@ from streamred.engine.regions import Regions
 from streamred.engine.repair import NO_PAIRS, Repair, allowed_loss, moved
 from streamred.engine.scaling.steering import Steering
 from streamred.engine.scaling.stored import StoredSteering
-from streamred.engine.silence import Signs, Silence, StoredSilence
+from streamred.engine.silence import Signs, Silence, StoredSilence, lacking_warnings
 from streamred.engine.state import FORMAT, Meta, State, convert, packed, unpacked, usable_reduct
 from streamred.engine.storage.retention import Retention
 from streamred.engine.storage.store import Columns, Store, renumbering
@@ -162,7 +162,8 @@ class Reducer:
                 for column, (x, y) in self._repair.witnesses().items()
             },
             evidence=self._predictions.evidence(self._held_classes()),
-            warnings=self._predictions.warnings(regions.reduct) + self._lacking_warnings(),
+            warnings=self._predictions.warnings(regions.reduct)
+            + lacking_warnings(store, self.silent),
             scale=store.scale,
             resolution=dict(self._steering.resolution) if self._steering else {},
             silent=self.silent,
@@ -325,7 +326,7 @@ class Reducer:
         signs = self._signs(group) if in_order and not self._is_screened else None
         corrected, evicted = self._retention.take_in(group, intake.as_real_time(now))
         new_rows = np.arange(start, store.size, dtype=np.int32)
-        dead = np.concatenate([corrected, evicted])
+        dead = np.concatenate([corrected, evicted]) if len(corrected) else evicted
         regions.update(new_rows, dead)
         self.departed, self._is_screened = store.numbers[dead], False
         if signs is not None:  # only now, since a group with bad values must change nothing
@@ -378,18 +379,6 @@ class Reducer:
 
     def _columns(self, names: Iterable[str]) -> Attributes:
         return tuple(sorted(self.settings.column("reduct", name) for name in names))
-
-    def _lacking_warnings(self) -> list[str]:
-        settings, found = self.settings, []
-        valueless = [a for a in self._named(self._store.valueless) if a not in settings.exclude]
-        if valueless and len(self):
-            advice = "Check the spelling against the data."
-            found.append(f"No object has a value for {_some(valueless)}. {advice}")
-        if kept := [name for name in self.silent if name in settings.keep]:
-            found.append(
-                f"Only `keep` holds in the reduct what has stopped arriving: {_some(kept)}."
-            )
-        return found
 
     def _held_classes(self) -> list[str]:
         """By code; empty where no object has the class any more."""
@@ -490,8 +479,3 @@ class Reducer:
             self._steering.adopt(is_changed=is_changed)
         if witnesses:
             self._repair.hint(witnesses.values())
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
-    return ", ".join(map(repr, names[:5])) + more

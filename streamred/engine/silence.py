@@ -6,11 +6,13 @@ group. So a sparse sensor earns patience, and so does one that keeps falling sil
 """
 
 from collections.abc import Mapping
+from math import isnan
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamred.engine.storage.store import Store
 from streamred.jit.kernels import kernel
 from streamred.model.arrays import Attributes, Bools, Floats, Ints
 from streamred.model.group import Group
@@ -49,7 +51,7 @@ class Silence:
         """A quick look, which spares complete streams all the rest."""
         if not group.lo.size:
             return False
-        return not self._is_calm or bool(np.isnan(group.lo.min()) or np.isnan(group.hi.min()))
+        return not self._is_calm or isnan(group.lo.min()) or isnan(group.hi.min())
 
     def signs(self, group: Group, values: Floats, replaced: Ints | None) -> Signs:
         """What the group says of each sensor. `replaced` are its ids' rows in `values`, or -1.
@@ -117,6 +119,22 @@ class Silence:
         self.faltering = _columns(faltering & ~self._kept)  # none should gain them
         # Whether a complete group would leave the counts as they are.
         self._is_calm = not (counts[:, [_GAP, _WANTED]].any() or (counts[:, _LONGEST] > 1).any())
+
+
+def lacking_warnings(store: Store, silent: list[str]) -> list[str]:
+    settings, found = store.settings, []
+    valueless = (settings.attributes[column] for column in store.valueless)
+    if store.held and (names := [name for name in valueless if name not in settings.exclude]):
+        advice = "Check the spelling against the data."
+        found.append(f"No object has a value for {_some(names)}. {advice}")
+    if names := [name for name in silent if name in settings.keep]:
+        found.append(f"Only `keep` holds in the reduct what has stopped arriving: {_some(names)}.")
+    return found
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+    return ", ".join(map(repr, names[:5])) + more
 
 
 def _columns(marked: Bools) -> Attributes:

@@ -90,7 +90,7 @@ class Retention:
         if not isnan(now):
             self._now = now
         if not self._ages or self._aside is None:
-            return self._replace(group, start, NO_ROWS, now), np.concatenate(self._evict()[:2])
+            return self._replace(group, start, NO_ROWS, now), self._evict()[1]
 
         aside, settled, stop = self._aside, self._ages.clock.position.settled, store.size
         is_late, turns = self._ages.admit(start, now, objects.ahead)

@@ -198,20 +198,27 @@ class Answers:
     def is_assessment_due(self) -> bool:
         return self.is_stale() and self._allowance.is_free()
 
-    def assess(self) -> None:
+    def assess(self, *, wait: bool) -> None:
+        """One table at a time. A job that waited for its turn would keep a stream from a thread."""
+        if self._allowance.lock.acquire(blocking=wait):
+            try:
+                self._assess()
+            finally:
+                self._allowance.lock.release()
+
+    def _assess(self) -> None:
         from streamred.engine.answers.questions import assess
 
-        with self._allowance.lock:
-            turnover, viewed, view = self._turnover, self._viewed, self.view
-            if view is None or not self.is_stale():
-                return
-            started = time.thread_time()
-            try:
-                self.assessment = assess(view)
-            finally:  # a failure must not be tried again and again
-                self._basis, self._assessed = (view.reduct, view.silent), viewed
-                is_busy = self._turnover != turnover
-                self._allowance.charge(time.thread_time() - started, is_busy=is_busy)
+        turnover, viewed, view = self._turnover, self._viewed, self.view
+        if view is None or not self.is_stale():
+            return
+        started = time.thread_time()
+        try:
+            self.assessment = assess(view)
+        finally:  # a failure must not be tried again and again
+            self._basis, self._assessed = (view.reduct, view.silent), viewed
+            is_busy = self._turnover != turnover
+            self._allowance.charge(time.thread_time() - started, is_busy=is_busy)
 
 
 def _what_if(view: "TableView | None", failed: tuple[str, ...]) -> WhatIf:

@@ -125,12 +125,12 @@ class Table:
         if self._source.is_exhausted():
             if answers.view and not self._leaving:  # these are the verdicts that last
                 answers.renew(pipeline.reducer)
-                self._assess()
+                self._assess(wait=True)
             self.leave()
 
-    def _assess(self) -> None:
+    def _assess(self, *, wait: bool = False) -> None:
         try:
-            self.monitor.answers.assess()
+            self.monitor.answers.assess(wait=wait)
         except Exception:  # the stream does not depend on it
             log.exception("verdicts not worked out", extra={"table": self.name})
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -10,6 +11,7 @@ from streamred.cli import tables
 from streamred.config import loader
 from streamred.config.model import Grouping, Input, TableConfig
 from streamred.model.errors import UsageError
+from streamred.service.tables.answers import Allowance
 from streamred.service.tables.files import stream_file
 from tests.support.pump import COST, SENSORS, SPARES, Pump
 from tests.support.rig import DEAD_LETTERS, JOURNAL, OUTPUT, logged, shown
@@ -109,6 +111,18 @@ def test_a_silence_is_announced_and_survives_a_crash(rig, caplog, alpha, snapsho
     assert not logged(caplog, "replays to another table")
 
 
+def test_steps_of_release_0_1_0_replay_under_its_limit_and_the_table_then_moves_on(rig, caplog):
+    with pytest.MonkeyPatch.context() as released:
+        schema = TableConfig.schema
+        old = {"max_missing": 0.5, "counts_silent": True}
+        released.setattr(TableConfig, "schema", lambda table: replace(schema(table), **old))
+        table, pump = started(rig, 100)
+        assert shown(send(rig, table, pump.messages(30, SPARES)))["objects"] == 100
+    table = rig.start(**PUMP)
+    assert shown(table)["objects"] == 100 and not logged(caplog, "replays to another table")
+    assert shown(send(rig, table, pump.messages(30, SPARES)))["objects"] == 130
+
+
 def test_events_give_settings_and_a_reset_as_their_cause(rig):
     table, _ = started(rig)
     rig.stop(table)
@@ -159,6 +173,23 @@ def test_a_deleted_witness_leaves_the_history_and_the_view(rig):
     rig.stop(table)
     with pytest.raises(UsageError, match="not running here"):
         answers.what_if(["heat"])
+
+
+def test_witnesses_show_a_category_by_its_text(rig):
+    table = rig.make(attributes=("mode",), categories=("mode",))
+    send(rig, table, [b'{"mode": "<idle>", "decision": 0}', b'{"mode": "run", "decision": 1}'])
+    assert table.monitor.answers.witnesses["mode"].values == {"mode": ("<idle>", "run")}
+
+
+def test_a_busy_process_rests_between_assessments(rig):
+    allowance = Allowance()
+    allowance.charge(1, is_busy=True)
+    assert allowance.is_free()
+    allowance.charge(1, is_busy=True)
+    rig.elapsed += 19
+    assert not allowance.is_free()
+    rig.elapsed += 2
+    assert allowance.is_free()
 
 
 def test_the_history_of_accuracy_is_bounded_and_reaches_from_the_start_to_now(rig):
