@@ -64,7 +64,7 @@ class Repair:
         """Choose by this order, best first, and no longer by relevance."""
         self._merits = np.zeros(len(self._costs))
         self._merits[list(ranking)] = np.arange(len(ranking), 0, -1)
-        self._merits_stale_at = inf, 0
+        self._merits_stale_at = inf, 2  # never
 
     def start_from(self, reduct: Attributes, scale: Scale) -> None:
         """Take another B and another scale, under which all is still to be proven."""
