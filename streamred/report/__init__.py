@@ -1,1 +1,1 @@
-"""One page that shows how to choose α and a tolerance, and what each attribute buys."""
+"""Findings for people: the report's page, and the words and drawings that others share."""

@@ -24,16 +24,9 @@ class Gain:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    attribute: str
-    values: tuple[Value, Value]
-
-
-@dataclass(frozen=True)
 class Witness:
     objects: list[tuple[ObjectName, str]]  # each one's name and class
-    apart: Comparison
-    similar: list[Comparison]
+    values: dict[str, tuple[Value, Value]]  # first the attribute that tells them apart
 
 
 @dataclass(frozen=True)
@@ -41,7 +34,7 @@ class Findings:
     data: Dataset
     found: Reduction
     gains: list[Gain]
-    witnesses: list[Witness]
+    witnesses: dict[str, Witness]
 
     def as_dict(self) -> dict[str, Any]:
         """What `streamred report --json` prints."""
@@ -55,7 +48,7 @@ class Findings:
 
 def investigate(data: Dataset) -> Findings:
     found = Reduction(data, Algorithm())
-    witnesses = [_witness(data, found, column) for column in found.witness_rows]
+    witnesses = {data.names[column]: _witness(data, found, column) for column in found.witness_rows}
     return Findings(data, found, _gains(found), witnesses)
 
 
@@ -88,8 +81,8 @@ def _witness(data: Dataset, found: Reduction, column: int) -> Witness:
     """With the values as they were read, which a fitted radius would make hard to recognise."""
     first, second = rows = found.witness_rows[column]
     others = [other for other in data.columns(found.reduct, "reduct") if other != column]
-    apart, *similar = (
-        Comparison(data.names[shown], (data.value(first, shown), data.value(second, shown)))
+    values = {
+        data.names[shown]: (data.value(first, shown), data.value(second, shown))
         for shown in [column, *others][:WITNESS_ROWS]
-    )
-    return Witness([(data.object_name(row), data.class_of(row)) for row in rows], apart, similar)
+    }
+    return Witness([(data.object_name(row), data.class_of(row)) for row in rows], values)

@@ -71,7 +71,7 @@ def accuracy(evidence: Evidence | None, noun: str = "objects") -> Iterator[str]:
     yield from wording.losers(evidence)
 
 
-def value(held: Value) -> str:
-    if held is None or isinstance(held, str):
-        return "missing" if held is None else held
-    return " to ".join(dict.fromkeys(f"{bound:.10g}" for bound in held))
+def value(held: Value | float) -> str:
+    if isinstance(held, tuple):
+        return " to ".join(dict.fromkeys(f"{bound:.12g}" for bound in held))
+    return "missing" if held is None else str(held)

@@ -9,7 +9,8 @@ from typer.testing import CliRunner
 
 from streamred.cli.main import app
 from streamred.model.errors import UsageError
-from streamred.report.page import bars, share, tolerance_for
+from streamred.report.drawing import bars, share
+from streamred.report.page import tolerance_for
 from testkit.planted import names, plant, write_csv
 from tests.engine.evaluation.tables import walks
 from tests.support import naive
