@@ -113,9 +113,9 @@ class Daemon:
             for name in self._config.tables
         }
 
-    def monitors(self) -> Mapping[str, Monitor]:
-        """Of the tables that are here."""
-        return {name: table.monitor for name, table in self._tables.copy().items()}
+    def monitors(self) -> Mapping[str, Monitor | None]:
+        here = {name: table.monitor for name, table in self._tables.copy().items()}
+        return {name: here.get(name) for name in self._config.tables}
 
     def owners(self) -> Mapping[str, str]:
         """The instance that has each of the fleet's tables, as last seen."""

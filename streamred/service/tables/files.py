@@ -19,9 +19,11 @@ class AppliedGroup:
     reducer: Reducer
 
 
-def stream_file(name: str, config: TableConfig) -> Iterator[AppliedGroup]:
+def stream_file(
+    name: str, config: TableConfig, monitor: Monitor | None = None
+) -> Iterator[AppliedGroup]:
     events: list[Event] = []
-    monitor = Monitor(name)
+    monitor = monitor or Monitor(name)
     sink = ConsoleSink(events.append, monitor)
     for pipeline in Table(config, FileSource(name, config), sink, monitor, MemoryBudget()).steps():
         yield AppliedGroup(events.pop() if events else None, pipeline.reducer)

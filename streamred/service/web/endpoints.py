@@ -1,75 +1,78 @@
 """Read-only endpoints for probes, Prometheus and people, as an ASGI application."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 from urllib.parse import unquote
 
 import msgspec
 from prometheus_client.exposition import choose_encoder
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from streamred.service.telemetry.metrics import Metrics
+from streamred.service.web.status import Status
 
-_PATHS = "/metrics, /healthz, /readyz, /tables, /tables/NAME"
-
-
-class Status(Protocol):
-    """What the daemon says of itself. Called on the server's one thread, so none may block."""
-
-    def unhealthy(self) -> str | None:
-        """Why the process should be restarted, if it should."""
-
-    def unready(self) -> str | None:
-        """Why it cannot work at the moment, if it cannot."""
-
-    def tables(self) -> Mapping[str, Mapping[str, Any]]:
-        """For each table, a JSON document in the shape of an event."""
-
-
-class _Response(NamedTuple):
-    code: HTTPStatus
-    body: bytes
-    content_type: str = "text/plain; charset=utf-8"
+_PATHS = "/, /metrics, /healthz, /readyz, /tables, /tables/NAME"
 
 
 class Endpoints:
-    def __init__(self, metrics: Metrics, status: Status) -> None:
-        self._metrics, self._status = metrics, status
+    """These run on the server's own thread, so a probe never waits behind a person's question."""
 
-    async def __call__(
-        self, request: Any, _receive: Any, send: Callable[[Any], Awaitable[None]]
-    ) -> None:
-        code, body, content_type = self._respond(request)
-        headers = [(b"content-type", content_type.encode()), (b"content-length", b"%d" % len(body))]
-        await send({"type": "http.response.start", "status": code.value, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+    def __init__(self, metrics: Metrics, status: Status, page: Sequence[Route]) -> None:
+        self._registry, self._status = metrics.registry, status
+        routes = [
+            Route("/metrics", self._metrics),
+            Route("/healthz", self._health),
+            Route("/readyz", self._readiness),
+            Route("/tables", self._tables),
+            Route("/tables/{name:path}", self._table),
+            *page,
+        ]
+        self._app = Starlette(routes=routes, exception_handlers={HTTPStatus.NOT_FOUND: _not_found})
+        self._app.router.redirect_slashes = False
 
-    def _respond(self, request: Mapping[str, Any]) -> _Response:
-        if request["method"] not in ("GET", "HEAD"):
-            return _Response(HTTPStatus.NOT_IMPLEMENTED, b"Only GET and HEAD are served.\n")
-        match request["raw_path"].decode().rstrip("/").split("/", 2)[1:]:
-            case ["metrics"]:
-                accepted = dict(request["headers"]).get(b"accept", b"").decode("latin-1")
-                encode, content_type = choose_encoder(accepted)
-                return _Response(HTTPStatus.OK, encode(self._metrics.registry), content_type)
-            case ["healthz"]:
-                return _verdict(self._status.unhealthy())
-            case ["readyz"]:
-                return _verdict(self._status.unready())
-            case ["tables"]:
-                return _json(HTTPStatus.OK, self._status.tables())
-            case ["tables", name]:
-                tables = self._status.tables()
-                if (table := tables.get(unquote(name))) is not None:
-                    return _json(HTTPStatus.OK, table)
-                return _json(HTTPStatus.NOT_FOUND, {"error": "no such table", "tables": [*tables]})
-        return _Response(HTTPStatus.NOT_FOUND, f"Not found. Try {_PATHS}.\n".encode())
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] not in ("GET", "HEAD"):
+            refusal = "Only GET and HEAD are served.\n"
+            return await PlainTextResponse(refusal, HTTPStatus.NOT_IMPLEMENTED)(
+                scope, receive, send
+            )
+        # A slash at the end means nothing, unless it is encoded as part of a table's name.
+        path = unquote(scope["raw_path"].decode().rstrip("/")) or "/"
+        return await self._app({**scope, "path": path}, receive, send)
+
+    async def _metrics(self, request: Request) -> Response:
+        encode, content_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(self._registry), media_type=content_type)
+
+    async def _health(self, _: Request) -> Response:
+        return _verdict(self._status.unhealthy())
+
+    async def _readiness(self, _: Request) -> Response:
+        return _verdict(self._status.unready())
+
+    async def _tables(self, _: Request) -> Response:
+        return _json(HTTPStatus.OK, self._status.tables())
+
+    async def _table(self, request: Request) -> Response:
+        tables = self._status.tables()
+        if (table := tables.get(request.path_params["name"])) is not None:
+            return _json(HTTPStatus.OK, table)
+        return _json(HTTPStatus.NOT_FOUND, {"error": "no such table", "tables": [*tables]})
 
 
-def _verdict(problem: str | None) -> _Response:
+async def _not_found(_request: Request, _error: Exception) -> Response:
+    return PlainTextResponse(f"Not found. Try {_PATHS}.\n", HTTPStatus.NOT_FOUND)
+
+
+def _verdict(problem: str | None) -> Response:
     code = HTTPStatus.SERVICE_UNAVAILABLE if problem else HTTPStatus.OK
-    return _Response(code, f"{problem or 'ok'}\n".encode())
+    return PlainTextResponse(f"{problem or 'ok'}\n", code)
 
 
-def _json(code: HTTPStatus, document: Mapping[str, Any]) -> _Response:
-    return _Response(code, msgspec.json.encode(document) + b"\n", "application/json")
+def _json(code: HTTPStatus, document: Mapping[str, Any]) -> Response:
+    return Response(msgspec.json.encode(document) + b"\n", code, media_type="application/json")

@@ -13,8 +13,10 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from streamred.model.errors import StreamredError
 from streamred.service.telemetry.metrics import Metrics
+from streamred.service.web.access import Guard
 from streamred.service.web.endpoints import Endpoints
-from streamred.service.web.endpoints import Status as Status
+from streamred.service.web.page import Page
+from streamred.service.web.status import Status
 
 MAX_CONNECTIONS = 64  # a process may have as few as 256 descriptors, and Kafka needs some
 REQUEST_SECONDS = 10.0  # from connecting to the response's last byte; Prometheus waits as long
@@ -37,10 +39,11 @@ def serve(
     except OSError as error:
         raise StreamredError(
             f"http: cannot listen on {host}:{port}: {error.strerror}. "
-            "Stop what uses that port, or set `http: {host: ..., port: ...}` to another."
+            "Stop what uses that port, or choose another; a daemon's is set by `http: {port: ...}`."
         ) from None
+    address, port = listener.getsockname()[:2]
     config = uvicorn.Config(
-        Endpoints(metrics, status),
+        Endpoints(metrics, status, Page(status, Guard(address, token)).routes()),
         loop="asyncio",
         http=_Connection,
         ws="none",
@@ -52,7 +55,7 @@ def serve(
         headers=_HEADERS,
         backlog=_ACCEPTED_AT_ONCE,
     )
-    server, port = _Server(config), listener.getsockname()[1]
+    server = _Server(config)
     thread = threading.Thread(target=server.run, args=[[listener]], name="http", daemon=True)
     thread.start()
     log.info("serving HTTP", extra={"host": host, "port": port})

@@ -12,7 +12,7 @@ from streamred.service.telemetry.metrics import Metrics
 from streamred.service.web.server import serve
 from testkit.scrape import get, scrape
 
-AWKWARD = 'a/"b"\\ <泵>?'
+AWKWARD = 'a/"b"\\ <泵>?%41/'
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_probes_follow_the_status(server):
 def test_tables_are_found_by_any_name(server):
     assert json.loads(get(server.port, "/tables")[1]) == {AWKWARD: {"version": 7}}
     assert json.loads(get(server.port, f"/tables/{quote(AWKWARD, safe='')}")[1]) == {"version": 7}
-    assert [get(server.port, path)[0] for path in ("/tables/fans", "/", "/x")] == [404] * 3
+    assert [get(server.port, path)[0] for path in ("/tables/fans", "/x")] == [404] * 2
 
 
 def test_head_other_methods_and_openmetrics(server):
