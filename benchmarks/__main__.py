@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.engine import PARTS, Bench
 
-EVERY_PART = [*PARTS, "kafka", "readings", "peers"]
+EVERY_PART = [*PARTS, "kafka", "readings", "page", "peers"]
 
 
 def main():
@@ -45,6 +45,8 @@ def main():
         _run("kafka", "--objects", options.objects)
     if "readings" in parts:
         _run("readings", "--messages", 4 * options.objects)
+    if "page" in parts:
+        _run("page", "--objects", options.objects, "--seed", options.seed)
     if "peers" in parts and options.peer:
         data = ["--data", options.data] if options.data else []
         _run("peers", "--peer", options.peer, "--seed", options.seed, *data)
