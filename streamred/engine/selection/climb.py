@@ -8,8 +8,8 @@ from streamred.engine.selection.needs import TO_ENTER, TO_STAY, Need
 from streamred.engine.selection.votes import NOTHING, Votes
 from streamred.model.arrays import Floats
 
-PRICE = 0.003  # the merit that an attribute of typical cost must add
-SWAP = 0.0015  # what a set must lead by to replace one that was found earlier
+PRICE = 0.005  # the merit that an attribute of typical cost must add
+SWAP = 0.002  # what a set must lead by to replace one that was found earlier
 FIRST_HEAT = 128  # objects on which all candidates are tried
 FINALISTS = 2
 CONTENDERS = 4  # attributes that are offered the places of an incumbent's
