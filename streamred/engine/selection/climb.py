@@ -9,12 +9,14 @@ from streamred.engine.selection.votes import NOTHING, Votes
 from streamred.model.arrays import Floats
 
 PRICE = 0.005  # the merit that an attribute of typical cost must add
+LUCK = 1.5  # standard errors that the best of many noise attributes often adds
 SWAP = 0.002  # what a set must lead by to replace one that was found earlier
 FIRST_HEAT = 128  # objects on which all candidates are tried
-FINALISTS = 2
+FINALISTS = 2  # are tried on the whole sample
 CONTENDERS = 4  # attributes that are offered the places of an incumbent's
-RELIEF_OBJECTS = 512
+RELIEF_OBJECTS = 512  # enough to find three attributes that work together among eighty
 INTERACTION = 5  # the most attributes that a sample can show to matter only together
+GUESSES = 8  # attributes that a guess puts in order one by one; so few objects need no more
 RESCUE_OBJECTS = 32  # of each group, on which all candidates are tried for its sake
 # Standard errors by which each step away from an incumbent must lead. A new fault has few
 # objects, and their luck would bring in other attributes along with the one that they need.
@@ -34,7 +36,7 @@ class Climb:
     ) -> None:
         self._votes, self._prices = votes, PRICE * costs
         self._keep, self._incumbent = list(keep), list(incumbent)
-        self._most = min(size or len(costs), len(costs))
+        self._most = max(min(size or len(costs), len(costs)), len(keep))
         self._caution = CAUTION if incumbent else 0
 
     def best(self) -> list[int]:
@@ -50,6 +52,21 @@ class Climb:
             chosen = self._grow(together)
         chosen = self._retain(self._exchange(chosen), start)
         return chosen if chosen == self._incumbent else self._rescue(chosen)
+
+    def guess(self) -> tuple[list[int], int]:
+        """For too few objects to compare sets: all attributes in order, and how many to take.
+
+        The votes' favourite is then often a lucky one, so Relief has an equal say.
+        """
+        votes, order, left = self._votes, list(self._keep), self.others(self._keep)
+        everything = range(len(self._prices))
+        standing = _standard(votes.contrasts(everything, FIRST_HEAT)) - np.log(self._prices)
+        while left and len(order) < len(self._keep) + GUESSES:
+            merits = votes.mean(votes.with_each(order, left, slice(FIRST_HEAT)))
+            ranks = np.argsort(-_standard(merits) - standing[left], kind="stable")
+            best, *left = (left[at] for at in ranks)
+            order.append(best)
+        return [*order, *left], len(self._best_start(order))
 
     def lead(self, challenger: Sequence[int], chosen: Sequence[int], errors: float) -> float:
         """In merit less price, and less so many standard errors."""
@@ -72,7 +89,7 @@ class Climb:
         larger, patience = chosen, 1 if self._incumbent else 2
         while len(larger) < min(len(chosen) + patience, self._most):
             larger = [*larger, self._race(larger, self.others(larger))[0]]
-            if not chosen or self.lead(larger, chosen, self._caution) > 0:
+            if not chosen or self._surplus(larger, chosen) > 0:
                 chosen = larger
         return chosen
 
@@ -84,9 +101,11 @@ class Climb:
             contrasts = self._votes.contrasts([*order[:left], *self._keep], RELIEF_OBJECTS)
             order[:left] = [order[at] for at in np.argsort(-contrasts[:left], kind="stable")]
             left = 2 * left // 3
-        order = [*self._keep, *order][: min(len(chosen) + INTERACTION, self._most)]
-        starts = [order[:stop] for stop in range(max(len(self._keep), 1), len(order) + 1)]
-        return max(starts, key=self._rough_worth, default=chosen)
+        return self._best_start([*self._keep, *order][: len(chosen) + INTERACTION])
+
+    def _best_start(self, order: list[int]) -> list[int]:
+        stops = range(max(len(self._keep), 1), min(len(order), self._most) + 1)
+        return max((order[:stop] for stop in stops), key=self._rough_worth)
 
     def _rough_worth(self, chosen: list[int]) -> float:
         [scores] = self._votes.with_each(chosen, [NOTHING], slice(RELIEF_OBJECTS))
@@ -107,18 +126,25 @@ class Climb:
         return chosen if chosen == start else self._grow(chosen)
 
     def _prune(self, chosen: list[int]) -> list[int]:
-        def lead_without(attribute: int) -> float:
-            """The doubt is on the incumbent's side."""
-            errors = 0 if attribute in self._incumbent else -self._caution
-            return self.lead(without(chosen, attribute), chosen, errors)
+        def surplus(attribute: int) -> float:
+            return self._surplus(chosen, without(chosen, attribute))
 
         while len(chosen) > 1:
             spare = [attribute for attribute in chosen if attribute not in self._keep]
-            worst = max(spare, key=lead_without, default=None)
-            if worst is None or lead_without(worst) < 0:
+            worst = min(spare, key=surplus, default=None)
+            if worst is None or surplus(worst) > 0:
                 break
             chosen = without(chosen, worst)
         return chosen
+
+    def _surplus(self, larger: list[int], smaller: list[int]) -> float:
+        """What the extra attributes add, beyond their price. Newcomers must also beat luck."""
+        extra = [attribute for attribute in larger if attribute not in smaller]
+        if set(extra) <= set(self._incumbent):
+            return self.lead(larger, smaller, 0)
+        gains = self._votes.scores(larger) - self._votes.scores(smaller)
+        beyond_luck = float(self._votes.mean(gains)) - LUCK * self._votes.noise(gains)
+        return min(self.lead(larger, smaller, self._caution), beyond_luck)
 
     def _retain(self, chosen: list[int], former: list[int]) -> list[int]:
         """Take back those of the former set that any one group would miss."""
@@ -154,6 +180,10 @@ class Climb:
             racing[:] = racing[ranks]
             scores, done = scores[ranks[: max(FINALISTS, (len(ranks) + 1) // 2)]], stop
         return list(order.tolist())
+
+
+def _standard(values: Floats) -> Floats:
+    return np.asarray((values - values.mean()) / (values.std() + 1e-9))
 
 
 def without(chosen: Sequence[int], attribute: int) -> list[int]:

@@ -10,14 +10,15 @@ from streamred.engine.selection.task import Task
 from streamred.model.arrays import Bools, Floats, Ints
 
 OBJECTS = 2048  # in a sample, unless its classes are so many that each would get too few
-MOST_OBJECTS = 4096
 PER_CLASS = 64
+MOST_OBJECTS = 4096  # the time grows as their square
 MOST_CLASSES = 256  # leaves 16 objects to each
 NEWEST_SHARE = 4  # in a stream, one in so many of a class's places goes to its newest objects
 WATCHED = 3  # classes of each kind that get more than their share where classes are many
 WATCHED_OBJECTS = 64  # a watched class has so many of its newest objects, and as many others
 FEW = 8  # objects; a smaller class can show no need
-MOST_FOCUS = 256
+MOST_FOCUS = 256  # the newest of them
+LATELY = 512  # objects, among which the busiest classes are counted
 TAIL = 0.01  # the share of values at each end that may be wild
 REACH = 3  # wild values are pulled in to so many times the range of the others
 CATEGORY_STEP = 4  # between codes: more than any two categories count as apart
@@ -123,7 +124,7 @@ def _watched(labels: Ints, counts: Ints) -> Ints:
     """The youngest classes, and the busiest of late. A new fault is among them."""
     order = _youngest_first(labels, counts)
     order = order[np.argsort(counts[order] < FEW, kind="stable")]
-    lately = np.bincount(labels[-OBJECTS // 4 :], minlength=len(counts))[order]
+    lately = np.bincount(labels[-LATELY:], minlength=len(counts))[order]
     return np.union1d(order[:WATCHED], order[np.argsort(-lately, kind="stable")[:WATCHED]])
 
 

@@ -8,8 +8,8 @@ from streamred.model.arrays import Attributes, Ints
 
 __all__ = ["Selection", "Task", "is_measurable", "review", "select"]
 
-FEWEST_OBJECTS = 40
-FEWEST_IN_CLASS = 5
+# With fewer, the best of many sets is mostly the luckiest.
+FEWEST_OBJECTS, FEWEST_IN_CLASS = 40, 5
 
 
 def is_measurable(class_counts: Ints) -> bool:
@@ -24,7 +24,9 @@ def select(task: Task) -> Selection:
         chosen = task.keep or task.attributes[:1]
         ranking = tuple(dict.fromkeys([*chosen, *task.attributes]))
         return Selection(chosen, ranking, np.zeros(len(task.costs)))
-    trial = Trial(task, np.random.default_rng(0))
+    trial = Trial(task, _generator(0))
+    if not is_measurable(np.bincount(task.labels[task.rows])):
+        return trial.guess()
     return trial.selection(trial.best())
 
 
@@ -33,10 +35,15 @@ def review(task: Task, incumbent: Attributes, focus: Ints, seed: int) -> Selecti
     held = tuple(dict.fromkeys(a for a in (*task.keep, *incumbent) if a in task.attributes))
     if not (held and len(task.rows)) or len(held) > (task.size or len(held)):
         return select(task)
-    random = np.random.default_rng(seed)
+    random = _generator(seed)
     trial = Trial(task, random, held, focus)
     challenger = trial.best()
     # The winner of a search has had the luck of its sample, so another sample has to agree.
     is_better = set(challenger) != set(held) and trial.prefers(challenger)
     is_better = is_better and Trial(task, random, held, focus, challenger).prefers(challenger)
     return trial.selection(challenger if is_better else held)
+
+
+def _generator(seed: int) -> np.random.Generator:
+    """Not the plain seed's: a table that was made from the same numbers would be sampled askew."""
+    return np.random.default_rng([seed, *b"selection"])

@@ -11,10 +11,11 @@ from streamred.engine.selection.sample import draw
 from streamred.engine.selection.screening import shortlist
 from streamred.engine.selection.task import Selection, Task
 from streamred.engine.selection.votes import Votes, electorate
-from streamred.model.arrays import Attributes, Ints
+from streamred.model.arrays import Attributes, Floats, Ints
 
 CLEARLY = 2  # standard errors
-RANKING_OBJECTS = 256
+RANKING_OBJECTS = 256  # on which the attributes that were not chosen are put in order
+RANKED_KEEP = 32  # kept attributes that get a score of their own; each costs a poll on them all
 
 
 class Trial:
@@ -48,6 +49,8 @@ class Trial:
     def prefers(self, challenger: Attributes) -> bool:
         """Whether it is clearly better than the incumbent, for all groups or for any one."""
         new, old, climb = self._places(challenger), self._incumbent, self._climb
+        if set(new) < set(old):  # an idle attribute does no harm, so all it can lose is its price
+            return climb.lead(new, old, errors=1) > 0
         if climb.lead(new, old, CLEARLY) > SWAP:
             return True
         return any(climb.meets(TO_ENTER, added, old) for added in new if added not in old)
@@ -56,15 +59,26 @@ class Trial:
         """A chosen attribute scores what the set would lose, and another what it would add."""
         votes, chosen, objects = self._votes, self._places(attributes), slice(RANKING_OBJECTS)
         others, scores = self._climb.others(chosen), votes.scores(chosen)
-        losses = np.array([votes.mean(scores - votes.scores(without(chosen, a))) for a in chosen])
+        losses = np.zeros(len(chosen))
+        for at, attribute in enumerate(chosen):
+            if attribute not in self._keep[RANKED_KEEP:]:
+                losses[at] = votes.mean(scores - votes.scores(without(chosen, attribute)))
         gains = votes.mean(votes.with_each(chosen, others, objects) - scores[objects])
         first, rest = np.argsort(-losses, kind="stable"), np.argsort(-gains, kind="stable")
         order = [*(chosen[at] for at in first), *(others[at] for at in rest)]
+        return self._as_columns(order, len(chosen), np.append(losses[first], gains[rest]))
+
+    def guess(self) -> Selection:
+        """For too few objects to compare sets. Each attribute scores its merit alone."""
+        order, count = self._climb.guess()
+        alone = self._votes.mean(self._votes.with_each([], order, slice(RANKING_OBJECTS)))
+        return self._as_columns(order, count, alone - self._votes.merit([]))
+
+    def _as_columns(self, order: list[int], count: int, scores: Floats) -> Selection:
         ranking = (*(self._tried[place] for place in order), *self._untried)
-        ranked = np.maximum.accumulate(np.append(losses[first], gains[rest])[::-1])[::-1]
-        by_column = np.full(len(self._task.costs), min(ranked[-1], 0) - PRICE)
-        by_column[list(ranking[: len(ranked)])] = ranked
-        return Selection(ranking[: len(chosen)], ranking, by_column)
+        by_column = np.full(len(self._task.costs), min(scores.min(), 0) - PRICE)
+        by_column[list(ranking[: len(order)])] = np.maximum.accumulate(scores[::-1])[::-1]
+        return Selection(ranking[:count], ranking, by_column)
 
     def _refined(self, chosen: list[int], lenient: Votes) -> list[int]:
         """A log has few runs, so the strict votes are coarse, and the lenient ones choose better.

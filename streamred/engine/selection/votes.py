@@ -21,7 +21,7 @@ from streamred.jit.simd import LANES, Keys, least, load_line, store
 from streamred.model.arrays import Floats, Ints, aligned
 
 PANELS = 2 * LANES
-VOTERS = 12  # at most; fewer where classes are small
+VOTERS = 16  # at most; fewer where classes are small
 FULL_GROUP = 10  # a group with fewer objects counts for less, or its luck would drown the rest
 LOPSIDED = 2  # times the variance that a mean would have if all objects counted the same
 NOTHING = -1  # an attribute on which all objects are equal
@@ -106,8 +106,11 @@ class Votes:
 
     def error(self, gains: Floats) -> float:
         """The standard error of their mean. Objects of one cluster are lucky together."""
-        deviations = self._weights_of(self.size) * (gains - self.mean(gains))
-        return float(np.linalg.norm(np.bincount(self._clusters, deviations)))
+        return float(np.linalg.norm(np.bincount(self._clusters, self._deviations(gains))))
+
+    def noise(self, gains: Floats) -> float:
+        """The part of that error which comes from single objects."""
+        return float(np.linalg.norm(self._deviations(gains)))
 
     def is_lopsided(self) -> bool:
         """Whether a few objects of small groups have most of the noise in a mean."""
@@ -129,6 +132,9 @@ class Votes:
         sums = np.zeros(len(attributes))
         _sum_gaps(electorate, np.array(attributes, np.int64), objects, delegates, pulls, sums)
         return sums
+
+    def _deviations(self, gains: Floats) -> Floats:
+        return self._weights_of(self.size) * (gains - self.mean(gains))
 
     def _weights_of(self, count: int) -> Floats:
         if count not in self._weights:
