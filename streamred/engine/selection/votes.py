@@ -21,7 +21,7 @@ from streamred.jit.simd import LANES, Keys, least, load_line, store
 from streamred.model.arrays import Floats, Ints, aligned
 
 PANELS = 2 * LANES
-VOTERS = 16  # at most; fewer where classes are small
+VOTERS = 12  # at most; fewer where classes are small
 FULL_GROUP = 10  # a group with fewer objects counts for less, or its luck would drown the rest
 LOPSIDED = 2  # times the variance that a mean would have if all objects counted the same
 NOTHING = -1  # an attribute on which all objects are equal
