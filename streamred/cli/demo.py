@@ -68,7 +68,7 @@ def _stream(monitor: "Monitor | None" = None) -> None:
             if step.event:
                 print_version(step.event, step.reducer.witness_pairs(), "days")
             if monitor:
-                monitor.answers.assess()
+                monitor.answers.assess(wait=True)
                 time.sleep(SECONDS_PER_GROUP)
         _conclude(step.reducer.summary())
 
