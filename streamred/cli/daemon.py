@@ -26,12 +26,18 @@ def run(
     until_end: Annotated[
         bool, typer.Option("--until-end", help="Exit once caught up with the topics.")
     ] = False,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Check all that the file names, change nothing, and exit."),
+    ] = False,
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"],
         typer.Option(envvar="STREAMRED_LOG_LEVEL", help="The least that is logged."),
     ] = "info",
 ) -> None:
     """Keep each table's reduct up to date, and publish every change."""
+    if check:
+        raise typer.Exit(_check(config))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # nothing needs finishing yet
     hangups: list[int] = []  # the file may have changed since it was read
     _on_hangup(lambda: hangups.append(1))
@@ -61,18 +67,42 @@ def run(
     daemon.run()
 
 
+def _check(path: Path) -> int:
+    """Prints a line for each check, and returns the exit code of the first failure."""
+    from rich.text import Text
+
+    from streamred.cli.terminal import out, safe
+    from streamred.config.loader import load
+
+    def show(subject: str, text: str, exit_code: int = 0) -> int:
+        mark = ("FAIL  ", "bold red") if exit_code else ("ok    ", "green")
+        out.print(Text.assemble(mark, safe(f"{subject}: {text}")), soft_wrap=True)
+        return exit_code
+
+    try:
+        config = load(path)
+    except StreamredError as error:
+        return show("configuration", str(error), error.exit_code)
+    count = len(config.tables)
+    show("configuration", f"{path} is valid, with {count} table{'s' * (count > 1)}")
+    from streamred.service.inspection.preflight import check
+
+    codes = [show(found.subject, found.text, found.exit_code) for found in check(config)]
+    return next(filter(None, codes), 0)
+
+
 def _on_hangup(handle: Callable[[], None]) -> None:
     if hasattr(signal, "SIGHUP"):  # Windows has none
         signal.signal(signal.SIGHUP, lambda *_: handle())
 
 
-def show_event(event: "Event") -> None:
+def show_event(event: "Event", describe: "Callable[[Event], None] | None" = None) -> None:
     """Readable on a terminal, and a line of JSON anywhere else."""
     from streamred.cli.terminal import print_json
 
     with _printing:
         try:
-            (_describe if sys.stdout.isatty() else print_json)(event)
+            ((describe or _describe) if sys.stdout.isatty() else print_json)(event)
         except OSError as error:
             raise StreamredError(f"standard output: {error.strerror}.") from None
 

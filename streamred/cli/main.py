@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from streamred.cli import daemon, demo, init, reduce, report, tables, topics
+from streamred.cli import daemon, demo, init, tables, topics
+from streamred.cli.analysis import reduce, report
 from streamred.cli.terminal import safe
 from streamred.model.errors import StreamredError
 

@@ -141,6 +141,29 @@ def export(
 
 
 @commands.command()
+def explain(
+    path: ConfigOption = DEFAULT_CONFIG,
+    name: TableOption = None,
+    version: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Default: the latest.")
+    ] = None,
+) -> None:
+    """Say why a version of a table's reduct came, and show the objects that prove it."""
+    from streamred.cli.versions import print_version
+    from streamred.config.loader import load
+    from streamred.service.inspection import history
+
+    config = load(path)
+    with terminal.progress("Reading"):
+        found = history.explain(config, config.choose(name)[0], version)
+    print_version(found.event, found.pairs, dated=True, in_full=True)
+    if found.problem:
+        terminal.print_note(f"the witnesses' values cannot be shown: {found.problem}")
+    elif found.event.witnesses.keys() - found.pairs.keys():
+        terminal.print_note("witnesses that are only named have left the table, or changed, since.")
+
+
+@commands.command()
 def status(
     path: ConfigOption = DEFAULT_CONFIG,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, groupby, islice, repeat
 from operator import itemgetter
 from pathlib import Path
@@ -204,10 +205,11 @@ def watch(
         bool, typer.Option("--until-end", help="Stop after the events published so far.")
     ] = False,
 ) -> None:
-    """Show a table's events, past and new."""
+    """Show a table's events, past and new: explained on a terminal, and else as JSON."""
     import msgspec
 
     from streamred.cli.daemon import show_event
+    from streamred.cli.versions import print_version
     from streamred.config.loader import load
     from streamred.kafka.cluster import Cluster
     from streamred.kafka.streams import follow
@@ -216,6 +218,7 @@ def watch(
 
     config = load(path)
     names = TableNames.of(*config.choose(name))
+    explain = partial(print_version, pairs={}, dated=True)  # events hold no values
     with Cluster.connect(config.kafka) as cluster, suppress(KeyboardInterrupt):
         if cluster.find(topic := names.output) is None:
             terminal.print_note(f"topic {topic} does not exist yet. `streamred run` creates it.")
@@ -224,6 +227,6 @@ def watch(
         for offset, key, value in follow(cluster, topic, until_end=until_end):
             if key == names.table.encode():  # tables may share a topic
                 try:
-                    show_event(Event.decode(value or b""))
+                    show_event(Event.decode(value or b""), explain)
                 except (msgspec.DecodeError, UnicodeDecodeError) as error:
                     terminal.print_note(f"offset {offset} holds no event: {error}")

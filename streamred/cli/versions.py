@@ -25,8 +25,12 @@ def print_version(
     noun: str = "objects",
     *,
     dated: bool = False,
+    in_full: bool = False,
 ) -> None:
-    """`pairs` has the values of those witnesses that are at hand. `dated` says where and when."""
+    """`pairs` has the values of those witnesses that are at hand.
+
+    `dated` says where and when, and `in_full` adds the attributes that were there before.
+    """
     from streamred.report import versions, wording
 
     reduct = listed(event.reduct) or versions.WHY_EMPTY[event.status]
@@ -36,16 +40,17 @@ def print_version(
         facts = f"{event.objects:,} held, dependency {event.dependency:.3f}"
         facts += f", keeps {event.kept:.1%} of the positive region" * (event.kept < 1)
         say(safe(f"Table {event.table}, {event.time}: {facts}"), "dim")
-    say(
-        safe(
-            f"Cause: {event.cause}. " * (dated and bool(event.cause)) + versions.cause(event, noun)
-        )
-    )
+    cause = versions.cause(event, noun)
+    say(safe(f"Cause: {event.cause}. {cause}" if dated and event.cause else cause))
     if event.resolution:
         say(safe(f"Values count as alike: {wording.resolutions(event.resolution)}."))
-    for name in event.added[:SHOWN_NAMES]:
+    stayed = [name for name in event.reduct if name not in event.added] if in_full else []
+    for name in [*event.added, *stayed][:SHOWN_NAMES]:
         why = versions.added(noun, is_witnessed=name in event.witnesses)
-        say(Text.assemble((f"+ {safe(name)} ", "bold green"), why))
+        if not (event.witnesses or event.scale):  # only its outline is left
+            why = "is in the reduct."
+        sign, style = ("=", "bold") if name in stayed else ("+", "bold green")
+        say(Text.assemble((f"{sign} {safe(name)} ", style), why))
         if name in pairs:
             _print_pair(event, name, pairs[name])
         elif name in event.witnesses:

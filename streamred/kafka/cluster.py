@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from kafka import IsolationLevel, KafkaAdminClient, OffsetSpec, TopicPartition, errors
-from kafka.admin import ConfigResource, MemberToRemove
+from kafka.admin import ACLOperation, ConfigResource, MemberToRemove
+from kafka.protocol.admin import DescribeGroupsRequest
 from kafka.protocol.consumer import ListOffsetsRequest
 from kafka.protocol.metadata import CoordinatorType, FindCoordinatorRequest, MetadataRequest
 
@@ -119,7 +120,13 @@ class Cluster:
         start, end = (self._all_offsets(name, edge, [partition])[partition] for edge in edges)
         return start, end
 
-    def create_topics(self, wanted: Mapping[str, Mapping[str, str]], partitions: int = -1) -> None:
+    def create_topics(
+        self,
+        wanted: Mapping[str, Mapping[str, str]],
+        partitions: int = -1,
+        *,
+        validate_only: bool = False,
+    ) -> None:
         """Create those that are missing, with these settings. -1 is the broker's default."""
         found = self.look_up(wanted)
         for fault in found.values():
@@ -131,11 +138,38 @@ class Cluster:
         new = {name: {"num_partitions": partitions, "configs": wanted[name]} for name in missing}
         internals.forget_controller(self._admin)
         with self._asking(f"topic {missing[0]}"):
-            for result in self._admin.create_topics(new, raise_errors=False)["topics"]:
+            answer = self._admin.create_topics(new, validate_only=validate_only, raise_errors=False)
+            for result in answer["topics"]:
                 if result["error_code"] not in (0, errors.TopicAlreadyExistsError.errno):
                     subject = f"topic {result['name']} cannot be created"
                     raise error_for(result["error_code"], subject, result["error_message"])
-            self._admin.wait_for_topics(missing)
+            if not validate_only:
+                self._admin.wait_for_topics(missing)
+
+    def topic_rights(self, name: str) -> set[str] | None:
+        """What this user may do, in the words of Kafka's ACLs. None if the broker does not say."""
+        request = MetadataRequest(
+            topics=[MetadataRequest.MetadataRequestTopic(name=name)],
+            allow_auto_topic_creation=False,
+            include_topic_authorized_operations=True,
+        )
+        [answer] = self.ask(None, request, _QUICK_SECONDS).topics
+        check(answer.error_code, f"topic {name}")
+        return _rights(answer.authorized_operations)
+
+    def group_rights(self, group: str) -> set[str] | None:
+        """As `topic_rights`. Later versions of the request refuse a group that is yet to come."""
+        request = DescribeGroupsRequest(
+            groups=[group], include_authorized_operations=True, max_version=5
+        )
+        [answer] = self.ask(self.coordinator(CoordinatorType.GROUP, group), request).groups
+        check(answer.error_code, f"group {group}")
+        return _rights(answer.authorized_operations)
+
+    def has_coordinators(self) -> bool:
+        """If not, the first question about any group makes the cluster create a topic."""
+        [found] = self.look_up(["__consumer_offsets"]).values()
+        return not isinstance(found, UnknownTopicError)
 
     def topic_settings(self, name: str) -> dict[str, str]:
         resources = [ConfigResource("topic", name)]
@@ -264,6 +298,11 @@ def _topic(answer: Any) -> Topic | KafkaError:
     leaders = {part.partition_index: part.leader_id for part in parts}
     epochs = {part.partition_index: part.leader_epoch for part in parts}
     return Topic(answer.name, str(answer.topic_id), leaders, epochs)
+
+
+def _rights(codes: set[int] | None) -> set[str] | None:
+    names = (right.name for right in ACLOperation if right in (codes or ()))
+    return {name.title().replace("_", "") for name in names} or None
 
 
 def _member(described: Mapping[str, Any]) -> Member:

@@ -18,6 +18,7 @@ from streamred.service.durability.journal import Journal
 from streamred.service.durability.recovery import Recovery
 from streamred.service.durability.snapshots import SnapshotStore
 from streamred.service.errors import InputLostError, NoMemoryError
+from streamred.service.events import Event
 from streamred.service.memory_limit import spare_memory
 from streamred.service.names import TableNames
 from streamred.service.sources.spans import decoder_of
@@ -29,6 +30,7 @@ _COPIES = 3  # the snapshot, the table, and what is made of it
 
 @dataclass(frozen=True)
 class HeldObjects:
+    table: str
     schema: Schema
     settings: Settings
     group: Group  # oldest first
@@ -36,10 +38,13 @@ class HeldObjects:
     texts: Mapping[float, str]  # of every category in the group, by code
     unknown_texts: int  # how many of those only stand in for a text that is nowhere any more
     step: Step  # after which the table held them
+    silent: list[str]  # the attributes that have stopped arriving
+    events: list[Event]  # those that the table remembers; all but the latest are outlines
 
 
 def held_objects(config: Config, name: str) -> HeldObjects:
     """Those of the journal's newest step, under the settings that the table has stored."""
+    TableNames.of(name, config.tables[name])  # one that stores nothing may have no broker either
     with Cluster.connect(config.kafka) as cluster:
         journal = find_journal(cluster, config, name)
         if journal is None or (head := journal.head()) is None:
@@ -56,8 +61,9 @@ def held_objects(config: Config, name: str) -> HeldObjects:
         unknown = set(codes[~np.isnan(codes)].tolist()) - texts.keys()
         texts |= _texts_in_input(cluster, config, mark, unknown) if unknown else {}
     lost = {code: f"unknown-{int(code):x}" for code in unknown - texts.keys()}
-    parts = schema, reducer.settings, group, reducer.names()
-    return HeldObjects(*parts, texts | lost, len(lost), mark.step)
+    parts = name, schema, reducer.settings, group, reducer.names()
+    events = [*mark.earlier, *filter(None, [mark.event])]
+    return HeldObjects(*parts, texts | lost, len(lost), mark.step, reducer.silent, events)
 
 
 def find_journal(cluster: Cluster, config: Config, name: str) -> Journal | None:

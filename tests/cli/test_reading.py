@@ -6,8 +6,8 @@ import yaml
 from typer.testing import CliRunner
 
 from streamred.cli import init, terminal
+from streamred.cli.analysis.subject import read_dataset
 from streamred.cli.options import FileArgument, with_table_options
-from streamred.cli.reduce import read_dataset
 from streamred.config import loader
 from streamred.formats.files.opening import read_table
 from streamred.model.errors import UsageError

@@ -6,7 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from streamred.batch.algorithms.catalogue import ALGORITHMS
-from streamred.cli import reduce, terminal
+from streamred.cli import terminal
+from streamred.cli.analysis import reduce
 from streamred.cli.main import app
 from streamred.sample import WEATHER
 from tests.batch.tables import SEVEN_ROWS

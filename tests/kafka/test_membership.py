@@ -123,3 +123,16 @@ def test_a_session_timeout_that_the_broker_forbids_is_named(broker, connect):
     member = Membership(cluster, unique("fleet"), "one", [broker.topic()], set, set)
     with closing(member), pytest.raises(ConfigError, match="session_timeout_ms"):
         wait_until(lambda: member.poll(0.2), "the refusal", seconds=20)
+
+
+def test_only_a_new_member_makes_a_topic_change_its_owner():
+    assignors, both = {"a": Assignor(), "b": Assignor()}, {"t0", "t1"}
+
+    def settle(**subscriptions):
+        return [rebalance(assignors, subscriptions, "a") for _ in range(3)][-1]
+
+    before, more = settle(a=both, b=both), both | {"t2", "t3", "t4"}
+    grown = {"a": more - before["b"], "b": before["b"]}
+    assert settle(a=more, b=both) == settle(a=more, b=more) == grown
+    assignors["c"] = Assignor()
+    assert sorted(map(len, settle(a=more, b=more, c=more).values())) == [1, 2, 2]

@@ -14,14 +14,14 @@ from streamred.service.durability.entries import Claim, Entry, Gap, Permit, Setu
 from streamred.service.names import TableNames
 
 PERMIT_SECONDS = 24 * 3600  # longer than a rollout; a forgotten permit must not pass a later slip
-_NEVER_EXPIRES = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
+NEVER_EXPIRES = {"retention.ms": "-1", "retention.bytes": "-1", "cleanup.policy": "delete"}
 _TRIM_OFFSETS = 100_000  # read for one trim, so that it holds the table up for seconds at most
 
 
 def create_topics(cluster: Cluster, tables: Iterable[TableNames]) -> None:
     """Those that the tables write to, where they are missing."""
     names = [name for t in tables for name in (t.journal, t.output, t.dead_letters)]
-    cluster.create_topics(dict.fromkeys(names, _NEVER_EXPIRES), partitions=1)
+    cluster.create_topics(dict.fromkeys(names, NEVER_EXPIRES), partitions=1)
 
 
 class Journal:
@@ -37,7 +37,7 @@ class Journal:
 
     def check(self) -> None:
         settings = self.cluster.topic_settings(self.topic.name)
-        for key, value in _NEVER_EXPIRES.items():
+        for key, value in NEVER_EXPIRES.items():
             if settings[key] != value:
                 raise ConfigError(
                     f"{self}, has {key}={settings[key]} and could lose entries. "

@@ -56,6 +56,12 @@ class Bucket:
     def probe(self) -> None:
         """Nothing is asked of the store, since an outage must not stop the start."""
 
+    def check(self, name: str) -> None:
+        self.folders()
+        self.delete(name)  # first, so that nothing is written that could not be deleted
+        self.write(name, [])
+        self.delete(name)
+
     def folders(self) -> list[str]:
         prefixes = self._store.list_with_delimiter()["common_prefixes"]
         return [prefix.rpartition("/")[2] for prefix in prefixes]

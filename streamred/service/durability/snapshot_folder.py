@@ -40,6 +40,15 @@ class Folder:
                     "container or under systemd."
                 ) from None
 
+    def check(self, name: str) -> None:
+        """A folder that is yet to be made is judged by the nearest that exists."""
+        nearest = next(path for path in (self._root, *self._root.parents) if os.path.lexists(path))
+        Folder(nearest).probe()
+        try:
+            (nearest / name).write_bytes(b"0")  # which a full disk refuses
+        finally:
+            (nearest / name).unlink(missing_ok=True)
+
     def folders(self) -> list[str]:
         return [name for name in self.names("") if (self._root / name).is_dir()]
 

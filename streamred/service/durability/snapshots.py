@@ -4,6 +4,7 @@ import hashlib
 import logging
 import re
 import time
+import uuid
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -59,6 +60,16 @@ class SnapshotStore:
     def probe(self) -> None:
         """Refuse a folder that can never be written. A full disk or an outage is retriable."""
         self._files.probe()
+
+    def check(self) -> None:
+        """Raises unless a snapshot could be stored right now. Nothing is left behind."""
+        try:
+            self._files.check(f"{uuid.uuid4().hex}.probe")
+        except self._files.errors as error:
+            raise StoreError(
+                f"{_first_line(error)}. Check `snapshots` in the configuration, and that this "
+                "user may list, write and delete there."
+            ) from None
 
     def table(self, name: str, identity: str, metrics: "TableMetrics | None" = None) -> "Snapshots":
         """`identity` names the history that sequence numbers count in, such as a journal."""

@@ -158,3 +158,9 @@ def test_bad_settings_are_refused_before_any_client_exists(path, options, remedy
     monkeypatch.setattr("obstore.store.S3Store", None)
     with pytest.raises(ConfigError, match=remedy):
         SnapshotStore(path, options)
+
+
+def test_a_check_writes_only_once_it_may_delete_and_leaves_nothing(stated):
+    SnapshotStore("s3://bucket/p", KEYS | {"endpoint": stated.url}).check()
+    assert [request.command for request in stated.requests] == ["GET", "DELETE", "PUT", "DELETE"]
+    assert not stated.keys

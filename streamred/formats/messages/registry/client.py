@@ -6,6 +6,7 @@
 import base64
 import ssl
 import time
+from contextlib import suppress
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import quote, urlsplit
@@ -70,6 +71,11 @@ class Client:
     def schema(self, number: int, *, serialized: bool = False) -> Registered:
         """With `serialized`, a registry that can gives Protobuf as a descriptor in base64."""
         return self._get(f"/schemas/ids/{number}{'?format=serialized' * serialized}")
+
+    def check(self) -> None:
+        """Raises `RegistryError` unless it says whether it has a schema."""
+        with suppress(UnknownSchemaError, UnusableSchemaError):
+            self.schema(1)
 
     def references(self, root: Registered, *, serialized: bool = False) -> dict[str, str]:
         """By name, the text of each schema that `root` needs, after those that it needs itself."""

@@ -1,28 +1,27 @@
-"""`reduce`, `rules` and `verify`: questions about one file."""
+"""`reduce`, `rules` and `verify`: questions about one file, or one stored table."""
 
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamred.cli.options import FileArgument, JsonOption, split_names, with_table_options
+from streamred.cli.analysis.subject import StoredTable, Subject, with_subject
+from streamred.cli.options import JsonOption, split_names
 from streamred.cli.terminal import (
     print_json,
-    print_layout,
     print_note,
-    print_rejections,
     progress,
     safe,
 )
 from streamred.model.errors import UsageError
-from streamred.model.options import TableOptions
 
 if TYPE_CHECKING:
-    from streamred.batch.algorithms.catalogue import Algorithm
-    from streamred.batch.dataset import Dataset
+    pass
 
 commands = typer.Typer()
+
+_OF_THE_SCALE = "alpha", "radius", "tolerance"
 
 TimeLimit = Annotated[
     float | None,
@@ -31,10 +30,9 @@ TimeLimit = Annotated[
 
 
 @commands.command()
-@with_table_options
+@with_subject
 def reduce(
-    file: FileArgument,
-    table: TableOptions,
+    subject: Subject,
     algorithm: Annotated[
         str,
         typer.Option(
@@ -57,15 +55,16 @@ def reduce(
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Find one reduct of a file: attributes that are enough, with none to spare."""
+    """Find one reduct of a file or a table: attributes that are enough, with none to spare."""
     from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.batch.reduction import Reduction
-    from streamred.cli.findings import print_reduction
+    from streamred.cli.analysis.findings import print_reduction
 
     chosen = Algorithm(algorithm, group_size, base, time_limit)
-    data = read_dataset(file, table, chosen)
-    if algorithm == "granularity" and table.relation != "dominance" and not data.table.nominal:
-        print_note(f"The relation is {table.relation}. For the paper's, add --relation dominance.")
+    data = subject.read(chosen)
+    relation = data.settings.relation
+    if algorithm == "granularity" and relation != "dominance" and not data.table.nominal:
+        print_note(f"The relation is {relation}. For the paper's, add --relation dominance.")
     with progress("Reducing"):
         reduction = Reduction(data, chosen)
         result = reduction.as_dict(core=core, trace=trace, substitutes=substitutes)
@@ -78,10 +77,9 @@ def reduce(
 
 
 @commands.command()
-@with_table_options
+@with_subject
 def rules(
-    file: FileArgument,
-    table: TableOptions,
+    subject: Subject,
     algorithm: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Whose reduct to use: bgrap, or with --cost auto."),
@@ -99,12 +97,12 @@ def rules(
     """Show each object's core values, and minimal rules with their support."""
     from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.batch.rules.ruleset import RuleSet
-    from streamred.cli.findings import print_core_values, print_rules
+    from streamred.cli.analysis.findings import print_core_values, print_rules
 
     if csv and json:
         raise UsageError("--csv and --json are two formats. Choose one.")
-    chosen = Algorithm.for_rules(algorithm, bool(table.cost), time_limit)
-    data = read_dataset(file, table, chosen)
+    chosen = Algorithm.for_rules(algorithm, bool(subject.settings.cost), time_limit)
+    data = subject.read(chosen)
     with progress("Finding rules") as advance:
         found = RuleSet(data, chosen, advance)
     if json:
@@ -119,12 +117,12 @@ def rules(
 
 
 @commands.command()
-@with_table_options
+@with_subject
 def verify(
-    file: FileArgument,
-    table: TableOptions,
+    subject: Subject,
     reduct: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="The attributes to check.")
+        list[str] | None,
+        typer.Option(metavar="A,B", help="The attributes to check. Default: a table's own."),
     ] = None,
     result: Annotated[
         str | None,
@@ -138,32 +136,26 @@ def verify(
     """Check that some attributes are a reduct. If not, show why and exit with 1."""
     from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.batch.verification import check, check_result, read_result
-    from streamred.cli.findings import print_verification
+    from streamred.cli.analysis.findings import print_verification
 
-    if (reduct is None) == (result is None):
+    table = subject if isinstance(subject, StoredTable) and result is None else None
+    if (reduct is None) == (result is None) and not table:
         raise UsageError("Give either --reduct, a list of attributes, or --result, a JSON file.")
     chosen, claim = Algorithm(algorithm), {} if result is None else read_result(result)
-    data = read_dataset(file, table, chosen)
+    data, names, has_scale = subject.read(chosen), split_names(reduct or []), result is not None
+    if table:
+        step = table.held.step
+        names = tuple(step.reduct) if reduct is None else names
+        claim = {"reduct": names, "scale": step.scale, "version": step.version}
+        has_scale = algorithm == "auto" and table.overrides.keys().isdisjoint(_OF_THE_SCALE)
     with progress("Checking"):
-        if reduct is None:
+        if has_scale:
             verification = check_result(data, claim)
             chosen = Algorithm(claim.get("algorithm", "auto"))
         else:
-            verification = check(data, split_names(reduct), chosen)
+            verification = check(data, names, chosen)
     if json:
         print_json(asdict(verification) | data.reading())
     else:
         print_verification(verification, chosen.measure.name, data.scale)
     raise typer.Exit(0 if verification else 1)
-
-
-def read_dataset(file: str, table: TableOptions, algorithm: "Algorithm | None" = None) -> "Dataset":
-    from streamred.batch.loading import as_dataset, read_objects
-
-    if algorithm:
-        table = replace(table, alpha=algorithm.alpha_for(table.alpha, table.size) or table.alpha)
-    with progress("Reading"):
-        source = read_objects(file, table)
-    print_layout(source.layout)
-    print_rejections(source.rejections)
-    return as_dataset(source, table)

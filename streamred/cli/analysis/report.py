@@ -1,4 +1,4 @@
-"""`streamred report`: one page about a file."""
+"""`streamred report`: one page about a file, or a stored table."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,10 +7,9 @@ from typing import Annotated
 import typer
 
 from streamred.cli import terminal
-from streamred.cli.options import FileArgument, JsonOption, with_table_options
-from streamred.cli.reduce import read_dataset
+from streamred.cli.analysis.subject import File, Subject, with_subject
+from streamred.cli.options import JsonOption
 from streamred.model.errors import StreamredError, UsageError
-from streamred.model.options import TableOptions
 
 commands = typer.Typer()
 
@@ -18,10 +17,9 @@ Page = Annotated[Path, typer.Option(metavar="PAGE", help="The HTML file to write
 
 
 @commands.command()
-@with_table_options
+@with_subject
 def report(
-    file: FileArgument,
-    table: TableOptions,
+    subject: Subject,
     out: Page = Path("report.html"),
     json: JsonOption = False,
 ) -> None:
@@ -30,11 +28,13 @@ def report(
     from streamred.report.findings import investigate
     from streamred.report.page import render
 
-    _check_place(out, Path(file))
-    data = read_dataset(file, table)
+    _check_place(out, Path(subject.path) if isinstance(subject, File) else subject.config)
+    data = subject.read()
     with terminal.progress("Reducing"):
         findings = investigate(data)
-    name = Path(data.source.layout.source).name  # the page gets shared; its folder is private
+    name = data.source.layout.source
+    if isinstance(subject, File):
+        name = Path(name).name  # the page gets shared; its folder is private
     reading = terminal.describe_layout(replace(data.source.layout, source=name))
     reading += [f"Skipped {row}" for row in data.source.rejections[: terminal.SHOWN_REJECTIONS]]
     try:

@@ -1,0 +1,1 @@
+"""Questions to a deployment from outside the daemon. They change nothing."""
