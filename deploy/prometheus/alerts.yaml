@@ -15,10 +15,13 @@ groups:
         annotations:
           summary: "{{ $labels.table }} has stopped. /tables gives the cause and the remedy."
 
-      # It looks a day back, so that it also fires when the table's only instance is gone.
+      # For instances that are gone it looks a day back, since one may have been a table's only one.
       - alert: StreamredTableNotRunning
         expr: |
-          max by (table) (max_over_time(streamred_table_state[1d]))
+          max by (table) (
+            streamred_table_state
+              or (max_over_time(streamred_table_state[1d]) unless on (instance) streamred_build_info)
+          )
             unless on (table) streamred_table_state{state=~"running|stopped"} == 1
         for: 5m
         labels: {severity: critical}

@@ -135,8 +135,8 @@ def export(
         terminal.print_note(f"to read it with its categories, add --categories {option}")
     if held.unknown_texts:
         terminal.print_note(
-            f"release 0.1.0 kept no texts of categories, and {held.unknown_texts:,} have left the "
-            "input. Each is written as unknown- and a code of its own."
+            "release 0.1.0 kept no texts of categories, and the input no longer has "
+            f"{held.unknown_texts:,} of them. Each is written as unknown- and a code of its own."
         )
 
 

@@ -101,11 +101,10 @@ class Reloader:
     def _refuse(self, error: Exception) -> None:
         known = isinstance(error, StreamredError | OSError)
         reason = str(error) if known else f"unexpected {type(error).__name__}: {error}"
-        outcome = "The tables go on as they were."
+        problem = reason
         if isinstance(error, TransientError):
             self._due_at = min(self._due_at, time.monotonic() + _RETRY_SECONDS)
-            outcome = "The tables go on as they were, and the reload is tried again."
-        problem = f"The configuration was not reloaded: {reason} {outcome}"
+            problem += " The reload will be tried again."
         if problem != self.problem or not isinstance(error, TransientError):
             details = {"reason": reason}
             log.error("reload failed", extra=details, exc_info=None if known else error)

@@ -9,6 +9,8 @@ tests:
       - {series: 'streamred_table_state{table="good",state="running",instance="a"}', values: 0 0 0 1x17}
       - {series: 'streamred_table_state{table="good",state="running",instance="b"}', values: 1 1 stale}
       - {series: 'streamred_table_state{table="lost",state="running",instance="b"}', values: 1 1 stale}
+      - {series: 'streamred_build_info{instance="a"}', values: 1x20}
+      - {series: 'streamred_table_state{table="removed",state="running",instance="a"}', values: 1 1 stale}
       - {series: 'streamred_table_state{table="full",state="stopped",instance="a"}', values: 1x20}
     promql_expr_test:
       - expr: count by (alertname, table, instance) (ALERTS{alertstate="firing"})

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 from streamred.config.model import Config
 from streamred.kafka.cluster import Cluster
 from streamred.kafka.errors import RefusedError, RetriableError
+from streamred.model.errors import DataError
 from streamred.service.durability.journal import NEVER_EXPIRES, Journal
 from streamred.service.names import TableNames, fleet_name, journalled
-from streamred.service.sources.input_topic import find_input, topics_of
+from streamred.service.sources.input_topic import topics_of
+from streamred.service.tables.interfaces import Role
 from streamred.service.watcher import TopicEnds
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ def _tables(cluster: Cluster, config: Config) -> Iterator[tuple[str, Callable[[]
     stored = journalled(config)
     for name, table in config.tables.items():
         for role, topic in reversed(topics_of(table).items()) if table.input.topic else ():
-            yield f"table {name}, {role}", partial(_input, cluster, topic)
+            yield f"table {name}, {role}", partial(_input, cluster, topic, role)
         if names := stored.get(name):
             yield f"table {name}, output", partial(_output, cluster, names.output)
             yield f"table {name}, dead letters", partial(_output, cluster, names.dead_letters)
@@ -49,8 +51,10 @@ def _tables(cluster: Cluster, config: Config) -> Iterator[tuple[str, Callable[[]
         yield "groups", partial(_groups, cluster, fleet_name(config), [*stored.values()])
 
 
-def _input(cluster: Cluster, name: str) -> str:
-    topic = find_input(cluster, name, None)
+def _input(cluster: Cluster, name: str, role: Role) -> str:
+    if (topic := cluster.find(name)) is None:
+        setting = "input" if role == "input" else "labels.input"
+        raise DataError(f"topic {name} does not exist. Create it, or correct `{setting}`.")
     _require(f"topic {name}", _TO_READ, cluster.topic_rights(name))
     if (seen := TopicEnds(topic, cluster.known_ends([topic])[name])).offline:
         raise RetriableError(seen.describe_offline())
