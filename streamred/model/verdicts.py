@@ -137,7 +137,7 @@ def verdicts(
     found, reduct = {}, set(tenure.reduct)
     for name in attributes:
         since = tenure.since(name)
-        when = None if since is None else timestamp(since)
+        when = None if since is None or now.seconds is None else timestamp(since)
         one = AttributeVerdict("unused", round(tenure.share(name, now), 4), when)
         if name in tenure.silent:
             one = replace(one, verdict="silent")

@@ -223,7 +223,7 @@ def test_an_owner_frozen_in_a_commit_replaced_and_woken(plant, successor):
         zombie.wait(lambda: zombie.logged("sabotage"), "a commit")
         heir = plant.start(instance=successor)
         heir.wait(lambda: heir.logged("published"), "the successor's event")
-        claims = len(plant.entries("claim"))
+        claims = len(plant.claims())
         zombie.wake()
         if successor == "one":
             assert "another process has taken over" in zombie.exits(1).log
@@ -231,7 +231,7 @@ def test_an_owner_frozen_in_a_commit_replaced_and_woken(plant, successor):
             zombie.wait(lambda: zombie.tables("standby") and zombie.ready(), "it to stand by")
     plant.catch_up(heir)
     assert zombie.logged("will try again")[0]["stage"] == "commit"
-    assert len(plant.entries("claim")) == claims, "the zombie fenced its successor"
+    assert len(plant.claims()) == claims, "the zombie fenced its successor"
     plant.judge()
 
 
@@ -244,5 +244,5 @@ def test_an_owner_yields_to_another_fleet_instead_of_fighting_it(plant):
         second = plant.start(instance="two")
         assert "of another fleet" in first.exits(1).log
     plant.catch_up(second)
-    assert len(plant.entries("claim")) == 2
+    assert len(plant.claims()) == 2
     plant.judge()

@@ -73,6 +73,7 @@ def test_real_events_and_the_manuals_example_follow_the_schema(weather):
             "label_offsets",
             "readings",
             "resolution",
+            "silent",
         }
     jsonschema.validate(weather.now, SCHEMA)
 

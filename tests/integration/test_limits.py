@@ -50,7 +50,7 @@ def test_a_recovery_under_a_quota_ends(plant, own_broker, megabytes):
     plant.lose_snapshots()
     throttle(plant, consumer_byte_rate=150_000)
     assert run_steadily(plant) > 2 * megabytes, "it was not throttled"
-    assert len(plant.entries("claim")) == 4
+    assert len(plant.claims()) == 4
     plant.judge(least_events=1)  # there are as few as three groups
 
 

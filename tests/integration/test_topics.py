@@ -4,12 +4,15 @@ import json
 import signal
 import time
 
+import pytest
 from kafka import TopicPartition
 from kafka.admin import ConfigResource
 
+from testkit.command import streamred
 from testkit.scrape import get
 from testkit.servers import unique, wait_until
 from tests.support.judge import place_of
+from tests.support.pump import COST, SENSORS, SPARES, Pump
 
 
 def test_three_partitions_through_to_events(make_plant):
@@ -36,6 +39,7 @@ def test_an_idle_table_writes_nothing_outlives_sighup_and_sigterm_takes_a_snapsh
     plant.feed(50)
     daemon = plant.start()
     plant.catch_up(daemon)
+    wait_until(lambda: plant.has_verdicts(daemon), "the verdicts to reach the journal")
     entries = len(plant.broker.read(plant.journal()))
     daemon.process.send_signal(signal.SIGHUP)
     time.sleep(1)
@@ -212,7 +216,7 @@ def test_a_group_that_outlasts_the_poll_interval_and_the_transaction_timeout(pla
     daemon.wait(lambda: daemon.logged("sabotage"), "the slow group")
     assert get(daemon.port, "/healthz")[0] == 200
     plant.catch_up(daemon)
-    assert len(plant.entries("claim")) == len(daemon.logged("tables assigned")) == 1
+    assert len(plant.claims()) == len(daemon.logged("tables assigned")) == 1
     plant.judge()
 
 
@@ -226,5 +230,39 @@ def test_two_deployments_with_one_table_name_and_one_input_do_not_meet(make_plan
         for daemon in daemons:
             first.catch_up(daemon)
     for plant in first, second:
-        assert len(plant.entries("claim")) == 1
+        assert len(plant.claims()) == 1
         plant.judge()
+
+
+@pytest.mark.slow
+def test_spares_are_unplugged_and_a_needed_sensor_dies_across_a_kill(make_plant):
+    settings = {"alpha": "auto", "window": None, "group": {"size": 50, "wait": "100ms"}}
+    plant, pump = make_plant(attributes=list(SENSORS), cost=COST, **settings), Pump()
+
+    def send(daemon, *objects):
+        for sent in [plant.producer.send(plant.input(), m) for m in pump.messages(*objects)]:
+            sent.get(30)
+        return plant.catch_up(daemon)["t0"]
+
+    def verdicts():
+        shown = streamred("status", "--config", plant.write_config("operator"), "--json")
+        return {
+            name: one["verdict"] for name, one in json.loads(shown.stdout)[0]["attributes"].items()
+        }
+
+    daemon = plant.start()
+    send(daemon, 400)
+    advice = dict.fromkeys(SENSORS, "unused") | {"flow": "essential", "heat": "replaceable"}
+    daemon.wait(lambda: verdicts() == advice, "the verdicts")
+    send(daemon, 60, SPARES)
+    daemon.kill()
+
+    daemon = plant.start()
+    table = send(daemon, 300, [*SPARES, "heat"])
+    assert (table["objects"], table["reduct"]) == (760, ["flow", "casing"])
+    event = plant.events()[-1]
+    assert (event["cause"], event["removed"]) == ("silence", ["heat"]) and "heat" in event["silent"]
+    daemon.stop()
+    assert verdicts() == dict.fromkeys(SENSORS, "silent") | dict.fromkeys(
+        table["reduct"], "essential"
+    )

@@ -5,6 +5,7 @@ import json
 import signal
 import sys
 import threading
+import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -234,6 +235,16 @@ class Plant(ExitStack):
     def entries(self, kind, name="t0"):
         entries = (json.loads(record.value) for record in self.broker.read(self.journal(name)))
         return [entry for entry in entries if entry["entry"] == kind]
+
+    def claims(self):
+        """Less those with which an owner only passes on its verdicts."""
+        return [c for c in self.entries("claim") if c["state"] != "owns" or not c.get("findings")]
+
+    def has_verdicts(self, instance):
+        """Whether the journal's last entry has those of the table as it now is."""
+        time.sleep(1.5)  # for the last view of the table, and what is made of it
+        findings = json.loads(self.broker.read(self.journal())[-1].value).get("findings") or {}
+        return (findings.get("assessment") or {}).get("reduct") == instance.tables()["t0"]["reduct"]
 
     def remember(self, name="t0"):
         """Keep the input and the journal for the judge, since old records can leave both."""

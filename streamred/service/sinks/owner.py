@@ -142,7 +142,8 @@ class Owner:
             self._checkpointer.finish(self.committer.mark)
 
     def _has_findings(self) -> bool:
-        is_time = time.monotonic() >= self._findings_at
+        """That no step is about to carry."""
+        is_time = time.monotonic() >= self._findings_at and not self._monitor.lag
         return is_time and self._monitor.findings() != self._writer.findings
 
     def _take_findings(self) -> None:

@@ -84,6 +84,7 @@ class Answers:
         self._allowance = allowance or Allowance()
         self.attributes: list[str] = []
         self._text_of: TextOf | None = None
+        self._is_live = True
         self._turnover = 0  # objects that have come or gone since the table opened
         self._viewed = self._assessed = 0  # the same, as of the view and of the assessment
         self._basis: object = None  # the reduct and the silent attributes that were last assessed
@@ -93,7 +94,7 @@ class Answers:
         self._asking = threading.Lock()
 
     def verdicts(self) -> dict[str, AttributeVerdict]:
-        now = Moment(time.time(), self.seen)
+        now = Moment(time.time() if self._is_live else None, self.seen)
         return verdicts(self.attributes, self.tenure, self.assessment, now)
 
     def what_if(self, failed: Iterable[str]) -> WhatIf:
@@ -112,10 +113,11 @@ class Answers:
         if not self.versions or self.versions[-1].event.version != event.version:
             self.versions = (*earlier, Version(event, {}))[-KEPT_VERSIONS:]
 
-    def open(self, reducer: "Reducer", text_of: "TextOf") -> None:
+    def open(self, reducer: "Reducer", text_of: "TextOf", *, is_live: bool) -> None:
+        """No time passes while a file is read, so there shares are of its objects."""
         settings = reducer.settings
         self.attributes = [name for name in settings.attributes if name not in settings.exclude]
-        self._text_of, self._basis = text_of, None
+        self._text_of, self._basis, self._is_live = text_of, None, is_live
         self.tenure, self.seen = reducer.tenure, reducer.seen
         self.renew(reducer)
 
@@ -198,7 +200,7 @@ class Answers:
     def is_assessment_due(self) -> bool:
         return self.is_stale() and self._allowance.is_free()
 
-    def assess(self, *, wait: bool) -> None:
+    def assess(self, *, wait: bool = True) -> None:
         """One table at a time. A job that waited for its turn would keep a stream from a thread."""
         if self._allowance.lock.acquire(blocking=wait):
             try:

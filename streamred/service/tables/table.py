@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from streamred.config.model import TableConfig
 from streamred.formats.messages.registry.client import RegistryError
 from streamred.model.errors import StreamredError, TransientError, placed
+from streamred.model.schema import STANDARD_INPUT
 from streamred.service.errors import (
     LabelsUnreadableError,
     NotYetError,
@@ -148,7 +149,9 @@ class Table:
         offsets, readings = bookmark.offsets if bookmark else {}, pipeline.aggregation.counts()
         self.monitor.opened(form.schema.attributes, offsets, readings)
         if self.monitor.metrics:  # or else nobody can ask
-            self.monitor.answers.open(pipeline.reducer, partial(_text_of, pipeline, form))
+            is_live = self._config.input.file in (None, STANDARD_INPUT)
+            text_of = partial(_text_of, pipeline, form)
+            self.monitor.answers.open(pipeline.reducer, text_of, is_live=is_live)
         self.monitor.show(pipeline.reducer.summary(), self._limit(pipeline))
         if bookmark:
             details = {"table": self.name, "objects": len(pipeline.reducer)}

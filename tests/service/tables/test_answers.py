@@ -11,8 +11,13 @@ from streamred.cli import tables
 from streamred.config import loader
 from streamred.config.model import Grouping, Input, TableConfig
 from streamred.model.errors import UsageError
+from streamred.service.memory import MemoryBudget
+from streamred.service.sinks.console import ConsoleSink
+from streamred.service.sources.file import FileSource
 from streamred.service.tables.answers import Allowance
 from streamred.service.tables.files import stream_file
+from streamred.service.tables.monitor import Monitor
+from streamred.service.tables.table import Table
 from tests.support.pump import COST, SENSORS, SPARES, Pump
 from tests.support.rig import DEAD_LETTERS, JOURNAL, OUTPUT, logged, shown
 
@@ -201,6 +206,19 @@ def test_the_history_of_accuracy_is_bounded_and_reaches_from_the_start_to_now(ri
         rig.run(table, 2)
     points = rig.catch_up(table).monitor.answers.accuracy
     assert 100 <= len(points) <= 200 and points[0].time < first.time + 10 and points[-1].seen == 280
+
+
+def test_a_file_has_shares_of_its_objects_and_keeps_its_answers_when_it_ends(rig, tmp_path):
+    pump, file, events = Pump(), tmp_path / "pump.jsonl", []
+    file.write_bytes(b"\n".join(pump.messages(300) + pump.messages(300, ["heat"])))
+    config = TableConfig(input=Input(file=str(file)), group=Grouping(size=100), cost=COST)
+    monitor = Monitor("t", rig.metrics)
+    parts = FileSource("t", config), ConsoleSink(events.append, monitor), monitor, MemoryBudget()
+    table = rig.run(Table(config, *parts))
+    heat = shown(table)["attributes"]["heat"]
+    assert table.finished and (events[-1].cause, events[-1].seen) == ("silence", 500)
+    assert (heat["verdict"], heat["share"], heat["since"]) == ("silent", 0.8, None)
+    assert "flow" not in monitor.answers.what_if(["flow"]).reduct
 
 
 @pytest.mark.parametrize("size", [40, 10_000])
