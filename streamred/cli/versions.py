@@ -51,10 +51,12 @@ def print_version(
             why = "is in the reduct."
         sign, style = ("=", "bold") if name in stayed else ("+", "bold green")
         say(Text.assemble((f"{sign} {safe(name)} ", style), why))
-        if name in pairs:
-            _print_pair(event, name, pairs[name])
-        elif name in event.witnesses:
-            say(f"  {safe(' and '.join(map(str, event.witnesses[name])))}")
+        witnesses, pair = event.witnesses.get(name), pairs.get(name)
+        if witnesses and not (pair and witnesses == tuple(each for each, _ in pair.objects)):
+            later = ". They have left or changed since, and these show it now:" if pair else ""
+            say(f"  {safe(' and '.join(map(str, witnesses)))}{later}")
+        if pair:
+            _print_pair(event, name, pair)
     for name in event.removed[:SHOWN_NAMES]:
         say(Text.assemble((f"- {safe(name)} ", "bold red"), versions.removed(event, name)))
     for sign, names in ("+", event.added), ("-", event.removed):

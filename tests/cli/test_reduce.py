@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from streamred.batch.algorithms.catalogue import ALGORITHMS
 from streamred.cli import terminal
-from streamred.cli.analysis import reduce
+from streamred.cli.analysis import subject
 from streamred.cli.main import app
 from streamred.sample import WEATHER
 from tests.batch.tables import SEVEN_ROWS
@@ -109,7 +109,7 @@ def test_text_from_the_file_cannot_steer_the_terminal(run, command):
 def test_a_flood_of_rejected_rows_is_counted_exactly_and_not_held(run, command, monkeypatch):
     held = []
     watch = terminal.print_rejections
-    for module in terminal, reduce:
+    for module in terminal, subject:
         monkeypatch.setattr(module, "print_rejections", lambda r: (held.append([*r]), watch(r)))
     result = run(command, "--json", text="a,decision\n1,x\n2,y\n" + "3,\n" * 5000)
     assert "Skipped 5,000 rows" in result.stderr and len(held[0]) == 1000

@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice, product
 
+import msgspec
 import numpy as np
 
+from streamred.batch.verification import check_result
 from streamred.config.model import Config
 from streamred.kafka.cluster import Cluster
 from streamred.kafka.records import backwards
@@ -15,7 +17,7 @@ from streamred.model.errors import DataError, StreamredError, UsageError
 from streamred.model.results import ObjectName
 from streamred.model.verdicts import Value, WitnessPair
 from streamred.service.events import Event
-from streamred.service.inspection.datasets import dataset_of
+from streamred.service.inspection.datasets import dataset_of, settings_for
 from streamred.service.names import TableNames
 from streamred.service.stored import HeldObjects, held_objects
 
@@ -48,7 +50,21 @@ def explain(config: Config, name: str, version: int | None) -> Explanation:
         if version and version > latest:
             raise UsageError(f"--version: the latest of table {name!r} is {latest}.")
         raise DataError(f"table {name!r}: version {version} has left topic {names.output}.")
-    return Explanation(event, dict(_pairs(held, event)) if held else {}, problem)
+    pairs = dict(_pairs(held, event)) if held else {}
+    if held and event.version == held.step.version and event.witnesses.keys() - pairs.keys():
+        pairs = dict(_pairs(held, _as_it_stands(held, event))) | pairs
+    return Explanation(event, pairs, problem)
+
+
+def _as_it_stands(held: HeldObjects, event: Event) -> Event:
+    """The latest version with the witnesses of today, since its own may be long gone."""
+    if not (held.step.announced and held.names):
+        return event
+    present = msgspec.structs.replace(event, scale=held.step.scale)
+    proof = check_result(dataset_of(held, settings_for(held, {})), present)
+    names: dict[ObjectName, ObjectName] = {str(name): name for name in held.names}
+    witnesses = {a: (names[x], names[y]) for a, (x, y) in proof.witnesses.items()}
+    return msgspec.structs.replace(present, witnesses=witnesses)
 
 
 def _published(cluster: Cluster, names: TableNames, version: int | None) -> Iterator[Event]:

@@ -18,6 +18,7 @@ from streamred.service.sources.span_file import label_file
 
 SECONDS = 25.0  # for all checks; the Kafka client itself gives up on a broker after ten
 _SECONDS_PER_TABLE = 0.5
+_FILE_SECONDS = 300.0  # the first look at a file may have to compile its reader
 
 Check = tuple[str, Callable[[], str]]  # its subject, and what says how that stands, or raises
 
@@ -29,11 +30,12 @@ class Finding:
     exit_code: int = 0
 
 
+News = SimpleQueue[Finding | str | None]  # each subject, then its finding, and None at the end
+
+
 def check(config: Config) -> Iterator[Finding]:
     """Each server is asked on a thread of its own, so that a silent one hides no other's fault."""
-    seconds = SECONDS + _SECONDS_PER_TABLE * len(config.tables)
-    deadline = time.monotonic() + seconds
-    series: list[Iterable[Check]] = [_files(config)]
+    started, series = time.monotonic(), list[Iterable[Check]]()
     if any(table.input.topic for table in config.tables.values()):
         from streamred.service.inspection.broker import checks
 
@@ -42,22 +44,28 @@ def check(config: Config) -> Iterator[Finding]:
         series.append([("schema registry", partial(_registry, config.schema_registry))])
     if journalled(config):
         series.append([("snapshots", partial(_snapshots, config))])
-    for news in [*map(_begin, series)]:
-        subject = "check"
-        try:
-            while item := news.get(timeout=max(deadline - time.monotonic(), 0)):
-                if isinstance(item, Finding):
-                    yield item
-                else:
-                    subject = item
-        except Empty:
-            remedy = "Check its address, and that nothing on the way drops the traffic."
-            yield Finding(subject, f"no answer within {seconds:.0f} s. {remedy}", 1)
+    files, servers = _begin(_files(config)), [*map(_begin, series)]
+    yield from _await(files, started, _FILE_SECONDS, "Check the disk or the mount.")
+    seconds = SECONDS + _SECONDS_PER_TABLE * len(config.tables)
+    for news in servers:
+        remedy = "Check its address, and that nothing on the way drops the traffic."
+        yield from _await(news, started, seconds, remedy)
 
 
-def _begin(checks: Iterable[Check]) -> SimpleQueue[Finding | str | None]:
-    """The queue gets each subject, then its finding, and None at the end."""
-    news: SimpleQueue[Finding | str | None] = SimpleQueue()
+def _await(news: News, started: float, seconds: float, remedy: str) -> Iterator[Finding]:
+    subject = "check"
+    try:
+        while item := news.get(timeout=max(started + seconds - time.monotonic(), 0)):
+            if isinstance(item, Finding):
+                yield item
+            else:
+                subject = item
+    except Empty:
+        yield Finding(subject, f"no answer within {seconds:.0f} s. {remedy}", 1)
+
+
+def _begin(checks: Iterable[Check]) -> News:
+    news: News = SimpleQueue()
 
     def run() -> None:
         for subject, attempt in checks:

@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 from math import inf
@@ -28,8 +29,12 @@ log = logging.getLogger(__name__)
 
 
 def can_reread(table: TableConfig) -> bool:
-    file = table.input.file
-    return not (file and (file == STANDARD_INPUT or Path(file).is_fifo()))
+    with suppress(OSError):  # which its reader reports
+        if file := table.input.file:
+            return not (
+                file == STANDARD_INPUT or Path(file).is_fifo() or Path(file).is_char_device()
+            )
+    return True
 
 
 def check_files(name: str, table: TableConfig) -> None:

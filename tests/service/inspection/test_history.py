@@ -26,18 +26,30 @@ def test_each_version_has_the_values_of_just_those_witnesses_that_are_still_held
     rig.send(90)
     rig.start(window=Window(objects=60), relation=relation, alpha=0.4)
     held, kept = {item["id"]: item for item in rig.judge().held}, []
-    for event in rig.read(OUTPUT):
+    for event in (events := rig.read(OUTPUT)):
         found = explain(rig.config(), "t", event["version"])
         assert json.loads(found.event.encode()) == event
         for name, witnesses in event["witnesses"].items():
             kept.append(held.keys() >= {*witnesses})
-            assert (name in found.pairs) == kept[-1]
-            if pair := found.pairs.get(name):
+            assert (name in found.pairs) == (kept[-1] or event is events[-1])
+            if kept[-1] and (pair := found.pairs[name]):
                 items = [held[each] for each in witnesses]
                 assert pair.objects == [(item["id"], str(item["decision"])) for item in items]
                 assert pair.values == {a: (*(tuple(i[a]) for i in items),) for a in event["reduct"]}
     assert any(kept) and not all(kept)
-    assert explain(rig.config(), "t", None) == found
+
+
+@pytest.mark.parametrize("ids", ["id", None])
+def test_the_latest_version_has_todays_witnesses_where_its_own_have_left(rig, command, ids):
+    for n, decision in enumerate("xyxy"):
+        send(rig, f"o{n}", [n, n + 0.5], decision)
+        if n == 1:
+            table = rig.start(attributes=("a",), window=Window(objects=2), id=ids)
+    rig.run(table)
+    first, second, third, fourth = ["o0", "o1", "o2", "o3"] if ids else [1, 2, 3, 4]
+    shown = said(command("explain"))
+    assert f"{first} and {second}. They have left" in shown
+    assert f"{third}, x {fourth}, y a 2 to 2.5 3 to 3.5 apart" in shown
 
 
 def test_it_gives_the_cause_and_the_values_as_text_and_never_a_corrected_objects(rig, command):
