@@ -6,6 +6,7 @@ An error names the setting's place. It never quotes a value of `kafka`, `schema_
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from pathlib import Path
@@ -24,6 +25,9 @@ from streamred.model.settings import Alpha, Seconds, Window, alpha_of
 
 Section = TypeVar("Section", bound=Servers)
 
+# Where YAML needs a plain space, or would drop one. Within a name it may be meant.
+_SPACES = "[\xa0\u2000-\u200b\u202f\u3000]"
+_ODD_SPACE = re.compile(rf"(?:^-?|[:\s]){_SPACES}|{_SPACES}$")
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "one value"}
 
 
@@ -55,10 +59,20 @@ def _document(path: str | Path) -> Any:
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"line {mark.line + 1}, column {mark.column + 1}" if mark else "the file"
+        if mark and mark.line < len(lines := Path(path).read_bytes().splitlines()):
+            _check_spaces(path, mark.line, lines[mark.line].decode(errors="replace"))
         raise ConfigError(
             f"{path}: {where} is not valid YAML. Save it as UTF-8, indent with spaces, and quote "
             'values that hold special characters, as in "@key" or {topic: "${TOPIC}"}.'
         ) from None
+
+
+def _check_spaces(path: str | Path, line: int, text: str) -> None:
+    """Web pages and word processors put these in, and YAML takes them for letters."""
+    if found := _ODD_SPACE.search(text):
+        line += text.count("\n", 0, found.end())
+        name = unicodedata.name(found[0][-1]).lower()
+        raise ConfigError(f"{path}: line {line + 1} has a {name}. Type a plain space in its place.")
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -68,6 +82,11 @@ class _TextLoader(yaml.SafeLoader):
         first: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def scan_plain(self) -> Any:
+        token: Any = super().scan_plain()
+        _check_spaces(self.name, token.start_mark.line, token.value)
+        return token
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)

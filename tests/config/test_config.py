@@ -130,3 +130,12 @@ def test_names_on_the_broker_are_legal_and_never_change():
     assert TableNames.of("hall 2.ü", config).journal == "out.hall-2---9aa48459f0.journal"
     whole = Config(tables={"pumps": config}, kafka={"bootstrap_servers": "a"})
     assert fleet_name(whole) == "streamred.out.a90969ef75"
+
+
+@pytest.mark.parametrize(
+    "line", ["    input:\xa0{file: a}", "  \xa0\xa0input: {file: a}", "    input: {file: a\xa0}"]
+)
+def test_a_no_break_space_is_named(tmp_path, line):
+    (tmp_path / "c.yaml").write_text(f"tables:\n  t:\n{line}\n    id: 'a\xa0'\n")
+    with pytest.raises(ConfigError, match="line 3 has a no-break space"):
+        load(tmp_path / "c.yaml")
