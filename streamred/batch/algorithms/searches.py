@@ -10,6 +10,7 @@ import numpy as np
 from streamred.batch.covers.cover import Cover
 from streamred.batch.covers.measures import POSITIVE_REGION, Measure
 from streamred.batch.covers.table import DecisionTable
+from streamred.engine.repair import allowed_loss
 from streamred.engine.selection.choice import choose, dropping_order
 from streamred.model.arrays import Floats, Ints
 
@@ -45,8 +46,7 @@ class Search:
     def __post_init__(self) -> None:
         self.cover = self.table.cover(self.keep)
         boundary = len(self.table.finest.boundary)
-        allowed_loss = int(self.tolerance * (len(self.table) - boundary) + 1e-9)
-        self._largest_boundary = boundary + allowed_loss
+        self._largest_boundary = boundary + allowed_loss(self.tolerance, len(self.table) - boundary)
 
     @property
     def reduct(self) -> list[int]:
