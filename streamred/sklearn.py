@@ -17,6 +17,7 @@ from streamred.batch.loading import load, numbered, warn_of_reading
 from streamred.batch.reduction import Reduction
 from streamred.engine.reducer import Reducer
 from streamred.formats.cells import tidy
+from streamred.formats.files.frames import column_names, flat_classes
 from streamred.model.arrays import Bools
 from streamred.model.declarations import keyword_default, refuse_unknown, settings_of, with_keywords
 from streamred.model.errors import ConfigError, DataError, UsageError
@@ -27,6 +28,7 @@ from streamred.model.results import Summary
 from streamred.model.settings import AUTO
 
 try:
+    from sklearn import get_config
     from sklearn.base import BaseEstimator
     from sklearn.feature_selection import SelectorMixin
     from sklearn.utils.metaestimators import available_if
@@ -129,6 +131,7 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         options = self._options() | holding_out
         data = load(X, y, options)
         warn_of_reading(data, options)
+        self._columns = column_names(X)[: self.n_features_in_] if hasattr(X, "columns") else None
         self._layout, self._has_groups = data.source.layout, groups is not None
         return data
 
@@ -165,12 +168,27 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         return {name: getattr(table, name) for name in _SETTINGS} | {"max_features": table.size}
 
     def _validated(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Any]:
-        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+        y = y if y is None else flat_classes(y)
+        if hasattr(X, "columns"):  # each keeps its own type
             validate_data(self, X, y, reset=reset, skip_check_array=True)
-            return X, y if hasattr(y, "iloc") else np.asarray(y)
-        return validate_data(  # type: ignore[no-any-return]
-            self, X, y, reset=reset, dtype=None, ensure_all_finite="allow-nan"
+            return _with_names(X), y
+        X, y = validate_data(
+            self, X, y, reset=reset, accept_sparse=True, dtype=None, ensure_all_finite="allow-nan"
         )
+        return X.toarray() if hasattr(X, "toarray") else X, y
+
+    def transform(self, X: Any) -> Any:
+        """The selected columns. A frame's others are not converted, so they may be of any type."""
+        if not hasattr(X, "columns"):
+            return super().transform(X)
+        selected = self.get_support(indices=True).tolist()
+        validate_data(self, X, reset=False, skip_check_array=True)
+        if not selected:
+            warnings.warn("No features were selected; `status_` says why.", stacklevel=2)
+            return np.empty((len(X), 0))
+        X = getattr(X, "iloc", X)[:, selected]
+        output = getattr(self, "_sklearn_output_config", {}).get("transform")
+        return X if (output or get_config()["transform_output"]) != "default" else X.to_numpy()
 
     def _show(self, found: Summary | Reduction, scores: Mapping[str, float]) -> Self:
         self.reduct_, self.status_, self.kept_ = list(found.reduct), found.status, found.kept
@@ -187,13 +205,14 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def _by_column(self, values: Mapping[str, Any], default: Any) -> list[Any]:
         """For each column of `X`, the value of its attribute."""
         names = getattr(self, "feature_names_in_", numbered(self.n_features_in_))
+        names = getattr(self, "_columns", None) or names
         known = {column: v for name, v in values.items() for column in self._layout.columns[name]}
         return [known.get(tidy(name) or f"column{at}", default) for at, name in enumerate(names, 1)]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        tags.input_tags.allow_nan = tags.input_tags.string = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -213,6 +232,14 @@ def _fill(reducer: Reducer, data: Dataset) -> Summary | Reduction:
 
 def _merits(data: Dataset) -> dict[str, float]:
     return dict(zip(data.names, data.table.merits(data.costs).tolist(), strict=True))
+
+
+def _with_names(frame: Any) -> Any:
+    """Numbered columns are called as an array's are."""
+    if all(isinstance(name, str) for name in frame.columns):
+        return frame
+    is_numbered = not any(isinstance(name, str | tuple) for name in frame.columns)
+    return frame.set_axis(numbered(frame.shape[1]) if is_numbered else column_names(frame), axis=1)
 
 
 def _with_groups(X: Any, groups: Any) -> tuple[Any, dict[str, str]]:

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -179,3 +180,57 @@ def test_groups_are_held_out_whole(kind):
     selector = ReductSelector(max_features=1).fit(table, labels, [f"m{m}" for m in machines])
     assert selector.reduct_ == ["x1"] and selector.evidence_.accuracy < 0.9
     assert selector.transform(table).shape == (1200, 1)
+
+
+def test_scikit_learns_forms_of_input():
+    frame = pd.DataFrame({"shift": [0, 0, 1, 1] * 2, "seal": [0, 1] * 4})
+    for y in frame[["seal"]], frame[["seal"]].to_numpy(), pl.DataFrame({"y": [0, 1] * 4}):
+        assert ReductSelector().fit(frame, y).reduct_ == ["seal"]
+    sparse = make_pipeline(OneHotEncoder(), ReductSelector()).fit_transform(frame, frame["seal"])
+    assert sparse.shape == (8, 1) and sparse.toarray().sum() == 4
+    with pytest.warns(UserWarning, match=r"\(y\) look continuous"):
+        ReductSelector().fit(frame, np.arange(8) / 3)
+
+
+def test_columns_of_several_levels():
+    columns, labels = sensors(0)
+    frame = pd.DataFrame({tuple(name.split("_")): values for name, values in columns.items()})
+    selector = ReductSelector().fit(frame, labels)
+    assert selector.get_support().tolist() == [False, False, True, True]
+    assert selector.reduct_ == reduce(frame, labels).reduct == ["heat"]
+    assert selector.transform(frame).shape == (300, 2)
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_columns_that_are_not_selected_may_have_any_type(kind):
+    columns, labels = sensors(0)
+    days = np.datetime64("2026-01-01", "ms") + np.arange(300) // 9 * np.timedelta64(1, "D")
+    frame = kind(
+        columns | {"day": days, "wait": days - days[0], "name": [*map("n{}".format, days)]}
+    )
+    selected = ReductSelector().fit_transform(frame, labels)
+    assert selected.dtype.kind == "i" and selected[:, 0].tolist() == columns["heat_lo"].tolist()
+    named = ReductSelector().set_output(transform=kind.__module__.split(".")[0])
+    assert [*named.fit_transform(frame, labels).columns] == ["heat_lo", "heat_hi"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_frame_and_its_array_give_one_selection(seed):
+    random = np.random.default_rng(seed)
+    risk = random.integers(3, size=200)
+    names = "id", "decision", "time", "deleted", "No"
+    frame = pd.DataFrame({name: random.integers(3, size=200) for name in names})
+    frame = frame.assign(risk_low=risk == 0, risk_high=risk == 2, load=random.normal(size=200))
+    frame = frame.astype(float) if seed % 2 else frame
+    labels = (frame[names[seed]] > 0) & (risk > 0) & (frame["load"] > -0.5)
+    supports = [
+        ReductSelector().fit(table, labels).get_support().tolist()
+        for table in (
+            frame,
+            frame.to_numpy(),
+            frame.to_numpy(float),
+            pd.DataFrame(frame.to_numpy()),
+        )
+    ]
+    assert supports == [supports[0]] * 4 and supports[0][seed] and supports[0][5]

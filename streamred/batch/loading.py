@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from streamred.batch.dataset import Dataset
+from streamred.formats.cells import EXACT_INTEGERS
+from streamred.formats.files.frames import column_names, flat_classes
 from streamred.formats.files.opening import read_table
 from streamred.formats.schema import LoadedTable
 from streamred.model.declarations import refuse_unknown, settings_of, texts
@@ -17,12 +19,14 @@ from streamred.model.errors import UsageError
 from streamred.model.group import Group
 from streamred.model.options import ReadOptions, TableOptions
 from streamred.model.readings import FLAT_NAMES, declaration, with_sections
+from streamred.model.terms import in_python, worded
 
 OPTIONS = settings_of(TableOptions, "reduct", "columns", "file")  # a whole table is no stream
 OPTIONS |= {name: declaration(name, TableOptions) for name in FLAT_NAMES}
 SAMPLE_ROWS = 500  # of a long table of integers, from which the reader tells its layout
 
 
+@worded(in_python)
 def load(data: Any, classes: Any, options: Mapping[str, Any]) -> Dataset:
     """`options` are a table's settings, and `names` for an array's columns. None means unset."""
     refuse_unknown(options, ["names", *OPTIONS])
@@ -32,11 +36,14 @@ def load(data: Any, classes: Any, options: Mapping[str, Any]) -> Dataset:
             given[name] = texts(name, given[name])  # the reader makes text of numbered columns
     names, spans = given.pop("names", None), given.get("labels")
     table = TableOptions(**with_sections(given))
+    data = data.toarray() if hasattr(data, "toarray") else data  # sparse
+    classes = None if classes is None else flat_classes(classes)
     if table.readings:
         source = read_objects(data, table, classes, spans)
     else:
         source = _read(data, classes, names, table)
-    return as_dataset(source, table)
+    layout = replace(source.layout, notes=tuple(map(in_python, source.layout.notes)))
+    return as_dataset(replace(source, layout=layout), table)
 
 
 def as_dataset(source: LoadedTable, options: TableOptions) -> Dataset:
@@ -68,7 +75,7 @@ def warn_of_reading(data: Dataset, options: Mapping[str, Any], *, layout_too: bo
         causes = ", ".join(f"{name!r} ({cause})" for name, cause in islice(ignored.items(), 5))
         notes.append(f"Left out {len(ignored):,} of the columns, such as {causes}")
     if rejections:
-        first = "; ".join(map(str, rejections[:3]))
+        first = "; ".join(in_python(str(rejection)) for rejection in rejections[:3])
         notes.append(f"Skipped {len(rejections):,} of the rows, such as {first}")
     for note in notes:
         warnings.warn(note, stacklevel=4)
@@ -82,7 +89,7 @@ def _read(
             shapes = " and ".join(str(np.shape(side)) for side in data)
             raise UsageError(f"lo and hi have the shapes {shapes}. Give both the same.")
         if names is None and hasattr(data[0], "columns"):
-            names = texts("names", data[0].columns)
+            names = tuple(column_names(data[0]))
         data = np.stack([np.asarray(side, np.float64).T for side in data]).T
     if getattr(data, "ndim", 2) == 3:
         if classes is None:
@@ -118,7 +125,7 @@ def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> LoadedTable
         return None
 
     is_array = isinstance(data, np.ndarray)
-    heads = numbered(shape[1]) if is_array else texts("names", data.columns)
+    heads = numbered(shape[1]) if is_array else tuple(column_names(data))
     width = len(schema.attributes)
     if heads[:width] != schema.attributes:
         return None
@@ -127,7 +134,7 @@ def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> LoadedTable
             return None
         classes = positional[:, heads.index(schema.decision)]
     lo = np.asarray(positional[:, :width])
-    if lo.dtype.kind not in "iu":
+    if lo.dtype.kind not in "iu" or max(int(lo.max()), -int(lo.min())) >= EXACT_INTEGERS:
         return None
     if (labels := np.asarray(classes)).dtype.kind not in "iu":
         read = read_table(lo[:, :1], classes=classes if hasattr(classes, "iloc") else labels)

@@ -78,6 +78,7 @@ def _why_none(counts: Counts, readings: Readings, log: Log | None) -> str:
 
 
 def _notes(log: Log, objects: Group, counts: Counts) -> Iterator[str]:
+    yield from log.notes
     if log.rejections:
         first = "; ".join(map(str, log.rejections[:_SHOWN_REJECTIONS]))
         yield f"Skipped {len(log.rejections):,} of the spans in {log.name}, such as {first}"

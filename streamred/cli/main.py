@@ -2,11 +2,13 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.main import get_command
 
 from streamred.cli import daemon, demo, init, tables, topics
 from streamred.cli.analysis import reduce, report
@@ -40,14 +42,31 @@ def _options(
     pass
 
 
+def command() -> Any:
+    return _without_types(get_command(app))
+
+
+def _without_types(command: Any) -> Any:
+    """A flag takes no value, and yet typer's help would show it with the type `<bool>`."""
+    context = command.context_class(command, **command.context_settings)
+    for parameter in command.get_params(context):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for child in getattr(command, "commands", {}).values():
+        _without_types(child)
+    return command
+
+
 def main() -> None:
     # Nothing here uses BLAS, so spare numpy and SciPy the start of its threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Loading numba makes a million objects and no garbage, and at exit none needs collecting.
     gc.set_threshold(50_000, 100)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that the locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        command()()
     except StreamredError as error:
         _fail(str(error), error.exit_code)
     except OSError as error:

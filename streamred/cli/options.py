@@ -21,10 +21,11 @@ from streamred.model.errors import ConfigError, UsageError
 from streamred.model.options import TableOptions
 from streamred.model.readings import FLAT_NAMES, declaration, with_sections
 from streamred.model.settings import alpha_of
+from streamred.model.terms import flag, on_command_line, worded
 
 Command = Callable[..., None]
 
-FILE_HELP = "CSV, TSV, JSON Lines, Parquet, xlsx or ARFF; - is JSON Lines on standard input."
+FILE_HELP = "CSV, JSON, Parquet, xlsx, ARFF or the like; - is JSON Lines on standard input."
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -49,6 +50,7 @@ def with_table_options(command: Command) -> Command:
     shared += [_reading_parameter(name) for name in FLAT_NAMES if name not in own]
 
     @wraps(command)
+    @worded(on_command_line)
     def run(**given: Any) -> None:
         try:
             settings = {name: _parsed(name, given[name]) for name in _SETTINGS}
@@ -62,7 +64,7 @@ def with_table_options(command: Command) -> Command:
             name, colon, cause = str(error).partition(":")
             if name.partition(".")[0] not in settings_of(TableOptions):
                 raise
-            raise UsageError(f"{_flag(name)}{colon}{cause}") from None
+            raise UsageError(f"{flag(name)}{colon}{cause}") from None
 
     parameters = [*own.values(), *shared]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -79,7 +81,7 @@ def split_names(lists: Iterable[str]) -> tuple[str, ...]:
 def _reading_parameter(name: str) -> inspect.Parameter:
     about = declaration(name, TableOptions).metadata
     option = typer.Option(
-        _flag(name),
+        flag(name),
         metavar=about["metavar"] or "FILE",
         help=f"In the log: {about['help']}" if name.startswith("label_") else about["help"],
         rich_help_panel="Raw readings",
@@ -88,15 +90,10 @@ def _reading_parameter(name: str) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
 
 
-def _flag(name: str) -> str:
-    name = next((flag for flag, place in FLAT_NAMES.items() if place == name), name)
-    return "--interval" if name == "intervals" else f"--{name.replace('_', '-')}"
-
-
 def _parameter(declared: Field[Any]) -> inspect.Parameter:
     about, default = declared.metadata, keyword_default(declared)
     option = typer.Option(
-        _flag(declared.name),
+        flag(declared.name),
         metavar=about["metavar"],
         help=f"{about['help']} {about['detail']}".strip(),
         rich_help_panel=_PANELS[about["scope"]],

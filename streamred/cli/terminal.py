@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
+from streamred.model.terms import on_command_line
+
 if TYPE_CHECKING:
     from streamred.formats.schema import Layout
     from streamred.model.decoded import Rejections
@@ -73,7 +75,10 @@ def describe_layout(layout: "Layout") -> list[str]:
         f"Read {safe(layout.source)} as {safe(layout.format)}",
         *(f"  {role}: {safe(column)}" for role, column in roles.items() if column),
         *(f"  {kind} ({len(names):,}): {listed(names)}" for kind, names in kinds.items() if names),
-        *(f"  left out ({safe(cause)}): {listed(names)}" for cause, names in by_cause.items()),
+        *(
+            f"  left out ({safe(on_command_line(cause))}): {listed(names)}"
+            for cause, names in by_cause.items()
+        ),
     ]
 
 
@@ -95,7 +100,7 @@ def print_rejections(rejections: "Rejections") -> None:
     count, left = len(rejections), rejections.counts.copy()
     err.print(f"Skipped {count:,} row{'s' * (count > 1)}:", style="yellow")
     for rejection in rejections[:SHOWN_REJECTIONS]:
-        err.print(f"  {safe(rejection)}", soft_wrap=True)
+        err.print(f"  {safe(on_command_line(str(rejection)))}", soft_wrap=True)
         left[rejection.reason] -= 1
     places = defaultdict(list)
     for rejection in rejections[SHOWN_REJECTIONS:]:

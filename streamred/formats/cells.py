@@ -20,7 +20,7 @@ Mark = Literal[".", ","]  # the decimal mark
 MISSING_TEXTS = frozenset({"", "?"})
 MISSING_NUMBERS = MISSING_TEXTS | {
     *("NA", "na", "N/A", "n/a", "N/a", "#N/A", "<NA>", "n.a.", "NaN", "nan", "NAN"),
-    *("null", "NULL", "Null", "None", "\\N", "-", "--", "–", "—", "."),
+    *("NaT", "null", "NULL", "Null", "None", "\\N", "-", "--", "–", "—", "."),
 }
 
 
@@ -52,6 +52,10 @@ _GROUPED = {
 }
 _LONGEST_VALUE = 700  # two numbers with every digit of a float64 written out
 
+EXACT_INTEGERS = 2**53  # from here on, a float cannot tell neighbouring integers apart
+
+# As accountants write it. "(1,5)" is an interval.
+_NEGATIVE = re.compile(r"\((?![0-9]+,[0-9]+\))([0-9][0-9.,']*)\)|([0-9][0-9., ']*)-")
 is_plain_number = re.compile(_PLAIN, re.IGNORECASE | re.ASCII).fullmatch
 _has_only_digits = re.compile(r"[-+.0-9eE ]*").fullmatch
 _has_digit = re.compile(r"\d|inf", re.IGNORECASE).search
@@ -74,6 +78,9 @@ def read_cell(text: str, mark: Mark, missing: Collection[str] = ()) -> tuple[flo
             text = "".join(map(_narrow, text))
         if (value := _number(text, mark)) is not None:
             return value, value, Kind.NUMBER
+        found = _NEGATIVE.fullmatch(text)
+        if found and (value := _number(found[1] or found[2], mark)) is not None:
+            return -value, -value, Kind.NUMBER
         for shape, kind in _SHAPES:
             if found := shape.match(text):
                 lo, hi = _number(found[1], mark), _number(found[2], mark)
@@ -92,10 +99,10 @@ def read_cells(
     texts: Sequence[str], mark: Mark, missing: Collection[str] = ()
 ) -> tuple[Floats, Floats, Ints]:
     """The bounds and the kind of each text."""
-    plain = ["" if text in MISSING_NUMBERS else text for text in texts]
+    plain = ["" if text in MISSING_NUMBERS or text in missing else text for text in texts]
     if mark == ",":
         plain = [text.replace(".", "_").replace(",", ".") for text in plain]
-    if not missing and _has_only_digits("".join(plain)):
+    if _has_only_digits("".join(plain)):
         with suppress(ValueError):  # the usual column, at a tenth of the cost
             values = np.array([float(text or "nan") for text in plain], np.float64)
             return values, values, np.where(np.isnan(values), Kind.MISSING, Kind.NUMBER)
@@ -118,8 +125,22 @@ def tidy(text: str) -> str:
     return text.strip().strip("\0")
 
 
+def tidied(texts: Sequence[str]) -> Sequence[str]:
+    """With one test for all, since ids are many and seldom need it."""
+    joined = "\n".join(texts)
+    spaces = joined.startswith(" ") or joined.endswith(" ") or " \n" in joined or "\n " in joined
+    is_plain = joined.isascii() and not spaces and "".join(texts).isprintable()
+    return texts if is_plain else [*map(tidy, texts)]
+
+
+def is_true(value: object) -> bool:
+    """What a flag such as `deleted` says."""
+    is_scalar = isinstance(value, str | int | float)
+    return is_scalar and read_label(cell_text(value), ()).lower() in ("true", "t", "yes", "y", "1")
+
+
 def unmarked(text: str) -> str:
-    """Without the quote by which a spreadsheet, or a sample of JSON, marks a cell as text."""
+    """Without the quote by which a spreadsheet marks a cell as text."""
     return tidy(text).removeprefix("'")
 
 

@@ -95,5 +95,10 @@ class Source:
     chunks: Callable[[Mapping[int, Use]], Iterator[Chunk]]
     unit: Literal["line", "row"] = "line"
     nominal: Collection[int] = ()  # columns that the format declares to be categories
+    numeric: Collection[int] = ()  # to be numbers
+    decisions: Sequence[int] = ()  # to be classes
+    left_out: Mapping[int, str] = field(default_factory=dict)  # and to be no attributes, with why
+    missing: tuple[str, ...] = ()  # the format's own spellings of a missing value
+    holds_features: bool = False  # the classes came apart, so a name alone leaves no column out
     comma_is_likely: bool = False  # whether "1,234" might be a fraction
     notes: list[str] = field(default_factory=list)

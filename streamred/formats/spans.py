@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from math import inf, isnan
 
-from streamred.formats.validation import TEXT_RULE, quoted, seconds
+from streamred.formats.times import seconds
+from streamred.formats.validation import TEXT_RULE, TIME_RULE, quoted
 from streamred.model.decoded import Entry, Rejection
 from streamred.model.labels import class_text, id_text
 from streamred.model.readings import Labels, Span
 from streamred.model.schema import MAX_TEXT_LENGTH
-
-_TIME_RULE = "Give ISO 8601 text, or seconds or milliseconds since 1970."
 
 
 def _with_defaults(labels: Labels) -> Labels:
@@ -57,7 +56,7 @@ def _span(labels: Labels, entry: Entry) -> Span | Rejection:
     for field, time in (start_field, start), (end_field, end):
         if isnan(time):
             cause = f"{field!r} is {quoted(entry.values[field])}, which is no time."
-            return entry.reject("bad_time", f"{cause} {_TIME_RULE}")
+            return entry.reject("bad_time", f"{cause} {TIME_RULE}")
     if end < start:
         return entry.reject("reversed", f"the span's {end_field!r} is before its {start_field!r}.")
     # A misspelt `end` would leave every span open for ever.

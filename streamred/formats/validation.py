@@ -1,16 +1,16 @@
 """Which objects are valid. Messages and files of every format are checked here."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamred.model.arrays import Bools, Floats
+from streamred.model.arrays import Bools
 from streamred.model.decoded import Reason
 from streamred.model.group import Group
 from streamred.model.missing import limit_of
@@ -20,8 +20,8 @@ Fault = tuple[Reason, str]
 Texts = NDArray[np.object_]
 
 TEXT_RULE = f"Use text of up to {MAX_TEXT_LENGTH:,} characters, an integer or a boolean."
-_LAST_SECOND = 1e11  # the year 5138; a larger count is of milliseconds or finer
-_PER_SECOND = 1.0, 1e3, 1e6, 1e9
+_LONGEST_MARK = 60  # characters of a text that may stand for a missing value
+TIME_RULE = "Give ISO 8601 text, or seconds or milliseconds since 1970."
 
 
 @dataclass
@@ -31,6 +31,8 @@ class Candidates:
     group: Group
     faults: dict[int, Fault] = field(default_factory=dict)  # rows that the format has refused
     unreadable: dict[tuple[int, int], object] = field(default_factory=dict)  # by row, attribute
+    bad_times: dict[int, object] = field(default_factory=dict)  # as written, by row
+    from_file: bool = False  # whose reader has more options than a topic's
 
 
 def quoted(value: object) -> str:
@@ -53,35 +55,6 @@ def category_codes(labels: Sequence[str], texts: dict[float, str]) -> list[float
     return codes
 
 
-def is_deletion(value: object, *, from_table: bool) -> bool:
-    """Whether this value of `deleted` deletes. A table has only text, where JSON has `true`."""
-    return str(value).strip().lower() in ("true", "1", "yes") if from_table else value is True
-
-
-def seconds(value: object) -> float:
-    """Seconds since 1970 from ISO 8601 text or an epoch number; NaN if it is neither."""
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
-        return math.nan
-    try:
-        count = float(value)
-    except ValueError:
-        try:
-            moment = datetime.fromisoformat(str(value).strip())
-        except ValueError:
-            return math.nan
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    for per_second in _PER_SECOND:
-        if abs(count) < _LAST_SECOND * per_second:
-            return count / per_second
-    return math.nan
-
-
-def epoch_seconds(counts: Floats) -> Floats:
-    """`seconds` for an array of numbers."""
-    units = np.searchsorted(_LAST_SECOND * np.array(_PER_SECOND), np.abs(counts), side="right")
-    return counts / np.array([*_PER_SECOND, math.nan], np.float64).take(units)
-
-
 def validate(
     schema: Schema, found: Candidates, ignored: Bools | None = None
 ) -> tuple[Group, Bools, dict[int, Fault]]:
@@ -89,10 +62,14 @@ def validate(
     group, faults = found.group, dict(found.faults)
     adds = group.adds()
     _check_labels(schema, group, adds, faults)
+    for row in () if group.times is None else np.flatnonzero(np.isnan(group.times) & adds).tolist():
+        value = found.bad_times.get(row, "")
+        cause = "is missing" if value == "" else f"is {quoted(value)}, which is no time"
+        faults.setdefault(row, ("bad_time", f"{schema.time!r} {cause}. {TIME_RULE}"))
     for (row, column), value in found.unreadable.items():
         name = schema.attributes[column]
         if adds[row] and name not in schema.exclude:
-            faults.setdefault(row, ("bad_value", _unreadable(schema, name, value)))
+            faults.setdefault(row, ("bad_value", _unreadable(schema, name, value, found)))
     group = _check_values(schema, group, adds, faults)
     valid = np.ones(len(group), bool) if ignored is None else ~ignored
     faults = {row: fault for row, fault in sorted(faults.items()) if valid[row]}
@@ -100,11 +77,21 @@ def validate(
     return group if valid.all() else group[valid], valid, faults
 
 
-def _unreadable(schema: Schema, name: str, value: object) -> str:
+def _unreadable(schema: Schema, name: str, value: object, found: Candidates) -> str:
     if name in schema.categories:
         return f"category {name!r} is {quoted(value)}. {TEXT_RULE}"
     remedy = " If it is nominal, list it in `categories`." if isinstance(value, str) else ""
+    if found.from_file and isinstance(value, str):
+        remedy = _remedy_in_a_file(value.strip())
     return f"attribute {name!r} is {quoted(value)}, which is no number or interval.{remedy}"
+
+
+def _remedy_in_a_file(text: str) -> str:
+    if len(text) > _LONGEST_MARK or not text.isprintable():
+        return ""
+    if any(map(str.isdigit, text)) and not text[0].isalpha() and text[0] != "#":
+        return " Write it as the column's other values are, and in their unit."
+    return f" If it stands for a missing value, --missing {shlex.quote(text)} keeps the row."
 
 
 def _check_labels(schema: Schema, group: Group, adds: Bools, faults: dict[int, Fault]) -> None:
@@ -123,9 +110,6 @@ def _check_labels(schema: Schema, group: Group, adds: Bools, faults: dict[int, F
         if texts is not None and max(map(len, texts.tolist()), default=0) > MAX_TEXT_LENGTH:
             long = np.array([len(text) > MAX_TEXT_LENGTH for text in texts])
             refuse(long, "too_large", f"its {role} is too long. {TEXT_RULE}")
-    if group.times is not None:
-        remedy = "Give ISO 8601 text, or seconds or milliseconds since 1970."
-        refuse(np.isnan(group.times) & adds, "bad_time", f"{schema.time!r} is no time. {remedy}")
 
 
 def _check_values(schema: Schema, group: Group, adds: Bools, faults: dict[int, Fault]) -> Group:

@@ -138,6 +138,10 @@ def names(name: str, value: Any) -> tuple[Any, ...]:
     return tuple(map(plain, [value] if isinstance(value, str) else value))
 
 
+def distinct_names(name: str, value: Any) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(names(name, value)))
+
+
 def texts(name: str, value: Any) -> tuple[str, ...]:
     return tuple(map(str, names(name, value)))
 

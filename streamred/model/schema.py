@@ -36,6 +36,8 @@ class Schema:
 
     # As in release 0.1.0, `max_missing` counts every attribute, so a decoder alone can apply it.
     counts_silent: bool = False
+    # Text is compared as written, because the table holds texts that release 0.1.0 read so.
+    verbatim: bool = False
 
     @property
     def needs_screening(self) -> bool:

@@ -12,6 +12,7 @@ from math import inf
 from typing import Annotated, Any, Final, Literal, Self, get_args
 
 from streamred.model.declarations import (
+    distinct_names,
     flag,
     names,
     non_negative,
@@ -101,7 +102,7 @@ class CommonOptions:
         "columns",
         "A,B",
         "The reduct is chosen from these.",
-        "Default: the intervals, else every other column.",
+        "Default: every column but those that name rows, tell the time or restate an interval.",
     )
     _: KW_ONLY
     categories: tuple[str, ...] = setting(
@@ -120,7 +121,7 @@ class CommonOptions:
         "Names each object's run or machine, so that accuracy is measured on others.",
     )
     exclude: tuple[str, ...] = setting(
-        (), names, "reduct", "A,B", "Never in the reduct.", "They count as absent."
+        (), distinct_names, "reduct", "A,B", "Never in the reduct.", "They count as absent."
     )
     radius: Mapping[str, float] = setting(
         {},
@@ -177,7 +178,7 @@ class ReductOptions(CommonOptions):
         "Give up this share of the positive region for a shorter reduct.",
         "Default: fitted with alpha auto, else 0.",
     )
-    keep: tuple[str, ...] = setting((), names, "reduct", "A,B", "Always in the reduct.")
+    keep: tuple[str, ...] = setting((), distinct_names, "reduct", "A,B", "Always in the reduct.")
     cost: Mapping[str, float] = setting(
         {},
         per_attribute(positive),

@@ -119,6 +119,7 @@ class StoredSchema(Stored, frozen=True):
     sensor: str | None = None
     value: str | None = None
     counts_silent: bool = True
+    verbatim: bool = True
 
     def live(self) -> Schema:
         return Schema(**msgspec.structs.asdict(self))

@@ -116,7 +116,7 @@ def test_continuous_numbers_and_unused_columns_are_warned_of():
         assert len(reduce(table, labels, alpha=0.8, widen=0.5).reduct) > 1
         reduce(table, labels)
     with pytest.warns(UserWarning, match="Left out 1 of the columns, such as 'b'"):
-        reduce({"a_lo": [1, 2], "a_hi": [2, 3], "b": [1, 1]}, [0, 1])
+        reduce({"a_lo": [1, 2], "a_hi": [2, 3], "b": [None, None]}, [0, 1])
 
 
 def test_shuffled_labels_are_flagged_and_real_ones_are_not():
@@ -144,3 +144,32 @@ def test_shuffled_labels_are_flagged_and_real_ones_are_not():
 def test_bad_input_is_explained(arguments, error, message):
     with pytest.raises(error, match=message):
         reduce(*arguments)
+
+
+def test_a_name_given_twice_counts_once():
+    assert reduce(np.eye(3), [0, 0, 1], keep=["x0", "x0"], exclude=["x1", "x1"]).reduct[:2] == [
+        "x0",
+        "x2",
+    ]
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "car"])
+@pytest.mark.parametrize("tolerance", [0.28, 0.29, 0.57, 0.58])
+def test_verify_accepts_a_loss_that_is_exactly_the_tolerance(tolerance, algorithm):
+    lost = round(100 * tolerance)
+    table = np.column_stack(
+        [np.arange(100) * (np.arange(100) >= lost), np.arange(100) % 2 * (np.arange(100) < lost)]
+    )
+    options = {"alpha": 0.8, "tolerance": tolerance, "algorithm": algorithm}
+    with warnings.catch_warnings(action="ignore"):
+        found = reduce(table, np.arange(100) % 2, **options)
+        assert found.reduct == ["x0"]
+        assert verify(table, np.arange(100) % 2, reduct=found.reduct, **options)
+
+
+def test_remedies_are_arguments(tmp_path):
+    (tmp_path / "t.csv").write_text("a;c\n1,234;x\n17;y\n")
+    with pytest.raises(DataError, match=r"`decimal=','` or `decimal='\.'`"):
+        reduce(tmp_path / "t.csv")
+    with pytest.warns(UserWarning, match=r"`missing=\['Bad'\]`"):
+        reduce({"a": [n / 7 for n in range(30)] + ["Bad"]}, [0] * 15 + [1] * 16)

@@ -78,7 +78,7 @@ def initialise(path, *arguments):
 def test_init_keeps_any_name(tmp_path):
     names = "no", "a: b", "${HOME}", "#1", "größe", "1e3", "null", "two\nlines", "x\u2028y", "[*]"
     path = tmp_path / "null.jsonl"
-    path.write_text(json.dumps({**dict.fromkeys(names, (1, 2)), "left\nout": 1, "~": "x"}))
+    path.write_text(json.dumps({**dict.fromkeys(names, (1, 2)), "left\nout": None, "~": "x"}))
     table, _ = initialise(path, "--alpha", "0.5", "--cost", "a: b=2", "--tolerance", "0.00001")
     assert (table.attributes, table.decision, table.input.file) == (names, "~", str(path))
     assert (table.alpha, table.cost, table.tolerance) == (0.5, {"a: b": 2}, 0.00001)

@@ -6,10 +6,11 @@ import pytest
 from typer.testing import CliRunner
 
 from streamred.batch.algorithms.catalogue import ALGORITHMS
-from streamred.cli import terminal
+from streamred.cli import main, terminal
 from streamred.cli.analysis import subject
 from streamred.cli.main import app
 from streamred.sample import WEATHER
+from testkit.command import streamred
 from tests.batch.tables import SEVEN_ROWS
 
 
@@ -131,3 +132,17 @@ def test_a_fitted_result_states_its_scale_and_verifies_at_it(run, tmp_path):
     assert run("verify", "--result", str(saved), text=text).exit_code == 1
     for options in [], ["--result", str(saved), "--reduct", "temp"]:
         assert "either --reduct" in str(run("verify", *options).exception)
+
+
+def test_a_flag_shows_no_type(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["streamred", "reduce", "--help"])
+    with pytest.raises(SystemExit):
+        main.command()()
+    shown = capsys.readouterr().out
+    assert "--trace" in shown and "bool" not in shown.lower()
+
+
+def test_letters_that_the_locale_lacks_are_spelled_out(tmp_path, monkeypatch):
+    (tmp_path / "t.csv").write_bytes("größe,c\n1,x\n1,x\n2,y\n".encode())
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "gr\\xf6\\xdfe" in streamred("reduce", tmp_path / "t.csv", "--alpha", "0.8").stdout

@@ -8,8 +8,14 @@ class RejectedError(Exception):
     pass
 
 
-def _bound(value):
+class OddTextError(Exception):
+    """Text with digits that is no plain number. It may be a range, which other tests cover."""
+
+
+def _bound(value, released):
     if value is None:
+        return None
+    if not released and (value != value or str(value).strip() in ("", "-", "--", ".", "nan", "na")):
         return None
     if isinstance(value, str):
         if "_" in value or "nan" in value.lower():
@@ -19,13 +25,14 @@ def _bound(value):
     try:
         bound = float(value)
     except (ValueError, OverflowError):
-        raise RejectedError from None
+        is_odd = not released and isinstance(value, str) and any(map(str.isdigit, value))
+        raise (OddTextError if is_odd else RejectedError) from None
     if not math.isfinite(bound):
         raise RejectedError
     return bound
 
 
-def _interval(found, name):
+def _interval(found, name, released):
     for lower, upper in ("_lo", "_hi"), ("_min", "_max"):
         pair = [found.get(name + lower), found.get(name + upper)]
         if pair != [None, None]:
@@ -34,7 +41,7 @@ def _interval(found, name):
         pair = found.get(name) if isinstance(found.get(name), list) else [found.get(name)] * 2
     if len(pair) != 2:
         raise RejectedError
-    lo, hi = map(_bound, pair)
+    lo, hi = (_bound(side, released) for side in pair)
     if lo is None or hi is None:
         return None
     if lo > hi:
@@ -42,28 +49,30 @@ def _interval(found, name):
     return lo, hi
 
 
-def _text(value):
+def _text(value, released):
     if value is None or isinstance(value, str):
         if any(0xD800 <= ord(letter) < 0xE000 for letter in value or ""):
             raise RejectedError
-        return value or ""
+        return (value or "") if released else (value or "").strip().strip("\0")
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float) and math.isfinite(value) and value == int(value):
         return str(int(value))
+    if isinstance(value, float) and not (released or math.isinf(value)):
+        return "" if math.isnan(value) else str(value)
     raise RejectedError
 
 
-def _object(found, attributes):
-    if not isinstance(found, dict) or not _text(found.get("decision")):
+def _object(found, attributes, released):
+    if not isinstance(found, dict) or not _text(found.get("decision"), released):
         raise RejectedError
-    values = [_interval(found, name) for name in attributes]
+    values = [_interval(found, name, released) for name in attributes]
     if 2 * values.count(None) > len(values):
         raise RejectedError
-    return _text(found.get("id")), _text(found["decision"]), values
+    return _text(found.get("id"), released), _text(found["decision"], released), values
 
 
-def decode(messages, attributes):
+def decode(messages, attributes, released=False):
     """The accepted (record, id, class, values), and the rejected (record, position)."""
     accepted, rejected = [], []
     for record, message in enumerate(messages):
@@ -74,7 +83,7 @@ def decode(messages, attributes):
             continue
         for position, found in enumerate(value) if isinstance(value, list) else [(None, value)]:
             try:
-                accepted.append((record, *_object(found, attributes)))
+                accepted.append((record, *_object(found, attributes, released)))
             except RejectedError:
                 rejected.append((record, position))
     return accepted, rejected
@@ -89,3 +98,23 @@ def values_of(group):
         ]
         for row in zip(group.lo.tolist(), group.hi.tolist(), strict=True)
     ]
+
+
+def objects_of(group, schema, texts):
+    """Each row as a dict of its class and its values: text, a number, a pair or None."""
+    return [
+        {"class": str(label)}
+        | {
+            name: value and (texts[value[0]] if name in schema.categories else _short(value))
+            for name, value in zip(schema.attributes, row, strict=True)
+        }
+        for label, row in zip(group.classes, values_of(group), strict=True)
+    ]
+
+
+def _short(bounds):
+    return bounds[0] if bounds[0] == bounds[1] else bounds
+
+
+def rows_of(table):
+    return objects_of(table.group, table.layout.schema, table.texts)

@@ -30,16 +30,6 @@ HEADER, BODY = CLEAN.split("\n", 1)
 
 
 @pytest.fixture
-def read(tmp_path):
-    def read(content, name="table.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, ReadOptions(**options))
-
-    return read
-
-
-@pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a few thousand rows a large file."""
     monkeypatch.setattr(streams, "BLOCK_BYTES", 20_000)
@@ -142,8 +132,8 @@ def test_names_alone_make_no_interval(read):
     table = read(
         "t_min,t_max,min_year,max_year,c\n" + "".join(f"1,2,{a},{b},x\n" for a, b in years)
     )
-    assert table.layout.schema.attributes == ("t",)
-    assert list(table.layout.ignored) == ["min_year", "max_year"]
+    assert table.layout.schema.attributes == ("t", "min_year", "max_year")
+    assert table.layout.intervals == ("t",)
     assert len(table.group) == 10
 
 
@@ -256,7 +246,7 @@ def test_a_column_shows_its_type_late(read, small_blocks, late):
         assert table.layout.schema.attributes == ("a", "b")
         assert [table.texts[code] for code in table.group.lo[[0, 1, -1], 0]] == ["1", "2", "x"]
     else:
-        assert values_of(table.group)[-1] == [(1, 2)]
+        assert values_of(table.group)[-1] == [(1, 2), (5, 5)]
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -282,7 +272,7 @@ def test_large_files_read_as_small_ones_do(read, request, seed):
     whole = read(text)
     request.getfixturevalue("small_blocks")
     in_blocks = read(text)
-    assert whole.layout.schema.attributes == ("a", "b") and whole.rejections
+    assert whole.layout.schema.attributes == ("a", "b", "note") and whole.rejections
     assert places(in_blocks) == places(whole)
     assert in_blocks.group.ids.tolist() == whole.group.ids.tolist()
     assert values_of(in_blocks.group) == values_of(whole.group)
@@ -401,7 +391,8 @@ def test_a_sheet_can_be_chosen(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
         for name in "one", "two":
             pd.DataFrame({"a": [1, 2], "c": name}).to_excel(book, sheet_name=name, index=False)
-    assert has_note(read_table(tmp_path / "t.xlsx"), "Of 2 sheets, 'one' was read")
+    with pytest.raises(UsageError, match=r"'one' and 'two'\. Choose one, as --sheet one does"):
+        read_table(tmp_path / "t.xlsx")
     assert read_table(tmp_path / "t.xlsx", ReadOptions(sheet="two")).group.classes[0] == "two"
     with pytest.raises(UsageError, match="Did you mean 'two'"):
         read_table(tmp_path / "t.xlsx", ReadOptions(sheet="twoo"))

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import time
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -14,6 +16,7 @@ from streamred.model.settings import Settings, Window
 from streamred.service.durability.entries import Claim, Setup, Step, TopicName
 from streamred.service.sources.grouping import TopicGroup
 from streamred.service.tables.interfaces import InputFormat
+from tests.support.judge import stream
 from tests.support.rig import Rig, shown
 
 RELEASED = Path(__file__).with_name("journal-1")
@@ -38,6 +41,7 @@ def test_entries_of_format_1():
     schema = Schema(
         ("a", "b"), ("b",), "fault", "@key", upsert=True, max_missing=0.5, counts_silent=True
     )
+    schema = replace(schema, verbatim=True)
     window = Window(50, per_class=True)
     settings = Settings(("a", "b"), 0.6, window=window, upsert=True, radius={"a": 0.5})
     assert step.setup == Setup.of({"input": TopicName("in", "9d")}, InputFormat(schema), settings)
@@ -93,3 +97,42 @@ def test_a_table_of_format_1_is_recovered_whole_and_goes_on(tmp_path, monkeypatc
     rig.lose_snapshots()  # so that one replay crosses both formats
     assert sorted(rig.held(rig.start(**settings))) == sorted(ids)
     assert rig.read("out")[len(events)]["version"] == len(events) + 1
+
+
+def test_a_table_of_the_release_goes_on_comparing_text_as_written(tmp_path, monkeypatch):
+    """It may hold "p ", which a deletion must still find. A reset starts with the usual rule."""
+    rig, _ = released_table(tmp_path, monkeypatch, has_snapshot=True)
+    settings = {"upsert": True, "alpha": 0.2, "window": Window(age=45)}
+    rig.start(**settings)
+    message = json.loads(next(stream(5, bad=0))) | {"id": "p "}
+    rig.broker.produce(json.dumps(message).encode(), int(1000 * time.time()), 0)
+    assert "p " in rig.held(rig.start(**settings))
+    rig.lose_snapshots()
+    table = rig.start(**settings)
+    assert "p " in rig.held(table)
+
+    rig.stop(table)
+    rig.reset("earliest", **settings)
+    held = rig.held(rig.start(**settings))
+    assert "p" in held and "p " not in held
+
+
+def test_format_1_rejects_what_later_formats_read():
+    schema = Schema(("a", "b"), id="id", time="at", upsert=True, counts_silent=True, verbatim=True)
+    good = {"id": "p ", "a": 1, "b": 1, "at": "20270102", "decision": "?", "deleted": "yes"}
+    changes = {}, {"a": float("nan")}, {"a": "NA"}, {"at": "2027-01-02 UTC"}, {"decision": 1.5}
+    messages = [json.dumps(good | change).encode() for change in changes]
+    decoded = decoder_for(schema, flat=True).decode(messages)
+    group = decoded.group
+    assert [*group.ids, *group.classes, *group.times, *group.deleted] == [
+        "p ",
+        "?",
+        20270102,
+        False,
+    ]
+    assert [r.reason for r in decoded.rejections] == [
+        "not_finite",
+        "bad_value",
+        "bad_time",
+        "bad_value",
+    ]

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from streamred.formats.cells import RANGES, Mark, cell_text
+from streamred.formats.cells import EXACT_INTEGERS, RANGES, Mark, cell_text
 from streamred.formats.columns import Chunk, Column, Source, Use
 from streamred.model.labels import class_text
 from streamred.model.schema import MAX_TEXT_LENGTH
 
 _USUAL_MISSING = "?", "NA", "null", "NULL"
+_FIRST_ROWS = 2000  # if half of them repeat, each text is read once, and codes keep their spelling
 
 
 def read_block(
@@ -37,10 +38,18 @@ def read_block(
 
     for attempt in attempts():
         with suppress(pl.exceptions.PolarsError, OSError):  # OSError: it starts like a zip file
-            return pl.read_csv(
+            frame = pl.read_csv(
                 block, has_header=False, separator=separator, quote_char=quote or None, **attempt
             )
+            if not any(_is_inexact(cells) for cells in frame if cells.dtype.is_numeric()):
+                return frame
     return None
+
+
+def _is_inexact(cells: pl.Series) -> bool:
+    """Whether it has numbers so large that they may be codes, which only their text keeps apart."""
+    ends: Any = cells.min() or 0, cells.max() or 0
+    return bool(max(-ends[0], ends[1]) >= EXACT_INTEGERS)
 
 
 def has_blank_row(frame: pl.DataFrame) -> bool:
@@ -59,10 +68,10 @@ def _column(cells: pl.Series, use: Use) -> Column:
         return Column(cells.fill_null("").to_list(), np.arange(len(cells)))
     if use == "names" or use == "labels":
         return _labels(cells)
-    if cells.dtype.is_numeric():
+    if cells.dtype.is_numeric() and (cells.dtype.is_float() or not _is_inexact(cells)):
         values = cells.to_numpy().astype(np.float64, copy=False)
         return Column(lo=values, hi=values)
-    if cells.dtype == pl.String:
+    if cells.dtype == pl.String and cells.head(_FIRST_ROWS).n_unique() > _FIRST_ROWS // 2:
         return _numbers(cells, use)
     if isinstance(cells.dtype, pl.List | pl.Array) and cells.dtype.inner.is_numeric():
         pairs = cells.cast(pl.List(pl.Float64))
@@ -73,7 +82,7 @@ def _column(cells: pl.Series, use: Use) -> Column:
 
 
 def _labels(cells: pl.Series) -> Column:
-    if cells.dtype.is_nested() or cells.dtype == pl.Object:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Duration, pl.Binary):
         return Column.of_texts([*map(cell_text, cells.to_list())])
     strings = cells.cast(pl.String).fill_null("")
     distinct = strings.unique(maintain_order=True)
@@ -91,6 +100,8 @@ def _plain(cells: pl.Series, mark: Mark) -> pl.Series:
 def _numbers(cells: pl.Series, mark: Mark) -> Column:
     """Plain numbers and ranges are converted here, and the rest is left as text."""
     lo = hi = _plain(cells, mark)
+    if _is_inexact(lo):
+        return _labels(cells)
     for pattern in RANGES:
         left = cells.filter(lo.is_null() | hi.is_null()).drop_nulls()
         if left.head(100).str.contains(pattern).any():

@@ -6,23 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from streamred.formats.cells import (
-    MISSING_NUMBERS,
     MISSING_TEXTS,
     Kind,
+    is_true,
     read_label,
-    tidy,
+    tidied,
     unmarked,
     without_sentinels,
 )
 from streamred.formats.columns import Chunk, Column, Source, Use
 from streamred.formats.inference.roles import infer_layout
 from streamred.formats.inference.table_profile import TableProfile
-from streamred.formats.times import DateOrder, date_order, needs_order, read_time
+from streamred.formats.times import seconds
+from streamred.formats.units import read_range
 from streamred.formats.validation import (
     Candidates,
     Fault,
     category_codes,
-    is_deletion,
     validate,
 )
 from streamred.model.arrays import Floats, Ints
@@ -41,22 +41,15 @@ class TableReader:
         table = TableProfile(source, options)
         self.layout, self._marks = infer_layout(table)
         self.texts: dict[float, str] = {}
-        self._source, self._options, self.unit = source, options, source.unit
+        self._source, self._options, self.unit = source, table.options, source.unit
         self._places = {name: place for place, name in enumerate(table.names)}
-        self._missing_texts = MISSING_TEXTS.union(options.missing)
-        decision = table.profiles.get(self.layout.schema.decision)
-        numbered = decision and not decision.is_category
-        self._missing_classes = (
-            self._missing_texts | MISSING_NUMBERS if numbered else self._missing_texts
+        self._missing_texts = MISSING_TEXTS.union(table.options.missing)
+        self._missing_classes = table.missing_classes(self.layout.schema.decision)
+        self._date_order = table.date_order(self.layout.schema.time)
+        self.layout = replace(
+            self.layout, notes=tuple(dict.fromkeys([*table.notes, *self.layout.notes]))
         )
-        self._date_order = self._find_date_order(table)
-
-    def _find_date_order(self, table: TableProfile) -> DateOrder:
-        time, source = self.layout.schema.time, self._source
-        if not time or not any(map(needs_order, table.profiles[time].texts)):
-            return "day first"
-        columns = (chunk.column(self._places[time], "labels") for chunk in source.chunks({}))
-        return date_order((text for cells in columns for text in cells.texts), source.name)
+        self._units = table.units(self.layout.columns)
 
     def batches(self) -> Iterator[Decoded]:
         schema = self.layout.schema
@@ -89,25 +82,25 @@ class TableReader:
             )
         if schema.id:
             cells = column(schema.id, "labels" if schema.raw else "names")
-            joined = "".join(cells.texts)  # one test for all, since ids seldom need tidying
-            plain = joined.isascii() and joined.isprintable() and " " not in joined
-            ids = cells.by_row(cells.texts if plain else [*map(tidy, cells.texts)])
+            ids = cells.by_row(tidied(cells.texts))
+        bad_times: dict[int, object] = {}
         if schema.time:
             cells = column(schema.time, "labels")
-            moments = [read_time(text, self._date_order) for text in cells.texts]
-            times = np.array(moments, np.float64)[cells.codes]
+            moments = np.array([seconds(text, self._date_order) for text in cells.texts])
+            times = moments[cells.codes]
+            bad_times.update(cells.where(np.flatnonzero(np.isnan(moments))))
         if schema.upsert:
             deleted = np.zeros(len(classes), bool)
             if DELETED in self._places:
                 cells = column(DELETED, "labels")
-                flags = [is_deletion(text, from_table=True) for text in cells.texts]
-                deleted = np.array(flags, bool)[cells.codes]
+                deleted = np.array([*map(is_true, cells.texts)], bool)[cells.codes]
         if schema.sensor and schema.value:
             found = self._single_values(chunk, schema.sensor, schema.value)
-            return replace(found, group=replace(found.group, classes=classes, ids=ids, times=times))
+            group = replace(found.group, classes=classes, ids=ids, times=times)
+            return replace(found, group=group, bad_times=bad_times, from_file=True)
         unreadable: dict[tuple[int, int], object] = {}
-        lo, hi = self._values(chunk, unreadable)
-        return Candidates(Group(lo, hi, classes, ids, times, deleted), unreadable=unreadable)
+        group = Group(*self._values(chunk, unreadable), classes, ids, times, deleted)
+        return Candidates(group, {}, unreadable, bad_times, from_file=True)
 
     def _single_values(self, chunk: Chunk, sensor: str, value: str) -> Candidates:
         """Rows that each name a sensor, and hold its value."""
@@ -127,7 +120,7 @@ class TableReader:
         for use, kind in zip(uses, (~is_category, is_category), strict=True):
             if len(rows := np.flatnonzero(kind & (sensors != _UNLISTED))):
                 cells = chunk.column(self._places[value], use)[rows]
-                lo[rows], hi[rows], wrong = self._bounds(cells, use, dashes=False)
+                lo[rows], hi[rows], wrong = self._bounds(cells, use, unit=None)
                 unreadable |= {(rows[at], sensors[rows[at]]): t for at, t in cells.where(wrong)}
         group = Group(lo[:, None], hi[:, None], sensors, sensors=sensors)
         return Candidates(group, dict.fromkeys(nameless.tolist(), fault), unreadable)
@@ -143,7 +136,7 @@ class TableReader:
             for column in columns:
                 use: Use = "labels" if name in categories else self._marks[column]
                 cells = chunk.column(self._places[column], use)
-                low, high, wrong = self._bounds(cells, use, name in self._options.intervals)
+                low, high, wrong = self._bounds(cells, use, self._units.get(column))
                 sides.append((low, high))
                 for row, text in cells.where(wrong):
                     unreadable.setdefault((row, attribute), text)
@@ -156,12 +149,22 @@ class TableReader:
                 hi[:, attribute] = high
         return lo, hi
 
-    def _bounds(self, cells: Column, use: Use, dashes: bool) -> tuple[Floats, Floats, Ints]:
-        """Each row's bounds, and which of the column's texts cannot be read."""
+    def _bounds(self, cells: Column, use: Use, unit: str | None) -> tuple[Floats, Floats, Ints]:
+        """Each row's bounds, and which of the column's texts cannot be read.
+
+        A column has a `unit`, if only "", where the user has said that it holds intervals.
+        """
         if use == "labels" or use == "names":
             labels = [read_label(text, self._missing_texts) for text in cells.texts]
             values = np.array(category_codes(labels, self.texts), np.float64)[cells.codes]
             return values, values, np.flatnonzero([len(text) > MAX_TEXT_LENGTH for text in labels])
         low, high, kinds = cells.bounds(use, self._options.missing)
-        low = without_sentinels(low, high, self._options.missing)
-        return low, high, np.flatnonzero(kinds >= (Kind.TEXT if dashes else Kind.DASHED))
+        wrong = np.flatnonzero(kinds >= Kind.DASHED)
+        if unit is not None and len(wrong):
+            texts = [cells.texts[at] for at in wrong.tolist()]
+            ranges = {text: read_range(text, use, unit) for text in texts}
+            low, high = low.copy(), high.copy()
+            for row, text in cells.where(wrong):
+                low[row], high[row] = ranges[text] or (np.nan, np.nan)
+            wrong = wrong[[ranges[text] is None for text in texts]]
+        return without_sentinels(low, high, self._options.missing), high, wrong

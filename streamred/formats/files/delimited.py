@@ -1,4 +1,4 @@
-"""CSV, TSV and ARFF.
+"""CSV and TSV, and the rows of the formats that declare their columns.
 
 The csv module reads the first block, so a small file never waits for polars to load. polars reads
 each later block that has one whole row on each line; what it cannot vouch for goes back to the
@@ -16,12 +16,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from streamred.formats.columns import Chunk, Source, Use
+from streamred.formats.conventions.declared import Declaration, declaration_in, orange, rseslib
 from streamred.formats.files.streams import BATCH_ROWS, Input, count_bytes, limit_lines, split_lines
 from streamred.formats.inference.header import (
     SAMPLE_ROWS,
     Header,
     Row,
     find_header,
+    has_decimal_commas,
     is_total,
     usual_width,
 )
@@ -41,24 +43,22 @@ _BLOCK_CELLS = 1 << 23  # more than a block of whole rows has; a short row is pa
 _MOST_FIELDS = 1_000_000  # a line with more is not worth the memory that splitting it takes
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
-_ARFF_START = re.compile(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation\s")
-_ARFF_ATTRIBUTE = re.compile(r"""(?i)\s*@attribute\s+(?:(['"])(.*?)(?<!\\)\1|([^\s{]+))\s*(.*)""")
-
 
 @dataclass(frozen=True)
 class Dialect:
     separator: str
     quote: str = '"'
-    arff: bool = False
+    comment: str = ""  # what starts a line that is no row
+    escapes: bool = False  # with a backslash
 
     def rows(self, block: bytes, first_line: int, width: int = 0) -> Iterator[Row | Rejection]:
         """A quote that never closes costs its own line, and not those after it."""
         text = block.decode(errors="surrogateescape")
         lines = text.split("\n")[:-1]
-        if self.arff:
-            lines = ["" if line.lstrip().startswith("%") else line for line in lines]
+        if self.comment:
+            lines = ["" if line.lstrip().startswith(self.comment) else line for line in lines]
         if self.separator == " ":
-            lines = [line.strip() for line in lines]
+            lines = [line.strip().replace("\t", " ") for line in lines]
         damaged = not text.isascii() and _UNDECODED.search(text)
         at = 0
         while at < len(lines):
@@ -104,7 +104,7 @@ class Dialect:
             (checked(lines[at]) for at in range(start, len(lines))),
             delimiter=self.separator,
             quotechar=self.quote,
-            escapechar="\\" if self.arff else None,
+            escapechar="\\" if self.escapes else None,
             skipinitialspace=True,
             strict=strict,
         )
@@ -158,7 +158,7 @@ class _Rows:
         quoted = self._quote in block
         if quoted and f"{separator} {self.dialect.quote}".encode() in block:
             return None
-        if self.dialect.arff and (b"%" in block or b"\\" in block):
+        if self.dialect.comment and (self.dialect.comment.encode() in block or b"\\" in block):
             return None
         lines = count_bytes(block, b"\n")
         if count_bytes(block, separator.encode()) > lines * width + _MOST_FIELDS:
@@ -193,8 +193,9 @@ class _Rows:
 
 def open_delimited(file: Input, encoding: str, options: ReadOptions) -> Source:
     _, head = next(file.blocks(encoding))
-    if _ARFF_START.match(head):
-        return _open_arff(file, encoding, head)
+    text = head.decode(errors="replace")
+    if declared := declaration_in(file.name, text) or _header_file(file, options):
+        return _open_declared(file, encoding, declared, _dialect(file, text, declared, options))
     if head.count(b"\0", 0, 1000) > 50:  # binary; text has at most a few stray zero bytes
         raise DataError(
             f"{file.name} is not in a known format. Save it as CSV, JSON Lines, Parquet, xlsx "
@@ -202,9 +203,12 @@ def open_delimited(file: Input, encoding: str, options: ReadOptions) -> Source:
         )
     dialect = Dialect(_separator(head, options))
     sample = dialect.sample(head, options.header or 0)
+    if options.header in (None, 1) and (declared := orange(sample)):
+        return _open_declared(file, encoding, declared, dialect)
     header = find_header(file.name, sample, options.header, "line")
     kind = f"CSV (separator {dialect.separator!r}, {encoding})"
-    return _Rows(file, encoding, dialect, header).source(kind)
+    source = _Rows(file, encoding, dialect, header).source(kind)
+    return replace(source, comma_is_likely=source.comma_is_likely or has_decimal_commas(sample))
 
 
 def _separator(head: bytes, options: ReadOptions) -> str:
@@ -225,23 +229,27 @@ def _separator(head: bytes, options: ReadOptions) -> str:
     return best if 2 * agreeing[best] > agreeing[" "] or not agreeing[" "] else " "
 
 
-def _open_arff(file: Input, encoding: str, head: bytes) -> Source:
-    names, nominal = list[str](), list[int]()
-    lines = head.decode(errors="replace").split("\n")
-    for number, line in enumerate(lines, 1):
-        if declared := _ARFF_ATTRIBUTE.match(line):
-            if declared[4].startswith("{"):
-                nominal.append(len(names))
-            names.append(declared[3] or declared[2].replace("\\", ""))
-        elif line.strip().lower().startswith("@data") and names:
-            rows = [row.strip() for row in lines[number:] if row.strip()[:1] not in ("", "%")]
-            break
-    else:
-        raise DataError(f"{file.name}: this ARFF file lacks @attribute lines or its @data line.")
+def _header_file(file: Input, options: ReadOptions) -> Declaration | None:
+    """Rseslib may declare the columns of `pumps.dat` in `pumps.hdr`."""
+    declared = rseslib(file.beside(".hdr").splitlines())
+    is_meant = "class" in declared.roles and options.header is None
+    return replace(declared, line=0) if is_meant else None
+
+
+def _dialect(file: Input, text: str, declared: Declaration, options: ReadOptions) -> Dialect:
+    lines = map(str.strip, text.split("\n")[declared.line :])
+    rows = [row for row in lines if row and not row.startswith(declared.comment)]
     if rows and rows[0].startswith("{"):
         raise DataError(f"{file.name} is sparse ARFF. Save it as ordinary ARFF, or as CSV.")
-    opening = re.search(r"""(?m)(?:^|[,\t]) *(['"])""", "\n".join(rows))
-    separator = "\t" if rows and "," not in rows[0] else ","
-    dialect = Dialect(separator, opening[1] if opening else "'", arff=True)
-    source = _Rows(file, encoding, dialect, Header(names, number)).source("ARFF")
-    return replace(source, nominal=nominal, comma_is_likely=False)
+    opening = re.search(r"""(?m)(?:^|[,\t ])(['"])""", "\n".join(rows))
+    bare = re.sub(r"""'[^']*'|"[^"]*\"""", "", rows[0]) if rows else ","
+    is_tabbed = bare.count("\t") == len(declared.names) - 1
+    separator = "," if "," in bare else "\t" if is_tabbed else " "
+    if options.separator:
+        separator = _separator(b"", options)
+    return Dialect(separator, opening[1] if opening else "'", declared.comment, escapes=True)
+
+
+def _open_declared(file: Input, encoding: str, declared: Declaration, dialect: Dialect) -> Source:
+    rows = _Rows(file, encoding, dialect, Header(declared.names, declared.line))
+    return declared.applied_to(rows.source(declared.format))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamred.formats.cells import cell_text
+from streamred.formats.cells import EXACT_INTEGERS, cell_text
 from streamred.formats.columns import Chunk, Column, Source, Use
 from streamred.model.errors import DataError, UsageError
 
@@ -24,7 +24,8 @@ def _column(cells: Any, use: Use) -> Column:
     if cells.dtype.kind in "iuf" and use in (".", ","):
         values = cells.to_numpy(np.float64, na_value=np.nan) if is_pandas else cells.astype(float)
         lo, hi = (values, values) if values.ndim == 1 else values.T
-        return Column(lo=lo, hi=hi, paired=values.ndim == 2)
+        if cells.dtype.kind == "f" or values.ndim == 2 or not (abs(lo) >= EXACT_INTEGERS).any():
+            return Column(lo=lo, hi=hi, paired=values.ndim == 2)
     if is_pandas and cells.dtype != object:
         codes, distinct = cells.factorize()
         codes = np.where(codes < 0, len(distinct), codes)
@@ -69,7 +70,7 @@ def open_frame(data: Any, *, with_index: bool = False) -> Source:
         if with_index:
             data = _with_index(data)
         columns = [column for _, column in data.items()]
-        source = _of_columns("a pandas frame", [*map(str, data.columns)], columns)
+        source = _of_columns("a pandas frame", column_names(data), columns)
         return replace(source, nominal=[p for p, c in enumerate(columns) if c.dtype == "category"])
     if isinstance(data, Mapping):
         if len({len(column) for column in data.values()}) > 1:
@@ -85,6 +86,12 @@ def open_frame(data: Any, *, with_index: bool = False) -> Source:
     return _of_columns("an array", names, list(np.asfortranarray(array).swapaxes(0, 1)))
 
 
+def column_names(frame: Any) -> list[str]:
+    """The levels of a MultiIndex are joined, so that ("heat", "min") is "heat_min"."""
+    levels = (name if isinstance(name, tuple) else (name,) for name in frame.columns)
+    return ["_".join(filter(None, map(str, parts))) for parts in levels]
+
+
 def _with_index(frame: Any) -> Any:
     if frame.index.name is None and frame.index.dtype.kind == "M":
         frame = frame.rename_axis("time")
@@ -96,12 +103,22 @@ def _array(values: Any) -> Any:
     """Lists keep their values' own types; numpy would turn numbers among text into text."""
     if _is_from("pandas", values, "Series"):
         return values
+    if hasattr(values, "toarray"):  # sparse
+        return values.toarray()
     return np.array(values, object) if isinstance(values, list | tuple) else np.asarray(values)
+
+
+def flat_classes(classes: Any) -> Any:
+    """A table of one column is taken for that column."""
+    if hasattr(classes, "iloc") and classes.shape[1:] == (1,):
+        return classes.iloc[:, 0]
+    values = _array(classes)
+    return values[:, 0] if values.shape[1:] == (1,) else values
 
 
 def with_classes(source: Source, classes: Any, name: str) -> Source:
     """The table with one more column."""
-    values, place = _array(classes), len(source.names)
+    values, place = flat_classes(classes), len(source.names)
 
     def extend(chunk: Chunk) -> Chunk:
         if values.shape != chunk.lines.shape:
@@ -115,4 +132,4 @@ def with_classes(source: Source, classes: Any, name: str) -> Source:
     def chunks(uses: Mapping[int, Use]) -> Iterator[Chunk]:
         return map(extend, source.chunks(uses))
 
-    return replace(source, names=[*source.names, name], chunks=chunks)
+    return replace(source, names=[*source.names, name], chunks=chunks, holds_features=True)

@@ -1,23 +1,28 @@
 """JSON Lines, from a file or as they arrive, and files that are one JSON array."""
 
 import codecs
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, compress, islice
-from typing import Any
+from typing import Any, Literal
 from zlib import crc32
 
 import numpy as np
 
-from streamred.formats.cells import MISSING_NUMBERS, cell_text
+from streamred.formats.cells import MISSING_TEXTS, cell_text, is_true
 from streamred.formats.columns import Chunk, Source
+from streamred.formats.conventions.wrappers import wrapped_objects
 from streamred.formats.files.streams import BATCH_ROWS, Input, arriving_lines
+from streamred.formats.inference.notes import some
 from streamred.formats.inference.readings import TIME_NAMES, plain_name
 from streamred.formats.inference.roles import infer_layout
 from streamred.formats.inference.table_profile import TableProfile
 from streamred.formats.messages import scanner
 from streamred.formats.messages.entries import EntryDecoder
 from streamred.formats.messages.json import JsonDecoder
+from streamred.formats.messages.meanings import FileHints
 from streamred.formats.messages.paths import by_path, walk
 from streamred.formats.messages.unpacking import Unpacker, runs, split
 from streamred.formats.messages.values import abridged, labels, load_json, number
@@ -26,10 +31,17 @@ from streamred.model.arrays import Ints
 from streamred.model.decoded import Decoded, Entry, Rejection
 from streamred.model.errors import DataError
 from streamred.model.options import ReadOptions
-from streamred.model.schema import DELETED, KEY, MAX_OBJECTS_PER_MESSAGE, MAX_TEXT_LENGTH
+from streamred.model.schema import (
+    DELETED,
+    KEY,
+    MAX_NESTING,
+    MAX_OBJECTS_PER_MESSAGE,
+    MAX_TEXT_LENGTH,
+)
 from streamred.model.settings import MAX_ATTRIBUTES
 
 Batch = tuple[Ints, list[bytes]]  # the line on which each message starts, and the messages
+Unit = Literal["line", "row"]
 Row = dict[str, str]  # an object as a table's cells
 
 _FIRST_OBJECTS, _LATER_OBJECTS = 2000, 20  # sampled from the start, and from each later block
@@ -37,8 +49,10 @@ _ARRAY_BATCH = 10_000  # objects that count as one block
 _BATCH_CELLS = 1 << 22  # 64 MB as intervals; a short deletion also gets a whole row
 _SHORTEST_OBJECT = len('{"a":1,"c":1}')
 _SAMPLED_BYTES, _SAMPLED_TOKENS = 2 << 20, 500_000  # of a longer message, only the start is parsed
+_PARSED_COST = 30  # bytes of Python's objects for a byte of JSON, at worst
 _FIRST_READS = 100  # of standard input, within which an object must come
 _NESTED = "(nested)"
+_WRAPPED = "JSON (one table)"  # its rows have no lines of their own
 
 
 def lines_of(blocks: Iterable[tuple[int, bytes]]) -> Iterator[Batch]:
@@ -48,14 +62,32 @@ def lines_of(blocks: Iterable[tuple[int, bytes]]) -> Iterator[Batch]:
         yield first + np.flatnonzero(filled), list(compress(lines, filled))
 
 
-def _array(file: Input, encoding: str) -> Callable[[], Iterator[Batch]] | None:
-    """The objects of a file that is one JSON value, which may be spread over many lines."""
+def _whole(file: Input, encoding: str) -> tuple[str, Callable[[], Iterator[Batch]]] | None:
+    """The kind and the objects of a file that is one JSON value, perhaps over many lines."""
     content = file.read("If it is one JSON array, save it as JSON Lines.")
     content = content.decode(encoding, "surrogateescape").encode(errors="surrogateescape")
+    content = content.removeprefix(codecs.BOM_UTF8)
     most = len(content) // _SHORTEST_OBJECT + MAX_OBJECTS_PER_MESSAGE
     _, objects, _, [verdict] = split([content], scanner.field_table([]), most_objects=most)
     if verdict == scanner.TOO_MANY:
         raise DataError(f"{file.name} is an array whose items are too short to be rows of a table.")
+    if verdict:
+        return None
+    is_object = len(objects) == 1 and objects[0, scanner.POSITION] == scanner.NOWHERE
+    is_deep = len(objects) and objects[:, scanner.DEPTH].max() > MAX_NESTING
+    if (
+        len(objects)
+        and (is_object or content[objects[0, scanner.START]] == ord("["))
+        and not is_deep
+    ):
+        file.check_expansion(_PARSED_COST * len(content), "Save it as JSON Lines.")
+        if rows := _unwrapped(content):
+            starts = range(0, len(rows), _ARRAY_BATCH)
+            parts = [
+                (np.arange(at, len(rows))[:_ARRAY_BATCH] + 1, rows[at : at + _ARRAY_BATCH])
+                for at in starts
+            ]
+            return _WRAPPED, lambda: iter(parts)
 
     def batches() -> Iterator[Batch]:
         line, last = 1, 0
@@ -67,7 +99,13 @@ def _array(file: Input, encoding: str) -> Callable[[], Iterator[Batch]] | None:
                 lines.append(line)
             yield np.array(lines), [content[start:end] for start, end in spans]
 
-    return None if verdict else batches
+    return "JSON", batches
+
+
+def _unwrapped(content: bytes) -> list[bytes]:
+    with suppress(ValueError):  # bytes that are not UTF-8, which the decoder will name
+        return [json.dumps(row).encode() for row in wrapped_objects(load_json(content)) or ()]
+    return []
 
 
 def objects_in(messages: Iterable[bytes]) -> Iterator[dict[str, Any]]:
@@ -107,14 +145,15 @@ def has_wrapping(messages: list[bytes], options: ReadOptions) -> bool:
 
 
 def nests_numbers(found: dict[str, Any]) -> bool:
-    """Whether it has hardly a number outside its nested objects, and several in them."""
+    """Whether it has hardly a number outside its nested objects and several in them, or nothing."""
     outer = {name: value for name, value in found.items() if not name.startswith("@")}
     inner = {path: value for path, value in walk(found) if path not in found}
     outer_numbers, inner_numbers = (
         sum(number(value) is not None or isinstance(value, list) for value in part.values())
         for part in (outer, inner)
     )
-    return outer_numbers <= 1 < inner_numbers
+    all_nested = len(inner) > 1 and all(isinstance(value, dict) for value in outer.values())
+    return all_nested or outer_numbers <= 1 < inner_numbers
 
 
 def row_of(found: dict[str, Any], is_nested: bool) -> Row:
@@ -143,7 +182,7 @@ def _sample(
         picked = unpacker.plain(messages[:: len(messages) // wanted + 1])
         novel = sensors.first_readings(messages) if sensors else []
         for found in chain(islice(objects_in(picked), wanted), objects_in(novel)):
-            if found.get(DELETED) is True and len(found) <= 2:  # it says nothing of the columns
+            if is_true(found.get(DELETED)) and len(found) <= 2:  # it says nothing of the columns
                 continue
             is_nested = _is_nested(found, options) if is_nested is None else is_nested
             fields.update(row := row_of(found, is_nested))
@@ -175,21 +214,22 @@ class _Sensors:
 
 
 def _cell(value: object) -> str:
-    """A value as a table would hold it. In JSON, only an array of two is an interval."""
+    """A value as a table would hold it."""
     if isinstance(value, dict) or (isinstance(value, list) and not _is_pair(value)):
         return _NESTED
     text = cell_text(value).encode(errors="replace").decode()
     if len(text) > MAX_TEXT_LENGTH:  # no value of any kind, so it need only stay distinct
         return f"{text[:MAX_TEXT_LENGTH]}{crc32(text.encode())}"
-    is_other_text = isinstance(value, str) and text not in MISSING_NUMBERS and number(text) is None
-    return f"'{text}" if is_other_text and any(map(str.isdigit, text)) else text
+    return text
 
 
 def _is_pair(value: list[object]) -> bool:
     return len(value) == 2 and not any(isinstance(part, list | dict) for part in value)
 
 
-def _infer(name: str, kind: str, sample: list[Row], options: ReadOptions) -> Layout:
+def _infer(
+    name: str, kind: str, sample: list[Row], options: ReadOptions
+) -> tuple[Layout, FileHints]:
     """Infer as for a table whose columns are the sample's fields."""
     # The longest object gives the order, so that a field missing from the first cannot come last.
     longest = max(sample, key=len)
@@ -201,38 +241,50 @@ def _infer(name: str, kind: str, sample: list[Row], options: ReadOptions) -> Lay
     unusable = {"", *nested, *({DELETED} - usual)}
     unusable |= {key for key in fields if key.encode(errors="replace").decode() != key}
     names = [key for key in fields if key not in unusable]
+    if not names:
+        raise DataError(
+            f"{name} has no field with a plain value{f', only {some([*fields])}' * bool(fields)}. "
+            "Write one object for each row, on a line of its own."
+        )
     if last := next((name for name in reversed(names) if name in usual), None):
         names.append(names.pop(names.index(last)))
     rows = [[row.get(key, "") for key in names] for row in sample]
     chunk = Chunk.of_rows(rows, range(len(rows)))
     table = TableProfile(Source(name, kind, names, lambda _: iter([chunk])), options)
-    layout, _ = infer_layout(table)
+    layout, marks = infer_layout(table)
 
     field, schema = dict(zip(table.names, names, strict=True)), layout.schema
     roles = {role: getattr(schema, role) for role in ("decision", "id", "time", "sensor", "value")}
     roles |= {role: field[name] for role, name in roles.items() if name}
-    return replace(
+    order, units = table.date_order(schema.time), table.units(layout.columns)
+    layout = replace(
         layout,
+        notes=tuple(dict.fromkeys([*table.notes, *layout.notes])),
         schema=replace(schema, **roles),
         columns={key: tuple(field.get(c, c) for c in own) for key, own in layout.columns.items()},
         ignored={**layout.ignored, **dict.fromkeys(nested, "nested")},
     )
+    units = {field[column]: unit for column, unit in units.items()}
+    marks = {field[column]: mark for column, mark in marks.items()}
+    classes = table.missing_classes(schema.decision)
+    return layout, FileHints(layout.columns, options.missing, classes, order, units, marks)
 
 
 class JsonReader:
     def __init__(
-        self, layout: Layout, messages: Callable[[], Iterable[Batch]], options: ReadOptions
+        self, layout: Layout, hints: FileHints, messages: Callable[[], Iterable[Batch]]
     ) -> None:
         self.layout, self._messages = layout, messages
         self.texts: dict[float, str] = {}
-        self._decoder = JsonDecoder(layout.schema, pairs=layout.columns, missing=options.missing)
+        self.unit: Unit = "row" if layout.format == _WRAPPED else "line"
+        self._decoder = JsonDecoder(layout.schema, file=hints)
 
     def batches(self) -> Iterator[Decoded]:
         most = min(BATCH_ROWS, _BATCH_CELLS // len(self.layout.schema.attributes))
         for all_lines, messages in self._messages():
             for start, end in runs(self._decoder.estimate_objects(messages), most):
                 lines, decoded = all_lines[start:end], self._decoder.decode(messages[start:end])
-                rejections = _on_lines(decoded.rejections, lines)
+                rejections = _on_lines(decoded.rejections, lines, self.unit)
                 self.texts |= decoded.texts
                 yield replace(decoded, rejections=rejections, records=lines[decoded.records])
 
@@ -244,8 +296,8 @@ def json_messages(file: Input, encoding: str) -> tuple[str, Callable[[], Iterabl
     # One JSON value cannot go on after a whole first line. A long line may only seem whole.
     starts_whole = any(whole[:1]) and len(first[0]) <= _SAMPLED_BYTES
     is_lines = len(whole) > 1 and (starts_whole or 2 * sum(whole) > len(whole))
-    array = None if is_lines else _array(file, encoding)
-    return ("JSON", array) if array else ("JSON Lines", lambda: lines_of(file.blocks(encoding)))
+    value = None if is_lines else _whole(file, encoding)
+    return value or ("JSON Lines", lambda: lines_of(file.blocks(encoding)))
 
 
 def read_entries(
@@ -266,8 +318,8 @@ def read_entries(
     return list(dict.fromkeys(chain(*sample))), read
 
 
-def _on_lines(rejections: list[Rejection], lines: Ints) -> list[Rejection]:
-    return [replace(r, record=int(lines[r.record]), unit="line") for r in rejections]
+def _on_lines(rejections: list[Rejection], lines: Ints, unit: Unit = "line") -> list[Rejection]:
+    return [replace(r, record=int(lines[r.record]), unit=unit) for r in rejections]
 
 
 def _no_object(name: str, batches: Iterable[Batch]) -> DataError:
@@ -281,7 +333,7 @@ def open_json(file: Input, encoding: str, options: ReadOptions) -> JsonReader:
     kind, messages = json_messages(file, encoding)
     if not (sample := _sample(messages(), options)):
         raise _no_object(file.name, messages())
-    return JsonReader(_infer(file.name, kind, sample, options), messages, options)
+    return JsonReader(*_infer(file.name, kind, sample, options), messages)
 
 
 def open_standard_input(options: ReadOptions) -> JsonReader:
@@ -292,6 +344,8 @@ def open_standard_input(options: ReadOptions) -> JsonReader:
         if not schema.raw and schema.id in (None, KEY):
             schema = replace(schema, id="id")
         layout = Layout(name, "JSON Lines", schema, options.intervals)
+        missing, units = options.missing, dict.fromkeys(chain(*options.intervals.values()), "")
+        hints = FileHints(options.intervals, missing, MISSING_TEXTS.union(missing), None, units)
     else:
         sample: list[Row] = []
         for batch in islice(arriving, _FIRST_READS):
@@ -300,6 +354,6 @@ def open_standard_input(options: ReadOptions) -> JsonReader:
                 break
         else:
             raise _no_object(name, first)
-        layout = _infer(name, "JSON Lines", sample, options)
+        layout, hints = _infer(name, "JSON Lines", sample, options)
     messages = chain(first, arriving)
-    return JsonReader(layout, lambda: messages, options)
+    return JsonReader(layout, hints, lambda: messages)

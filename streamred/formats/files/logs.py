@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from math import isnan
 from typing import Any
 
-from streamred.formats.cells import MISSING_NUMBERS, MISSING_TEXTS, tidy
+from streamred.formats.cells import MISSING_NUMBERS, MISSING_TEXTS, is_true, tidy
 from streamred.formats.columns import Source
 from streamred.formats.files.frames import open_frame
 from streamred.formats.files.sources import Json, open_source
@@ -14,8 +14,7 @@ from streamred.formats.files.streams import Input
 from streamred.formats.inference.notes import some
 from streamred.formats.inference.readings import KEY_NAMES, column_named
 from streamred.formats.spans import span_fields, spans_of
-from streamred.formats.times import date_order, read_time
-from streamred.formats.validation import is_deletion
+from streamred.formats.times import date_order, early_times, seconds
 from streamred.model.decoded import Entry, Rejection
 from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.options import ReadOptions
@@ -30,7 +29,6 @@ _COLUMNS = {
     "id": ("id",),
     "by": ("by", *KEY_NAMES),
 }
-_NO_END = MISSING_NUMBERS | {"NaT"}
 
 
 @dataclass(frozen=True)
@@ -39,11 +37,13 @@ class Log:
     labels: FoundLabels
     spans: list[Span]
     rejections: list[Rejection]
+    notes: list[str]
 
 
 def read_log(data: Any, labels: Labels, by: str | None = None) -> Log:
     """`data` is a path or a frame, and `by` is the field with the readings' keys."""
     entries: list[Entry]
+    notes: list[str] = []
     if isinstance(data, str | os.PathLike):
         file = Input(os.fspath(data))
         name, source = file.name, open_source(file, ReadOptions())
@@ -58,7 +58,7 @@ def read_log(data: Any, labels: Labels, by: str | None = None) -> Log:
         unit: Any = "line"
     else:
         labels, unit = _with_columns(name, [*map(tidy, source.names)], labels, by), source.unit
-        entries, rejections = _entries(name, source, labels)
+        entries, rejections = _entries(name, source, labels, notes)
     spans, refused = spans_of(labels, entries)
     rejections = [replace(r, unit=unit) for r in rejections + refused]
     rejections.sort(key=lambda rejection: rejection.record)
@@ -69,7 +69,7 @@ def read_log(data: Any, labels: Labels, by: str | None = None) -> Log:
         _check_one_key(name, standing)
         labels = replace(labels, by=None)
     found: dict[str, Any] = vars(labels) | {"classes": frozenset(s.decision for s in standing)}
-    return Log(name, FoundLabels(**found), spans, rejections)
+    return Log(name, FoundLabels(**found), spans, rejections, notes)
 
 
 def _with_columns(name: str, columns: Sequence[str], labels: Labels, by: str | None) -> Labels:
@@ -100,7 +100,7 @@ def _with_columns(name: str, columns: Sequence[str], labels: Labels, by: str | N
 
 
 def _option(role: str) -> str:
-    return f"--label-{'class' if role == 'decision' else role} (labels.{role})"
+    return f"--label-{'class' if role == 'decision' else role}"
 
 
 def _check_one_key(name: str, spans: Sequence[Span]) -> None:
@@ -111,20 +111,23 @@ def _check_one_key(name: str, spans: Sequence[Span]) -> None:
         )
 
 
-def _entries(name: str, source: Source, labels: Labels) -> tuple[list[Entry], list[Rejection]]:
+def _entries(
+    name: str, source: Source, labels: Labels, notes: list[str]
+) -> tuple[list[Entry], list[Rejection]]:
     rejections: list[Rejection] = []
     rows = list(_rows(source, [*span_fields(labels), DELETED], rejections))
     times = labels.start or "", labels.end or ""
     order = date_order((cells[column] for _, cells in rows for column in times), name)
+    notes += filter(None, [early_times(times[0], (cells[times[0]] for _, cells in rows), order)])
     entries = []
     for line, cells in rows:
         values: dict[str, Any] = {}
         for column, text in cells.items():
             if column not in times and text not in MISSING_TEXTS:
                 values[column] = text
-            elif column in times and text not in _NO_END:
-                values[column] = text if isnan(time := read_time(text, order)) else time
-        deleted = is_deletion(values.get(DELETED), from_table=True)
+            elif column in times and text not in MISSING_NUMBERS:
+                values[column] = text if isnan(time := seconds(text, order)) else time
+        deleted = is_true(values.get(DELETED))
         entries.append(Entry(values, deleted, line))
     return entries, rejections
 

@@ -33,7 +33,7 @@ class Reader:
     ) -> None:
         options.check_categories(reader.layout.schema.categories)
         self.layout, self.texts = reader.layout, reader.texts
-        self.unit = reader.unit if isinstance(reader, TableReader) else "line"
+        self.unit = reader.unit
         self._reader, self._file = reader, file
         if options.widen:  # this takes a pass over the table
             groups = (batch.group for batch in reader.batches())

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
-from streamred.formats.cells import tidy
+from streamred.formats.cells import is_true, tidy
 from streamred.formats.columns import Source
 from streamred.formats.files.sources import Json, open_source
 from streamred.formats.files.streams import Input
@@ -62,7 +62,7 @@ def sample_of_messages(
         {**extra, **found}
         for message, extra in zip(plain, extras or repeat({}), strict=False)
         for found in objects_in([message])
-        if found.get(DELETED) is not True
+        if not is_true(found.get(DELETED))
     )
     objects, rows, names = [], list[dict[str, str]](), dict[str, None]()
     for found in islice(every, SAMPLED_ROWS):
@@ -71,8 +71,7 @@ def sample_of_messages(
         names |= dict.fromkeys(rows[-1])
         if len(rows) * len(names) > _SAMPLED_CELLS:
             break
-    # A row marks text that has digits with a quote, which a time must not have.
-    cells = {name: [row.get(name, "").removeprefix("'") for row in rows] for name in names}
+    cells = {name: [row.get(name, "") for row in rows] for name in names}
     first = objects[:100]
     is_nested = bool(envelopes) or 2 * sum(map(nests_numbers, first)) > len(first)
     return Sample(cells, is_nested, frozenset(operations)), objects

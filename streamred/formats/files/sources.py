@@ -5,13 +5,14 @@ import re
 from typing import NamedTuple
 
 from streamred.formats.columns import Source
+from streamred.formats.conventions.rsda import without_markers
 from streamred.formats.files.delimited import open_delimited
 from streamred.formats.files.streams import Input
 from streamred.model.options import ReadOptions
 
 _PARQUET = b"PAR1\x15"
 _WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_JSON_START = re.compile(r'\ufeff?\s*(?:\[\s*)?\{\s*["}]|\s*\[\s*\]\s*$')
+_JSON_START = re.compile(r'\ufeff?\s*(?:\[\s*)?\{\s*["}]|\s*\[\s*(?:\]\s*$|\[)')
 _JSON_NAME = re.compile(r"\.(?:jsonl?|ndjson)(?:\.\w{2,3})?$", re.IGNORECASE)
 
 
@@ -26,6 +27,11 @@ def is_workbook(file: Input) -> bool:
 
 
 def open_source(file: Input, options: ReadOptions) -> Source | Json:
+    source = _open(file, options)
+    return source if isinstance(source, Json) else without_markers(source, bool(options.decision))
+
+
+def _open(file: Input, options: ReadOptions) -> Source | Json:
     # Readers are imported late: Parquet needs polars, and a small CSV does not.
     if file.head.startswith(_PARQUET):
         from streamred.formats.files.parquet import open_parquet

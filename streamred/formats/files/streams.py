@@ -9,7 +9,7 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from lzma import LZMAError
 from pathlib import Path
@@ -129,6 +129,12 @@ class Input:
     def location(self) -> Path | bytes:
         """For a library that wants to seek in the file itself."""
         return self._path if self._content is None else self._content
+
+    def beside(self, suffix: str) -> str:
+        """The start of a file with the same stem, or "" if there is none."""
+        with suppress(OSError, ValueError), self._path.with_suffix(suffix).open("rb") as other:
+            return other.read(HEAD_BYTES).decode(errors="replace") if self._content is None else ""
+        return ""
 
     def encoding(self, given: str | None) -> str:
         if given:

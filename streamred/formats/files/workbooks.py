@@ -6,10 +6,12 @@ or one long text used many times. It cannot be interrupted, so it runs in a proc
 
 import os
 import pickle
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ import psutil
 from streamred.formats.cells import cell_text
 from streamred.formats.columns import Source
 from streamred.formats.files.streams import Input
-from streamred.formats.inference.header import SAMPLE_ROWS, find_header
+from streamred.formats.inference.header import SAMPLE_ROWS, find_header, has_decimal_commas
 from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.options import ReadOptions
 
@@ -27,10 +29,17 @@ _WATCH_SECONDS = 0.01
 
 
 def open_workbook(file: Input, options: ReadOptions) -> Source:
-    sheets, sheet, grid = _read_sheet(file, options.sheet)
-    if sheet is None:
+    sheets, meant, grid = _read_sheet(file, options.sheet)
+    if len(meant) > 1:
+        raise UsageError(
+            f"{file.name} has tables on several sheets, such as {meant[0]!r} and {meant[1]!r}. "
+            f"Choose one, as --sheet {shlex.quote(meant[0])} does."
+        )
+    if not meant:
         hint = suggestion(options.sheet or "", sheets)
         raise UsageError(f"sheet: {file.name} has no {options.sheet!r}. {hint}")
+    [sheet] = meant
+    has_fractions = any(isinstance(cell, float) and cell % 1 for cells in grid for cell in cells)
     for cells in grid:
         cells[:] = map(cell_text, cells)
     rows = list(enumerate(grid, 1))
@@ -40,7 +49,9 @@ def open_workbook(file: Input, options: ReadOptions) -> Source:
     if len(sheets) > 1 and not options.sheet:
         notes.append(f"Of {len(sheets)} sheets, {sheet!r} was read. --sheet chooses another.")
     kind = f"a workbook (sheet {sheet!r})"
-    return Source(file.name, kind, header.names, lambda _: iter([chunk]), "row", notes=notes)
+    source = Source(file.name, kind, header.names, lambda _: iter([chunk]), "row", notes=notes)
+    # A cell that is a true number has a point here, whatever the cells of text beside it have.
+    return replace(source, comma_is_likely=not has_fractions and has_decimal_commas(sample))
 
 
 def _read_sheet(file: Input, sheet: str | None) -> Any:

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, takewhile
+from itertools import takewhile
 from typing import Literal
 
 from streamred.formats.cells import MISSING_NUMBERS, tidy
 from streamred.formats.columns import Chunk
-from streamred.formats.inference.pairing import is_bound_word
+from streamred.formats.inference.pairing import find_pairs, is_bound_word, joined_names
 from streamred.model.decoded import Rejection
 from streamred.model.errors import DataError
 
@@ -19,6 +19,7 @@ SAMPLE_ROWS = 200  # enough that the later half lies below any titles and remark
 
 is_total = re.compile(r"(?i)\W*(grand |sub)?(totals?|sum|summe|gesamt|合计|総計)\W*").fullmatch
 _looks_numeric = re.compile(r"(?=.*\d)[-+−–~\d.,;:eE \[\]()]{1,80}").fullmatch
+_looks_like_unit = re.compile(r"[\[(].*[\])]|.{0,4}[°%/µ²³℃].{0,4}|deg ?[CF]?|[-–]").fullmatch
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,6 @@ class Header:
     names: list[str]
     line: int  # the rows start after it
     written: list[str] = field(default_factory=list)  # the header's own cells
-    units: int | None = None  # the line of a row of units
     notes: list[str] = field(default_factory=list)
 
     def chunk(self, rows: Iterable[Row | Rejection], unit: Literal["line", "row"]) -> Chunk:
@@ -39,13 +39,11 @@ class Header:
 
         for row in rows:
             if isinstance(row, Rejection):
-                rejections.append(row)
+                rejections += [row] * (row.record > self.line)
             elif row[0] > self.line and any(map(str.strip, row[1])):
                 line, cells = row
                 if cells == self.written:
                     reject(line, "it repeats the header.")
-                elif line == self.units:
-                    reject(line, "it holds units or names, and no values.")
                 elif len(cells) < needed or any(map(str.strip, cells[width:])):
                     cause = f"it has {len(cells)} fields, and the header has {needed}."
                     reject(line, f"{cause} Check its separators and quotes.")
@@ -65,6 +63,11 @@ def usual_width(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 1))
 
 
+def has_decimal_commas(sample: Iterable[Row]) -> bool:
+    """Whether some cell is a number whose comma cannot group thousands."""
+    return any(re.fullmatch(r"-?\d+,\d\d?", cell) for _, cells in sample for cell in cells)
+
+
 class _Body:
     """What the rows of data look like, judged by the later half of a sample."""
 
@@ -72,26 +75,32 @@ class _Body:
         self.width = usual_width(cells for _, cells in rows)[1]
         self.rows = [cells for _, cells in rows if len(cells) == self.width]
         self.later = self.rows[len(self.rows) // 2 :]
-        self.used = max(map(_filled, self.later))
+        self.used = max(len(cells) - cells.count("") for cells in self.later)
         self.numeric = set()
         for place, column in enumerate(zip(*self.later[-20:], strict=True)):
             values = [cell for cell in column if cell not in MISSING_NUMBERS]
             if 2 * sum(1 for cell in values if _looks_numeric(cell)) > len(values):
                 self.numeric.add(place)
 
-    def could_be_header(self, cells: list[str]) -> bool:
-        is_remark = cells[0].startswith("#") or cells[0].endswith(":")
-        is_wide = len(cells) >= self.width - (not is_remark)
-        return is_wide and 2 * _filled(cells) > self.used
+    def spans(self, cells: list[str]) -> bool:
+        """Whether the row is as wide as the data, and no title or remark."""
+        is_remark = cells[0].startswith(("#", "TOA5")) or cells[0].endswith(":")
+        is_wide = len(cells) >= self.width - (not is_remark) and cells[0] != "TOA5"
+        return is_wide and not any(cells[self.width :]) and len({*cells[1:]} - {"", cells[0]}) > 0
+
+    def could_name(self, cells: list[str]) -> bool:
+        return self.spans(cells) and 2 * (len(cells) - cells.count("")) > self.used
 
     def fits(self, cells: list[str], place: int) -> bool:
         """Whether the cell is like the values of its column."""
-        if place in self.numeric and _looks_numeric(cells[place]):
-            return True
-        return any(row[place] == cells[place] != "" and row != cells for row in self.rows)
+        if place in self.numeric:
+            return bool(_looks_numeric(cells[place]))
+        return any(row[place] == cells[place] != "" and row != cells for row in self.later)
 
-    def is_unlike_data(self, cells: list[str]) -> bool:
-        return not any(self.fits(cells, place) for place in range(min(len(cells), self.width)))
+    def has_values(self, cells: list[str]) -> bool:
+        fitting = {p for p in range(min(len(cells), self.width)) if self.fits(cells, p)}
+        given = {p for p in self.numeric if p < len(cells) and cells[p] not in MISSING_NUMBERS}
+        return bool(fitting - given) or 2 * len(fitting) >= max(len(given), 1)
 
     def is_data(self, cells: list[str]) -> bool:
         counting = [[str(first + step) for step in range(len(cells))] for first in (0, 1)]
@@ -102,20 +111,15 @@ class _Body:
         if not all(self.fits(cells, place) for place in numbers):
             return False
         labels = [
-            self.fits(cells, place)
+            any(row[place] == cells[place] and row != cells for row in self.rows)
             for place in given
             if place not in self.numeric and len({row[place] for row in self.rows}) < len(self.rows)
         ]
         return 2 * sum(labels) >= len(labels) if numbers else bool(labels) and all(labels)
 
 
-def _filled(cells: list[str]) -> int:
-    return len(cells) - cells.count("")
-
-
 def find_header(name: str, sample: Sequence[Row], given: int | None, unit: str) -> Header:
-    """The header at line `given`, or else the row that looks like one."""
-    written = dict(sample)
+    """The header at line `given`, or else the one row that looks like it."""
     rows = [(line, [*map(tidy, cells)]) for line, cells in sample if line >= (given or 0)]
     rows = [(line, cells) for line, cells in rows if any(cells)][:SAMPLE_ROWS]
     if given and (not rows or rows[0][0] != given):
@@ -126,46 +130,73 @@ def find_header(name: str, sample: Sequence[Row], given: int | None, unit: str) 
             "If it has more, name their separator with --separator."
         )
     body = _Body(rows)
-    start = 0 if given else next(at for at, row in enumerate(rows) if body.could_be_header(row[1]))
+    wide = (at for at, (_, cells) in enumerate(rows) if body.could_name(cells))
+    start = 0 if given else next(wide, 0)
     if given == 0 or (given is None and body.is_data(rows[start][1])):
         line, names = rows[start][0], [f"column{place + 1}" for place in range(body.width)]
         note = f"There is no header, so the columns are numbered. If {unit} {line} is one, "
         return Header(names, 0, notes=[] if given == 0 else [f"{note}use --header {line}."])
 
-    # Several rows may look like a header. It is the one with the most different cells.
-    below = [*takewhile(lambda row: body.is_unlike_data(row[1]), rows[start + 1 : start + 10])]
-    leading = [rows[start], *(below if body.numeric and len(below) < len(rows) - start - 1 else ())]
-    at = start
-    if not given:
-        distinct = [len({*cells} - {""}) for _, cells in leading]
-        at += distinct.index(max(distinct))
-    top, (line, names), notes = rows[at][0], rows[at], []
-    # A row that is mostly "min" and "max" is the second half of a header.
-    for second in range(max(start, 1), start + len(leading)):
-        if 2 * sum(map(is_bound_word, rows[second][1])) > _filled(rows[second][1]) > 3:
-            top, line, at = rows[second - 1][0], rows[second][0], second
-            names = _merge(rows[second - 1][1], rows[second][1])
-    if top > rows[0][0]:
-        notes.append(f"The header is {unit} {top}, and what is above it was skipped.")
+    # Only above numbers can further rows of words be told from data.
+    below = [*takewhile(lambda row: not body.has_values(row[1]), rows[start + 1 :])]
+    has_more = body.numeric and start + 1 + len(below) < len(rows)
+    heading = rows[: start + 1] + (below if has_more else [])
+    chosen = heading[0] if given else _row_of_names(name, heading[start:], body, unit)
+    lines, names = _with_second_row(chosen, heading, body)
+
+    notes = []
+    if lines[0] > rows[0][0]:
+        notes.append(f"The header is {unit} {lines[0]}, and what is above it was skipped.")
     elif not given and body.numeric and all(map(_looks_numeric, names[1:-1] or names)):
-        notes.append(f"The numbers in {unit} {line} were taken as names. If not, use --header 0.")
-
-    units = None  # a row of words above columns of numbers
-    if at + 1 < start + len(leading) and len(body.numeric) > 1:
-        next_line, cells = rows[at + 1]
-        words = [p for p in body.numeric if p < len(cells) and cells[p] not in MISSING_NUMBERS]
-        units = next_line if 2 * len(words) > len(body.numeric) else None
-    return Header(_align(names, body, notes), line, written[line], units, notes)
+        notes.append(
+            f"The numbers in {unit} {lines[0]} were taken as names. If not, use --header 0."
+        )
+    if skipped := [str(line) for line, _ in heading if line > lines[0] and line not in lines]:
+        notes.append(f"Skipped {unit} {', '.join(skipped)} below the header, which has no values.")
+    return Header(_align(names, body, notes), heading[-1][0], dict(sample)[chosen[0]], notes)
 
 
-def _merge(groups: list[str], bounds: list[str]) -> list[str]:
-    """Names from two rows, such as "Temperature" above "min" and "max"."""
-    groups = groups + [""] * (len(bounds) - len(groups))
-    spanning: Iterable[str] = accumulate(groups, lambda last, cell: cell or last)
-    return [
-        f"{group}_{bound}" if is_bound_word(bound) else bound or own
-        for own, group, bound in zip(groups, spanning, bounds, strict=False)
-    ]
+def _row_of_names(name: str, heading: list[Row], body: _Body, unit: str) -> Row:
+    """The one with the most different cells. Prose may have as many words by chance."""
+    prose = [at for at, (_, cells) in enumerate(heading) if any(cells[body.width :])]
+    near = heading[prose[-1] + 1 :] if prose else heading
+    rows = [row for row in near if body.could_name(row[1])] or heading[:1]
+    rows = rows[:1] + [row for row in rows[1:] if not _holds_units(row[1])]
+    best = max(rows, key=lambda row: len({*row[1]} - {""}))
+    rivals = [line for line, cells in rows if cells != best[1] and _is_complete(cells)]
+    if rivals and _is_complete(best[1]):
+        first, second = sorted([best[0], rivals[-1]])
+        raise DataError(
+            f"{name}: {unit} {first} and {unit} {second} both look like the header. Say which "
+            f"one names the columns, as in --header {second}."
+        )
+    return best
+
+
+def _is_complete(cells: list[str]) -> bool:
+    """Whether each column has a name of its own. One of row names needs none."""
+    return len({*cells[1:]} - {"", cells[0]}) == len(cells) - 1
+
+
+def _holds_units(cells: list[str]) -> bool:
+    return 3 * sum(1 for cell in cells if _looks_like_unit(cell)) >= len(cells) - cells.count("")
+
+
+def _with_second_row(chosen: Row, heading: list[Row], body: _Body) -> tuple[list[int], list[str]]:
+    """The lines and the names of a header that may be split, as "Heat" above "min" and "max"."""
+
+    def merit(header: tuple[list[int], list[str]]) -> tuple[int, int, int]:
+        names = header[1]
+        return len(find_pairs(names)), len({*names} - {""}), -sum(map(is_bound_word, names))
+
+    at, headers = heading.index(chosen), [([chosen[0]], chosen[1])]
+    if not _is_complete(chosen[1]) or any(map(is_bound_word, chosen[1])):
+        for other in heading[max(at - 2, 0) : at + 3]:
+            is_title = not body.spans(other[1]) and other[1].count(other[1][0]) != 2
+            if other is not chosen and not is_title and not _holds_units(other[1]):
+                (top, upper), (line, lower) = sorted([chosen, other])
+                headers.append(([top, line], joined_names(upper, lower)))
+    return max(headers, key=merit)
 
 
 def _align(names: list[str], body: _Body, notes: list[str]) -> list[str]:
@@ -175,8 +206,4 @@ def _align(names: list[str], body: _Body, notes: list[str]) -> list[str]:
     if len(names) == body.width - 1 and any(cells[-1] for cells in body.later):
         notes.append("The rows have one field more than the header; the first names the row.")
         names = ["", *names]
-    names = names + [""] * (body.width - len(names))
-    for place in range(len(names) - 2):  # the R package RSDA writes "$I;NAME;NAME"
-        if names[place] == "$I":
-            names[place + 1 : place + 3] = f"{names[place + 1]}_lo", f"{names[place + 1]}_hi"
-    return names
+    return names + [""] * (body.width - len(names))

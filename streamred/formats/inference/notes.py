@@ -1,6 +1,6 @@
 """Notes on what was read by the rules, and yet may not be what the user means."""
 
-import re
+import shlex
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -8,13 +8,17 @@ from itertools import pairwise
 from streamred.formats.cells import MISSING_TEXTS, Kind, read_label
 from streamred.formats.inference.profiles import Profile
 from streamred.formats.schema import Layout
+from streamred.formats.units import read_range, unit_of
 from streamred.formats.validation import quoted
 from streamred.model.options import ReadOptions
 from streamred.model.settings import AUTO, ReductOptions
 
-_CLASS_NAMES = {"class", "label", "target"}
+OWN_CLASSES = (
+    "There is no class column, so each row is a class of its own, and a reduct tells the rows "
+    "apart. --decision names a class."
+)
+_CLASS_NAMES = {"class", "label", "target", "fault"}
 _LIKELY_MISSING = "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL"
-_has_unit = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[^\d.,]{1,6}").fullmatch
 
 
 def some(names: Sequence[str]) -> str:
@@ -23,20 +27,25 @@ def some(names: Sequence[str]) -> str:
 
 
 def notes_on(
-    layout: Layout, profiles: Mapping[str, Profile], options: ReadOptions
+    layout: Layout, profiles: Mapping[str, Profile], options: ReadOptions, has_column: bool
 ) -> Iterator[str]:
+    """`has_column` is false where the classes came apart from the table."""
     schema = layout.schema
-    if schema.decision:  # readings may have their classes in a log of spans instead
-        yield from _about_class(schema.decision, profiles, options)
+    if (
+        schema.decision and schema.decision != schema.id
+    ):  # readings may have their classes in a log of spans instead
+        yield from _about_class(schema.decision, profiles, options, has_column)
     labels = {name: profiles[layout.columns[name][0]] for name in schema.categories}
     yield from _about_categories(labels)
     if schema.decision and profiles[schema.decision].is_category:
         labels[schema.decision] = profiles[schema.decision]
     yield from _about_spelling(labels, options)
 
-    if not layout.intervals or options.attributes:
-        considered = [*labels, *(() if options.attributes else layout.ignored)]
-        yield from _about_units({name: profiles[name] for name in considered if name in profiles})
+    left_out = [] if options.attributes else [name for name in layout.ignored if name in profiles]
+    considered = [*labels, *(name for name in left_out if profiles[name].is_name)]
+    yield from _about_units(
+        {name: profiles[name] for name in considered if name != schema.decision}
+    )
 
     numbers = layout.numbers
     if layout.continuous and isinstance(options, ReductOptions) and options.alpha != AUTO:
@@ -44,7 +53,7 @@ def notes_on(
             f"Continuous numbers with no width: {some(layout.continuous)}. Such values are similar "
             "only when equal, so almost any such column is an exact reduct. Leave out --alpha and "
             "--algorithm to have widths fitted, or give some with --widen W (v ± W·σ; try 0.5). "
-            "If pairs of them are bounds, use --interval NAME=LO,HI."
+            "If pairs of them are bounds, use --interval NAME=LO,HI for each."
         )
     if not layout.intervals and not options.attributes:
         yield from _about_unpaired(numbers, profiles)
@@ -52,13 +61,21 @@ def notes_on(
         yield "--widen changed nothing: no attribute is a plain number. See --attributes."
 
 
-def _about_class(name: str, profiles: Mapping[str, Profile], options: ReadOptions) -> Iterator[str]:
+def _about_class(
+    name: str, profiles: Mapping[str, Profile], options: ReadOptions, has_column: bool
+) -> Iterator[str]:
     profile = profiles[name]
     if options.decision is None and name.lower() not in {"decision", *_CLASS_NAMES}:
         for other in profiles:
             if other.lower() in _CLASS_NAMES:
                 yield f"The class is the last column, {name!r}. For {other!r}, use --decision."
-    if profile.is_name or (not profile.is_category and profile.is_continuous):
+    is_varied = profile.is_name or (not profile.is_category and profile.is_continuous)
+    if is_varied and not has_column:
+        yield (
+            "The classes (y) look continuous: they have many different values, and each is a "
+            "class of its own. Bin them first, as pandas.qcut does."
+        )
+    elif is_varied:
         yield (
             f"The class {name!r} has many different values, and each is a class of its own. "
             "If it is a measurement or a name, choose another with --decision."
@@ -66,27 +83,43 @@ def _about_class(name: str, profiles: Mapping[str, Profile], options: ReadOption
 
 
 def _about_categories(categories: Mapping[str, Profile]) -> Iterator[str]:
-    inferred = {name: p for name, p in categories.items() if not p.declared_nominal}
+    inferred = {name: p for name, p in categories.items() if not p.declared}
     if dashed := [name for name, p in inferred.items() if 2 * p.counts[Kind.DASHED] > p.filled]:
         example = quoted(inferred[dashed[0]].examples[Kind.DASHED])
         yield (
             f"Values such as {example} were read as categories in {some(dashed)}. "
             "If they are ranges, use --interval NAME for each."
         )
+    if coded := [name for name, p in inferred.items() if p.has_codes]:
+        first = inferred[coded[0]]
+        example = " and ".join(map(quoted, first.twins or [first.too_long]))
+        yield f"Codes such as {example} make categories of {some(coded)}, so that none are merged."
     if mixed := [name for name, p in inferred.items() if p.mostly_values and p.counts[Kind.TEXT]]:
-        example = quoted(inferred[mixed[0]].examples[Kind.TEXT])
-        yield f"Text such as {example} among the numbers makes categories of {some(mixed)}."
+        text = inferred[mixed[0]].examples[Kind.TEXT].strip()
+        remedy = f" If it stands for a missing value, --missing {shlex.quote(text[:60])} says so."
+        example = f"Text such as {quoted(text)} among the numbers"
+        yield f"{example} makes categories of {some(mixed)}.{remedy}"
 
 
 def _about_units(columns: Mapping[str, Profile]) -> Iterator[str]:
-    measured = [
-        name
-        for name, profile in columns.items()
-        if len(profile.texts) > 10 and all(map(_has_unit, profile.texts))
-    ]
+    measured = {}
+    for name, profile in columns.items():
+        texts = (
+            sorted(profile.texts)[:100]
+            if profile.counts[Kind.TEXT] and not profile.declared
+            else []
+        )
+        read = {text: read_range(text, profile.mark or ".", unit_of(text)) for text in texts}
+        if texts and all(read.values()):
+            ranges = [text for text, ends in read.items() if ends and ends[0] < ends[1]]
+            if 2 * len(ranges) > len(texts) or len(texts) > 10:
+                measured[name] = (ranges or texts)[0]
     if measured:
-        example = quoted(min(columns[measured[0]].texts))
-        yield f"Values such as {example} in {some(measured)} count as text. Remove their units."
+        name, example = next(iter(measured.items()))
+        yield (
+            f"Values such as {quoted(example)} in {some([*measured])} count as text. To read them "
+            f"as numbers or ranges, use --interval {shlex.quote(name)} and the same for any other."
+        )
 
 
 def _about_spelling(labels: Mapping[str, Profile], options: ReadOptions) -> Iterator[str]:
@@ -104,7 +137,7 @@ def _about_spelling(labels: Mapping[str, Profile], options: ReadOptions) -> Iter
                 break
     if missing:
         text = next(iter(missing.values()))
-        yield f"{text!r} counts as a value in {some([*missing])}. If not, use --missing {text}."
+        yield f"{text!r} counts as a value in {some([*missing])}. If not, --missing {text} says so."
 
 
 def _about_unpaired(numbers: Sequence[str], profiles: Mapping[str, Profile]) -> Iterator[str]:
@@ -117,9 +150,10 @@ def _about_unpaired(numbers: Sequence[str], profiles: Mapping[str, Profile]) -> 
         for lower, upper in (first, second), (second, first):
             low, high = profiles[lower].numbers, profiles[upper].numbers
             if profiles[lower].distinct > 4 and (low < high).any() and not (low > high).any():
+                option = shlex.quote(f"NAME={lower},{upper}")
                 yield (
                     f"No intervals were found. If {lower!r} and {upper!r} bound one, use "
-                    f"--interval NAME={lower},{upper} and the same for each other pair."
+                    f"--interval {option} and the same for each other pair."
                 )
                 return
 

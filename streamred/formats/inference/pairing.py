@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, zip_longest
 
 # The surest come first: in "temp_max_lo" it is "lo" that marks the bound.
 _WORDS = (
@@ -23,6 +24,7 @@ _BOUNDS = {word: (rank, side) for rank, pair in enumerate(_WORDS) for side, word
 _LETTERS = re.compile(r"[^\W\d_]+")
 _HUMPS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^A-Z]+")
 _GLUED = re.compile(r"min|max|low|high", re.IGNORECASE)  # as in "tmin" and "MAXTEMP"
+_MEAN = re.compile(r"mean|average|avg|ave|median|media|mid(?:point|dle)?|mittel")
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,30 @@ class Pair:
         return tuple(dict.fromkeys([self.lower, self.upper]))
 
 
-def _fold(text: str) -> str:
+def fold(text: str) -> str:
     """Without case, accents, spaces and the marks that join words."""
     return re.sub(r"[\u0300-\u036f\s_.,:()\[\]-]", "", unicodedata.normalize("NFKD", text)).lower()
 
 
 def is_bound_word(text: str) -> bool:
-    return _fold(text) in _BOUNDS
+    return fold(text) in _BOUNDS
+
+
+def without_mean_word(name: str) -> list[str]:
+    """What it may be the mean of, folded."""
+    folded = fold(name)
+    return [folded[: word.start()] + folded[word.end() :] for word in _MEAN.finditer(folded)]
+
+
+def joined_names(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
+    """From two rows, such as "Heat" above "min" and "max", or the other way round."""
+    rows, counts = [*zip_longest(upper, lower, fillvalue="")], Counter(lower)
+    groups: Iterator[str] = accumulate((own for own, _ in rows), lambda last, own: own or last)
+    names = []
+    for (own, cell), group in zip(rows, groups, strict=True):
+        is_part = counts[cell] > 1 or is_bound_word(cell) or _MEAN.fullmatch(fold(cell))
+        names.append(f"{group}_{cell}" if is_part and group != cell != "" != group else cell or own)
+    return names
 
 
 def _bound_words(name: str) -> Iterator[tuple[bool, int, int]]:
@@ -70,7 +89,7 @@ def find_pairs(names: Sequence[str]) -> list[Pair]:
     found = []
     for place, name in enumerate(names):
         for glued, start, end in _bound_words(name):
-            rank, side = _BOUNDS[_fold(name[start:end])]
+            rank, side = _BOUNDS[fold(name[start:end])]
             found.append((glued, rank, -start, place, side, _without(name, start, end), start))
 
     # Names that differ only in the word go first, so "T_lo" does not pair with "t_hi".
@@ -78,7 +97,7 @@ def find_pairs(names: Sequence[str]) -> list[Pair]:
     for exact in True, False:
         waiting: defaultdict[object, list[tuple[int, str]]] = defaultdict(list)
         for glued, rank, _, place, side, rest, start in sorted(found):
-            key = (glued, rest, rank, start) if exact else (glued, _fold(rest))
+            key = (glued, rest, rank, start) if exact else (glued, fold(rest))
             partners = [other for other in waiting[key, 1 - side] if place != other[0] in free]
             if place in free and partners:
                 ends = [(place, rest), partners[0]]

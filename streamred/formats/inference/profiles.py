@@ -1,27 +1,31 @@
 """What each column of a table holds, counted over as much of it as has been seen."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Literal
 
 import numpy as np
 
-from streamred.formats.cells import Kind, Mark, read_cell
+from streamred.formats.cells import EXACT_INTEGERS, Kind, Mark, read_cell
 from streamred.formats.columns import Column
 from streamred.model.arrays import Floats, Ints
+from streamred.model.labels import class_text
 
 _SAMPLED_NUMBERS = 1000  # of each chunk; enough to tell codes from measurements
 _FOLLOWED_TEXTS = 20_000  # a column whose values differ this far is taken to go on so
 _FEW_NUMBERS = 10  # no more than this, beside text, is a scale such as 2, 3, 4, "5more"
 _CLEAR_LEAD = 3  # cells by which one decimal mark must lead; one or two could be typos
+_is_code = re.compile(r"\d+(\.\d+|E\d+)?", re.ASCII).fullmatch
 
 
 @dataclass
 class Profile:
     """One column."""
 
-    declared_nominal: bool = False
+    declared: Literal["nominal", "numeric"] | None = None  # by the format
     counts: Counter[Kind] = field(default_factory=Counter)  # of cells
     examples: dict[Kind, str] = field(default_factory=dict)
     marks: Counter[Mark] = field(default_factory=Counter)  # cells that only this mark can read
@@ -30,9 +34,15 @@ class Profile:
     repeats: bool = False
     missing: set[str] = field(default_factory=set)  # its spellings of a missing number
     numbers: Floats = field(default_factory=lambda: np.empty(0))  # a sample, row by row
+    upper_numbers: Floats = field(default_factory=lambda: np.empty(0))  # of the same cells
+    rows: int = 0
+    stride: int = 1  # rows from one of them to the next
+    largest: float = -np.inf
     distinct: int = 0  # the most different numbers in one sample
     sampled: int = 0  # and the size of that sample
     fractional: bool = False
+    too_long: str = ""  # an integer that no float holds
+    twins: tuple[str, ...] = ()  # two codes that are one number, as "01" and "1"
 
     @property
     def filled(self) -> int:
@@ -49,13 +59,25 @@ class Profile:
 
     @property
     def mostly_values(self) -> bool:
-        return 2 * self.words <= self.filled and not self.declared_nominal
+        return self.declared == "numeric" if self.declared else 2 * self.words <= self.filled
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether different cells would become one number, and need not be the same measurement."""
+        is_measured = self.counts[Kind.RANGE] or (self.fractional and self.is_continuous)
+        return bool(self.too_long or self.twins) and not (is_measured or self.declared)
+
+    @property
+    def is_dummy(self) -> bool:
+        """Whether it holds only 0 and 1."""
+        is_other = (self.numbers != 0) & (self.numbers != 1) & ~np.isnan(self.numbers)
+        return self.largest <= 1 and not (self.words or is_other.any())
 
     @property
     def is_category(self) -> bool:
         """Whether its text is meant, or is a few typos among numbers, to be rejected."""
-        if not self.words or not self.mostly_values:
-            return not self.mostly_values
+        if self.declared or not self.words or not self.mostly_values or self.has_codes:
+            return not self.mostly_values or self.has_codes
         # A few words among measurements are "n.d." or "#DIV/0!"; among codes they may be meant.
         measured = self.fractional or self.counts[Kind.RANGE] > 0
         typos = max(2, self.filled * (0.1 if measured else 0.01))
@@ -69,7 +91,8 @@ class Profile:
     @property
     def is_name(self) -> bool:
         """Whether it is text that differs in every row."""
-        return not (self.mostly_values or self.repeats or self.declared_nominal or self.filled < 2)
+        is_text = not self.mostly_values or (self.has_codes and self.filled > _FEW_NUMBERS)
+        return is_text and not (self.repeats or self.declared or self.filled < 2)
 
     @property
     def is_continuous(self) -> bool:
@@ -84,6 +107,7 @@ class Profile:
     def add(self, column: Column, missing: Collection[str], given: Mark | None) -> None:
         self._count_marks(column.texts)
         lo, hi, kinds = column.bounds(given or self.mark or ".", missing)
+        self.rows += len(lo)
         converted = ~np.isnan(lo)
         if column.codes is not None:
             converted &= column.codes < 0
@@ -94,9 +118,12 @@ class Profile:
             self.counts.update({Kind.NUMBER: count - wide, Kind.RANGE: wide})
             self.repeats = True
 
-        sample = lo[:: len(lo) // _SAMPLED_NUMBERS + 1]
+        stride = len(lo) // _SAMPLED_NUMBERS + 1
+        sample, self.largest = lo[::stride], np.fmax.reduce(lo, initial=self.largest)
         if not len(self.numbers):
-            self.numbers = sample
+            self.numbers, self.upper_numbers, self.stride = sample, hi[::stride], stride
+        if column.texts and self.mostly_values and not (self.fractional and self.is_continuous):
+            self._find_codes(column.texts)
         sample = sample[np.isfinite(sample)]
         self.fractional = self.fractional or bool((sample != np.floor(sample)).any())
         if (distinct := len(set(sample.tolist()))) > self.distinct:
@@ -113,6 +140,20 @@ class Profile:
             expected = len(self.texts) + frequency[filled].sum()
             self.texts.update(texts[code] for code in filled.tolist())
             self.repeats = self.repeats or bool(len(self.texts) < expected)
+
+    def _find_codes(self, texts: Sequence[str]) -> None:
+        long = (text.strip() for text in texts if len(text) > 15)
+        whole = (text for text in long if text.removeprefix("-").isdecimal())
+        self.too_long = self.too_long or next(
+            (t for t in whole if abs(float(t)) >= EXACT_INTEGERS), ""
+        )
+        if self.twins or not any(t[:1] == "0" or t[-1:] == "0" or "E" in t for t in self.texts):
+            return
+        spellings: dict[float, str] = {}
+        for text in sorted(filter(_is_code, map(class_text, map(str.strip, self.texts)))):
+            if spellings.setdefault(float(text), text) != text:
+                self.twins = spellings[float(text)], text
+                return
 
     def _count_marks(self, texts: Iterable[str]) -> None:
         for text in islice((text for text in texts if "," in text or "." in text), 2000):

@@ -5,18 +5,19 @@ from dataclasses import replace
 from itertools import chain
 
 from streamred.formats.cells import Mark
-from streamred.formats.inference.notes import notes_on
+from streamred.formats.inference.notes import OWN_CLASSES, notes_on
 from streamred.formats.inference.readings import (
     KEY_NAMES,
-    class_columns,
     column_named,
     name_and_value,
     sensors_in,
     time_column,
 )
-from streamred.formats.inference.table_profile import ROW_NAMES, TableProfile, is_marker
+from streamred.formats.inference.table_profile import ROW_NAMES, TableProfile
+from streamred.formats.inference.unusable import unusable_columns
 from streamred.formats.schema import Layout
 from streamred.model.errors import DataError, UsageError, suggestion
+from streamred.model.missing import USUAL_MAX_MISSING
 from streamred.model.schema import DELETED, KEY, Schema
 from streamred.model.settings import MAX_ATTRIBUTES
 
@@ -39,7 +40,7 @@ def infer_layout(table: TableProfile) -> tuple[Layout, dict[str, Mark]]:
     # A window makes an interval of every number.
     wide = (a for a in numeric if schema.raw or len(columns[a]) == 2 or schema.path(a) in intervals)
     used = {*chain(*columns.values()), *_roles(schema)}
-    usual = "not in `attributes`" if options.attributes else "no interval; see --attributes"
+    usual = "not in `attributes`" if options.attributes else "another attribute has its name"
     ignored = {name: unusable.get(name, usual) for name in _real(table) if name not in used}
     layout = Layout(source.name, source.format, schema, columns, tuple(wide), ignored)
     _check_attributes(layout)
@@ -49,7 +50,7 @@ def infer_layout(table: TableProfile) -> tuple[Layout, dict[str, Mark]]:
     continuous = tuple(name for name in points if profiles[columns[name][0]].is_continuous)
     layout = replace(layout, continuous=continuous)
     # The profile of a column that all sensors share says nothing of any one.
-    notes = () if schema.sensor else notes_on(layout, profiles, options)
+    notes = () if schema.sensor else notes_on(layout, profiles, options, not source.holds_features)
     return replace(layout, notes=(*table.notes, *notes)), marks
 
 
@@ -62,7 +63,7 @@ def _with_roles(table: TableProfile) -> Schema:
 
     time = find("time", options.time)
     if not schema.raw:
-        schema = replace(schema, id=_role(table, "id", options.id), time=time)
+        schema = replace(schema, id=_id(table), time=time)
         if options.upsert and schema.id is None:
             raise UsageError(f"upsert: {table.source.name} has no column 'id'. Name one with `id`.")
         return schema
@@ -79,6 +80,15 @@ def _with_roles(table: TableProfile) -> Schema:
         sensor=find("name", schema.sensor),
         value=find("value", schema.value),
     )
+
+
+def _id(table: TableProfile) -> str | None:
+    """Among features, a column that is merely called so must also name each row."""
+    name = _role(table, "id", table.options.id)
+    if name and table.source.holds_features and not (table.options.id or table.options.upsert):
+        profile = table.profiles[name]
+        return name if profile.is_name or 0 < profile.distinct == profile.sampled else None
+    return name
 
 
 def _roles(schema: Schema) -> set[str | None]:
@@ -111,19 +121,32 @@ def _by_column(
     if (schema.decision,) in columns.values():
         raise UsageError(f"attributes: {schema.decision!r} is the class. Leave it out.")
     roles = _roles(schema) - ({schema.id} & nominal if schema.raw else set())
-    unusable = _unusable(table, roles | nominal)
+    named = (getattr(options, setting, ()) for setting in ("keep", "radius", "cost", "exclude"))
+    asked = {*chain(*named)} - {*intervals}
+    unusable = unusable_columns(table, intervals, roles | nominal | asked)
     if not options.attributes:
-        columns = {
-            n: c for n, c in intervals.items() if c != (schema.decision,) and c[0] not in nominal
-        }
-        plain = (name for name in table.names if name not in roles and name not in unusable)
-        wanted = [name for name in plain if not columns or name in nominal]
-        columns |= {name: (name,) for name in wanted if name not in columns}
+        taken = {schema.decision, *nominal, *unusable}
+        columns = {n: own for n, own in intervals.items() if taken.isdisjoint(own)}
+        taken = {*filter(None, roles), *unusable, *columns, *chain(*columns.values())}
+        columns |= {name: (name,) for name in table.names if name not in taken}
         place = {name: at for at, name in enumerate(table.names)}
         columns = dict(sorted(columns.items(), key=lambda item: place[item[1][0]]))
+        schema = _sparing_rows(table, schema, columns, intervals)
     single = {n: c[0] for n, c in columns.items() if len(c) == 1 and n not in options.intervals}
     categories = tuple(n for n, c in single.items() if c in nominal or profiles[c].is_category)
     return replace(schema, attributes=tuple(columns), categories=categories), columns, unusable
+
+
+def _sparing_rows(
+    table: TableProfile, schema: Schema, columns: Columns, intervals: Columns
+) -> Schema:
+    """Beside intervals, a column that is mostly empty, as remarks are, must cost no row."""
+    plain = [table.profiles[own[0]] for name, own in columns.items() if name not in intervals]
+    sparse = sum(2 * profile.filled < profile.rows for profile in plain)
+    if not (sparse and intervals and schema.max_missing is None):
+        return schema
+    allowed = sparse + USUAL_MAX_MISSING * (len(columns) - sparse)
+    return replace(schema, max_missing=allowed / len(columns))
 
 
 def _by_sensor(
@@ -151,19 +174,19 @@ def _role(table: TableProfile, setting: str, given: str | None) -> str | None:
 
 def _real(table: TableProfile) -> list[str]:
     """The columns that the user would count as such."""
-    names = (name for name in table.names if not is_marker(name))
-    return [name for name in names if name not in table.unnamed or table.profiles[name].filled]
+    return [
+        name for name in table.names if name not in table.unnamed or table.profiles[name].filled
+    ]
 
 
 def _last_column(table: TableProfile, taken: Collection[str | None]) -> str:
     """The last column that can be the class."""
     real = _real(table)
+    declared = {table.names[place] for place in table.source.left_out}
+    real = [name for name in real if name not in declared]
     free = [name for name in real if name not in taken]
     if not free and table.source.names[0] in ROW_NAMES:
-        table.note(
-            "There is no class column, so each row is a class of its own, and a reduct tells "
-            "the rows apart. --decision names a class."
-        )
+        table.note(OWN_CLASSES)
         return table.names[0]
     if not free:
         raise DataError(
@@ -173,27 +196,6 @@ def _last_column(table: TableProfile, taken: Collection[str | None]) -> str:
     if free[-1] != real[-1]:
         table.note(f"The last column cannot be the class, so {free[-1]!r} is. See --decision.")
     return free[-1]
-
-
-def _unusable(table: TableProfile, wanted: Collection[str | None]) -> dict[str, str]:
-    """The columns that make no attribute, each with its cause."""
-    causes, classes = {}, class_columns(table)
-    for place, (name, profile) in enumerate(table.profiles.items()):
-        if name in wanted:
-            continue
-        if is_marker(name):
-            causes[name] = "a mark of the format"
-        elif not profile.filled:
-            causes[name] = "empty"
-        elif place == 0 and table.source.names[0] in ROW_NAMES:
-            causes[name] = "row names"
-        elif name in classes:
-            causes[name] = "it tells the class"
-        elif table.options.readings and name.lower() == "id":
-            causes[name] = "the reading's own id"
-        elif profile.is_name:
-            causes[name] = "text whose values all differ"
-    return causes
 
 
 def _check_attributes(layout: Layout) -> None:

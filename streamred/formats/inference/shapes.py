@@ -20,7 +20,7 @@ from streamred.formats.inference.readings import (
     column_named,
     plain_name,
 )
-from streamred.formats.times import read_time
+from streamred.formats.times import FIRST_REAL_TIME, seconds
 from streamred.model.arrays import Floats, Ints
 
 RECORD_KEY, RECORD_TIME = "@record-key", "@record-time"  # columns that a sample of a topic gains
@@ -37,7 +37,6 @@ _USUAL_WINDOW = 60
 _READINGS_PER_WINDOW = 10  # fewer make a poor interval
 _WINDOWS_PER_RUN = 4  # or else most windows would straddle a change of class
 _SLOWEST_STEP = 3600  # rows that come more seldom are records, not readings
-_FIRST_REAL_TIME = 1e8  # 1973; a smaller "time" is a duration
 _LEAST_ALTERNATION = 0.2  # machines take turns to send, where a state lasts
 _MOST_CLASSES = 50
 
@@ -67,7 +66,7 @@ class Sample:
         return any(2 * matches.sum() > len(texts) for matches in found)
 
     def times(self, column: str) -> Floats:
-        known = {text: read_time(text, "day first") for text in {*self.cells[column]}}
+        known = {text: seconds(text, "day first") for text in {*self.cells[column]}}
         return np.array([*map(known.__getitem__, self.cells[column])], np.float64)
 
     @cached_property
@@ -81,7 +80,7 @@ class Sample:
         if column in (RECORD_KEY, RECORD_TIME) or plain_name(column) in _BOOKKEEPING:
             return True
         first = next(filter(None, self.cells.get(column, ())), "")
-        return column in self.texts and read_time(first, "day first") > _FIRST_REAL_TIME
+        return column in self.texts and seconds(first, "day first") > FIRST_REAL_TIME
 
     @property
     def hidden_json(self) -> str | None:
@@ -136,7 +135,7 @@ def recognise(sample: Sample, given: Mapping[str, Any], has_log: bool) -> Shape:
 def _real_times(sample: Sample) -> Iterator[str]:
     for column in time_candidates([*sample.cells]):
         times = sample.times(column)
-        if 2 * np.count_nonzero(times > _FIRST_REAL_TIME) > len(times):
+        if 2 * np.count_nonzero(times > FIRST_REAL_TIME) > len(times):
             yield column
 
 

@@ -47,7 +47,7 @@ class Decoder(Protocol):
 def decoder_for(
     schema: Schema, registry: RegistryConfig | None = None, *, flat: bool = False
 ) -> Decoder:
-    """`flat` reads no path and no envelope, as when journals had format 1."""
+    """`flat` reads as when journals had format 1: no path, no envelope, and `ReleasedMeanings`."""
     return JsonDecoder(schema, registry, flat=flat)
 
 

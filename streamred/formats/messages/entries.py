@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from streamred.formats.cells import is_true, tidy
 from streamred.formats.messages.paths import by_path, hint
 from streamred.formats.messages.unpacking import (
     Piece,
@@ -13,7 +14,7 @@ from streamred.formats.messages.unpacking import (
     estimate_objects,
 )
 from streamred.formats.messages.values import load_json
-from streamred.formats.validation import Fault, Texts, is_deletion
+from streamred.formats.validation import Fault, Texts
 from streamred.model.arrays import NO_ROWS, Bools, Ints
 from streamred.model.decoded import Decoded, Entry, Reason
 from streamred.model.group import Group
@@ -65,6 +66,7 @@ class EntryDecoder:
     def _entry(self, piece: Piece, row: int, keys: Texts | None) -> Entry:
         source, (record, position) = piece.source(row), piece.place(row)
         present = by_path(load_json(source))
+        present |= {path: tidy(text) for path, text in present.items() if isinstance(text, str)}
         if keys is not None:
             present[KEY] = keys[record] or None
         values = {
@@ -73,5 +75,5 @@ class EntryDecoder:
         hints = {
             path: hint(source, [path], self._paths) for path in self._paths if path not in present
         }
-        deleted = is_deletion(present.get(DELETED), from_table=False)
+        deleted = is_true(present.get(DELETED))
         return Entry(values, deleted, record, position, source, hints)

@@ -2,15 +2,16 @@
 
 import math
 import mmap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 
-from streamred.formats.cells import MISSING_NUMBERS, MISSING_TEXTS, without_sentinels
+from streamred.formats.cells import without_sentinels
 from streamred.formats.messages import scanner
 from streamred.formats.messages.causes import Causes
+from streamred.formats.messages.meanings import FileHints, Meanings, ReleasedMeanings
 from streamred.formats.messages.scanner import END, NOWHERE, POSITION, RECORD, START
 from streamred.formats.messages.unpacking import (
     PIECE_BYTES,
@@ -21,13 +22,12 @@ from streamred.formats.messages.unpacking import (
     estimate_objects,
     runs,
 )
-from streamred.formats.messages.values import labels, load_spans, number, plain_numbers, times
+from streamred.formats.messages.values import load_spans, plain_numbers
 from streamred.formats.validation import (
     TEXT_RULE,
     Candidates,
     Texts,
     category_codes,
-    is_deletion,
     quoted,
     validate,
 )
@@ -35,7 +35,6 @@ from streamred.model.arrays import Bools, Bytes, Floats, Ints
 from streamred.model.decoded import Decoded, Reason, Rejection
 from streamred.model.group import Group
 from streamred.model.inputs import RegistryConfig
-from streamred.model.labels import class_text
 from streamred.model.schema import DELETED, KEY, PAIR_SUFFIXES, Schema
 
 _DENSE_CELLS = 1 << 22  # 64 MB; past this, the rows of deletions are left unwritten
@@ -86,8 +85,7 @@ class Plan:
 class JsonDecoder:
     """Stateless: what becomes of a message depends on that message and its schema alone.
 
-    The last arguments are for files. `pairs` names further fields that bound an attribute. With
-    `missing`, those spellings and the usual ones such as "?" are missing values.
+    `flat` is as in `decoder_for`, and `file` is what a file's options and its sample add.
     """
 
     def __init__(
@@ -96,13 +94,11 @@ class JsonDecoder:
         registry: RegistryConfig | None = None,
         *,
         flat: bool = False,
-        pairs: Mapping[str, tuple[str, ...]] | None = None,
-        missing: Sequence[str] | None = None,
+        file: FileHints | None = None,
     ) -> None:
-        self.schema, self._missing = schema, missing or ()
-        self._missing_numbers = frozenset() if missing is None else MISSING_NUMBERS.union(missing)
-        self._missing_texts = frozenset() if missing is None else MISSING_TEXTS.union(missing)
-        self._plan = Plan(schema, pairs or {})
+        self.schema, self._file = schema, file
+        self._meanings = ReleasedMeanings(schema) if flat else Meanings(schema, file)
+        self._plan = Plan(schema, file.columns if file else {})
         self._holds_values = self._plan.holds_values()
         self._unpacker = Unpacker(
             list(self._plan.slots),
@@ -179,17 +175,22 @@ class JsonDecoder:
         bounds = np.empty((2, len(objects), len(plan.columns)))
         spans = np.zeros((plan.text_slots, len(objects), 2), np.int32)
         pending = np.empty((bounds.size, 5), np.int32)
-        waiting = scanner.read_bounds(text, objects, fields, plan.columns, spans, bounds, pending)
+        waiting = scanner.read_bounds(
+            text, objects, fields, plan.columns, self._meanings.has_commas, spans, bounds, pending
+        )
 
         marked = np.zeros(len(objects), bool)
         if (flags := spans[plan.slots[DELETED]]).any():
-            marked[:] = [is_deletion(flag, from_table=False) for flag in load_spans(text, flags)]
-        found = Candidates(Group(bounds[0], bounds[1], np.empty(0)), faults)
+            flags, codes = scanner.distinct(text, flags)
+            marked = np.array([*map(self._meanings.is_true, load_spans(text, flags))])[codes]
+        found = Candidates(
+            Group(bounds[0], bounds[1], np.empty(0)), faults, from_file=bool(self._file)
+        )
         found.group = self._labelled(piece, spans, found, marked, keys, written)
         if waiting:
             self._finish_numbers(text, pending[:waiting], bounds, found)
-        if self._missing:
-            bounds[0] = without_sentinels(bounds[0], bounds[1], self._missing)
+        if self._file:
+            bounds[0] = without_sentinels(bounds[0], bounds[1], self._file.missing)
         texts: dict[float, str] = {}
         if schema.sensor:
             listed = self._read_sensors(text, spans, bounds, found, texts)
@@ -223,13 +224,12 @@ class JsonDecoder:
         """The candidates' group with its classes, ids and times."""
         schema, slots, records = self.schema, self._plan.slots, piece.objects[:, RECORD]
 
-        def texts_of(role: str, field: str, missing: frozenset[str] = frozenset()) -> Texts:
-            read = labels(piece.text, spans[slots[field]])
+        def texts_of(role: str, field: str) -> Texts:
+            meaning = self._meanings.classes if role == "class" else self._meanings.names
+            read = meaning(piece.text, spans[slots[field]])
             for row, value in read.wrong.items():
                 cause = f"the {role} in {field!r} is {quoted(value)}. {TEXT_RULE}"
                 found.faults.setdefault(row, ("bad_value", cause))
-            if missing:
-                read = read._replace(texts=["" if text in missing else text for text in read.texts])
             return read.by_row()
 
         deleted = marked if schema.upsert else None
@@ -237,7 +237,10 @@ class JsonDecoder:
             spans[slots[schema.decision], marked] = 0
         moments = None if written is None else written[records]
         if schema.time:
-            own = times(piece.text, spans[slots[schema.time]])
+            own = self._meanings.times(piece.text, spans[slots[schema.time]])
+            if len(rows := np.flatnonzero(np.isnan(own))):
+                values = load_spans(piece.text, spans[slots[schema.time], rows])
+                found.bad_times = dict(zip(rows.tolist(), values, strict=True))
             timeless = deleted is not None and deleted & np.isnan(own)
             moments = own if moments is None else np.where(timeless, moments, own)
         ids, classes = None, np.full(len(records), "", object)
@@ -245,7 +248,7 @@ class JsonDecoder:
             role = "key" if schema.raw else "id"
             ids = texts_of(role, schema.id) if keys is None else keys[records]
         if schema.decision:
-            classes = texts_of("class", schema.decision, self._missing_texts)
+            classes = texts_of("class", schema.decision)
         return replace(found.group, classes=classes, ids=ids, times=moments, deleted=deleted)
 
     def _finish_numbers(self, text: Bytes, left: Ints, bounds: Floats, found: Candidates) -> None:
@@ -255,11 +258,10 @@ class JsonDecoder:
             numbers = plain_numbers(scanner.gather(text, spans).data)
         except msgspec.DecodeError:
             numbers, values = [], load_spans(text, spans)
-            for (row, column), value in zip(left[:, 1:3].tolist(), values, strict=True):
-                bound = number(value)
-                numbers.append(math.nan if bound is None else bound)
-                is_missing = isinstance(value, str) and value in self._missing_numbers
-                if bound is None and not is_missing:
+            for (side, row, column), value in zip(left[:, :3].tolist(), values, strict=True):
+                ends = self._meanings.bounds(value, column)
+                numbers.append(math.nan if ends is None else ends[side])
+                if ends is None:
                     found.unreadable.setdefault((row, column), value)
         bounds[left[:, 0], left[:, 1], left[:, 2]] = np.fromiter(numbers, np.float64, len(left))
 
@@ -267,8 +269,8 @@ class JsonDecoder:
         self, text: Bytes, spans: Ints, bounds: Floats, found: Candidates, texts: dict[float, str]
     ) -> None:
         for column, field in self._plan.categories.items():
-            read = labels(text, spans[self._plan.slots[field]], fractions=True)
-            bounds[:, :, column] = self._codes(read.texts, texts)[read.codes]
+            read = self._meanings.categories(text, spans[self._plan.slots[field]])
+            bounds[:, :, column] = np.array(category_codes(read.texts, texts))[read.codes]
             found.unreadable |= {(row, column): value for row, value in read.wrong.items()}
 
     def _read_sensors(
@@ -276,7 +278,7 @@ class JsonDecoder:
     ) -> Bools:
         """Say which attribute each value is of. Return the rows that are not of another sensor."""
         plan, field = self._plan, str(self.schema.sensor)
-        names = labels(text, spans[plan.slots[field]])
+        names = self._meanings.names(text, spans[plan.slots[field]])
         sensors = np.array([plan.sensors.get(name, NOWHERE) for name in names.texts], np.int64)
         sensors, nameless = sensors[names.codes], names.by_row() == ""
         for row in np.flatnonzero(nameless).tolist():
@@ -284,8 +286,8 @@ class JsonDecoder:
         nominal = np.isin(sensors, list(plan.categories))
         wrong = {row: value for (row, _), value in found.unreadable.items() if not nominal[row]}
         if len(rows := np.flatnonzero(nominal)):
-            read = labels(text, spans[plan.slots[str(self.schema.value)], rows], fractions=True)
-            bounds[:, rows, 0] = self._codes(read.texts, texts)[read.codes]
+            read = self._meanings.categories(text, spans[plan.slots[str(self.schema.value)], rows])
+            bounds[:, rows, 0] = np.array(category_codes(read.texts, texts))[read.codes]
             wrong |= {int(rows[at]): value for at, value in read.wrong.items()}
         found.unreadable = {(row, int(sensors[row])): value for row, value in wrong.items()}
         found.group = replace(found.group, sensors=sensors)
@@ -297,10 +299,6 @@ class JsonDecoder:
         holds = self._holds_values.take(piece.fields[:, scanner.SLOT], mode="clip")
         before = np.concatenate([[0], np.cumsum(holds)])
         return before[last] > before[first]
-
-    def _codes(self, labels: list[str], texts: dict[float, str]) -> Floats:
-        names = ["" if label in self._missing_texts else class_text(label) for label in labels]
-        return np.array(category_codes(names, texts), np.float64)
 
 
 def _drop_deleted_values(decoded: Decoded) -> Decoded:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamred.jit.kernels import inlined, kernel
-from streamred.model.arrays import Bytes, Floats, Ints
+from streamred.model.arrays import Bools, Bytes, Floats, Ints
 
 Hashes = NDArray[np.uint64]
 
@@ -303,6 +303,7 @@ def read_bounds(
     objects: Ints,
     fields: Ints,
     plan: Ints,
+    has_commas: Bools,
     spans: Ints,
     bounds: Floats,
     pending: Ints,
@@ -344,6 +345,8 @@ def read_bounds(
                     continue
                 start = _skip_space(text, at + 1) if in_array else seen[slot, 1]
                 bounds[side, row, column], end = _number(text, start)
+                if has_commas[column] and _at(text, start) == _QUOTE:  # "1.500" groups thousands
+                    end = NOWHERE
                 left = end == NOWHERE and _at(text, start) != _N
                 if end == NOWHERE:
                     end = _skip_scalar(text, start) if in_array else seen[slot, 2]

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from operator import attrgetter
@@ -13,7 +13,8 @@ import msgspec
 import numpy as np
 
 from streamred.formats.messages import scanner
-from streamred.formats.validation import Texts, epoch_seconds, seconds
+from streamred.formats.times import DateOrder, epoch_seconds, seconds
+from streamred.formats.validation import Texts
 from streamred.model.arrays import Bytes, Floats, Ints
 from streamred.model.labels import id_text
 from streamred.model.schema import MAX_TEXT_LENGTH
@@ -64,20 +65,17 @@ def abridged(value: bytes, tokens: int) -> bytes:
 
 
 def number(value: object) -> float | None:
-    """A bound, with infinity for any that is not finite; None if the value is no number."""
+    """None unless the value is a number, or text that is plainly one."""
     if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
-        try:
-            bound = float(value)  # type: ignore[arg-type]
-        except ValueError:  # the pattern's idea of a space is wider than float's
-            return None
-        return math.inf if math.isnan(bound) else bound
+        with suppress(ValueError):  # the pattern's idea of a space is wider than float's
+            return float(value)  # type: ignore[arg-type]
     return None
 
 
 class Labels(NamedTuple):
     """Classes, ids or categories. Each different one is decoded once."""
 
-    texts: list[str]
+    texts: Sequence[str]
     codes: Ints  # each row's place in `texts`
     wrong: dict[int, object]  # by row, the values that cannot be one; their text is ""
 
@@ -85,35 +83,38 @@ class Labels(NamedTuple):
         return np.array(self.texts, object)[self.codes]
 
 
-def labels(text: Bytes, spans: Ints, fractions: bool = False) -> Labels:
+def labels(text: Bytes, spans: Ints, takes: Callable[[float], bool] = lambda _: True) -> Labels:
+    """`takes` says which numbers with a point will do. NaN is a missing one."""
     spans, codes = scanner.distinct(text, spans)
     try:
         return Labels([*map(str, _plain_labels(scanner.gather(text, spans).data))], codes, {})
     except msgspec.DecodeError:
         values = load_spans(text, spans)
-    usable = np.array([_is_label(value, fractions) for value in values])
+    usable = np.array([_is_label(value, takes) for value in values])
     texts = [id_text(value) if good else "" for value, good in zip(values, usable, strict=True)]
     rows = np.flatnonzero(~usable[codes]).tolist()
     return Labels(texts, codes, {row: values[codes[row]] for row in rows})
 
 
-def times(text: Bytes, spans: Ints) -> Floats:
+def times(text: Bytes, spans: Ints, order: DateOrder | None) -> Floats:
     """As `seconds`, which is called only where the times are not all of one usual form."""
     spans, codes = scanner.distinct(text, spans)
     with suppress(msgspec.DecodeError):
-        return epoch_seconds(np.array(plain_numbers(scanner.gather(text, spans).data)))[codes]
+        counts = epoch_seconds(np.array(plain_numbers(scanner.gather(text, spans).data)))
+        if counts is not None:
+            return counts[codes]
     values = load_spans(text, spans)
     with suppress(TypeError, ValueError):
         moments = [*map(datetime.fromisoformat, values)]
         if all(map(attrgetter("tzinfo"), moments)):
             return np.array([*map(datetime.timestamp, moments)])[codes]
-    return np.array([*map(seconds, values)])[codes]
+    return np.array([seconds(value, order) for value in values])[codes]
 
 
-def _is_label(value: object, fractions: bool) -> bool:
+def _is_label(value: object, takes: Callable[[float], bool]) -> bool:
     if isinstance(value, str):
         intact = value.isascii() or not re.search("[\ud800-\udfff]", value)
         return intact and len(value) <= MAX_TEXT_LENGTH
     if isinstance(value, float):
-        return math.isfinite(value) if fractions else value.is_integer()
+        return takes(value) and not math.isinf(value)
     return isinstance(value, int)

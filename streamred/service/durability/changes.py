@@ -1,6 +1,7 @@
 """What new settings would do to the objects that a table holds."""
 
 import time
+from dataclasses import replace
 
 from streamred.config.model import TableConfig
 from streamred.engine.state import IncompatibleSettingsError
@@ -23,7 +24,9 @@ def configured_setup(table: TableConfig, stored: Setup) -> Setup:
     """With the ids of the topics that are read so far, since no others would be accepted."""
     ids = {topic.name: topic.id for topic in stored.topics().values()}
     topics = {role: TopicName(name, ids.get(name, "")) for role, name in topics_of(table).items()}
-    form = input_format(table, table.schema(), stored.form().labels or Labels())
+    # Or else a class, a category or an id that is held with its spaces would get a twin without.
+    schema = replace(table.schema(), verbatim=stored.schema.verbatim)
+    form = input_format(table, schema, stored.form().labels or Labels())
     return Setup.of(topics, form, table.settings(form.schema))
 
 

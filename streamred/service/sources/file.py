@@ -12,11 +12,13 @@ from math import inf
 from pathlib import Path
 
 from streamred.config.model import TableConfig
+from streamred.engine.storage.clock import MAX_SKEW
 from streamred.formats.files.opening import Reader, open_file
 from streamred.formats.schema import Layout
 from streamred.model.decoded import Decoded
 from streamred.model.errors import placed
 from streamred.model.schema import STANDARD_INPUT
+from streamred.model.terms import in_configuration, worded
 from streamred.service.sources.plain import PlainGroup, no_rows, rows_per_group
 from streamred.service.sources.span_file import SpanFile, input_format
 from streamred.service.tables.interfaces import Bookmark, Cancelled, InputFormat, Job, Offsets, Role
@@ -58,7 +60,7 @@ class FileSource:
 
     def inspect(self) -> tuple[InputFormat, Reader]:
         config = self._config
-        with placed(f"tables.{self._name}."):
+        with placed(f"tables.{self._name}."), worded(in_configuration):
             form = input_format(config, config.schema())
             self._log = SpanFile.of(config, form, ())
             options = replace(config, labels=self._log.found) if self._log else config
@@ -82,6 +84,7 @@ class FileSource:
         # No time passes while a file is read, so that its events do not depend on the machine.
         opened_at, accepted, rejected = time.time(), 0, 0
         clock = time.time if is_live else lambda: opened_at
+        ahead = 0  # of the rows, whose times are after the real time
         yield from self._spans(clock())
         for decoded in _cut(self._arrivals(is_leaving), self._size, wait, is_live):
             if is_live:
@@ -89,7 +92,11 @@ class FileSource:
             if decoded is not None:
                 accepted += len(decoded.group)
                 rejected += len(decoded.rejections)
-            yield None if decoded is None else PlainGroup(clock(), decoded)
+                if decoded.group.times is not None and not self._config.readings:
+                    ahead += int((decoded.group.times > clock() + MAX_SKEW).sum())
+            # Where most are ahead the data is simulated, and the real time says nothing about it.
+            now = None if 2 * ahead > accepted else clock()
+            yield None if decoded is None else PlainGroup(now, decoded)
             if is_leaving() and not is_live:
                 break
         if self._config.readings and (is_live or not is_leaving()):
@@ -135,8 +142,12 @@ class FileSource:
 
     def _read(self, batches: Iterator[Decoded]) -> None:
         try:
-            for batch in batches:
-                self._arrived.put(batch)
+            with worded(in_configuration):
+                for batch in batches:
+                    told = [
+                        replace(r, message=in_configuration(r.message)) for r in batch.rejections
+                    ]
+                    self._arrived.put(replace(batch, rejections=told))
             self._arrived.put(None)
         except Exception as error:
             self._arrived.put(error)
@@ -161,7 +172,7 @@ class FileSource:
         details = {"table": self._name, "format": layout.format, **taken, "ignored": layout.ignored}
         log.info("reading %s", layout.source, extra=details)
         for note in layout.notes:
-            log.warning("%s", note, extra={"table": self._name})
+            log.warning("%s", in_configuration(note), extra={"table": self._name})
 
 
 def _cut(

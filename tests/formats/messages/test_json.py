@@ -62,12 +62,13 @@ def test_spellings_of_one_class():
     [
         (b'{"a": 1}', "no_class"),
         (b'{"decision": "", "a": 1}', "no_class"),
-        (b'{"decision": 1.5, "a": 1}', "bad_value"),
+        (b'{"decision": NaN, "a": 1}', "no_class"),
+        (b'{"decision": [1], "a": 1}', "bad_value"),
         (b'{"decision": "\\ud800", "a": 1}', "bad_value"),
         (b'{"decision": "%s", "a": 1}' % (b"x" * (MAX_TEXT_LENGTH + 1)), "bad_value"),
         (b'{"decision": 1, "a": [2, 1]}', "reversed"),
         (b'{"decision": 1, "a": [1, 1e999]}', "not_finite"),
-        (b'{"decision": 1, "a": NaN, "b": 1}', "not_finite"),
+        (b'{"decision": 1, "a": Infinity, "b": 1}', "not_finite"),
         (b'{"decision": 1, "a": %s}' % (b"9" * 5000), "not_finite"),
         (b'{"decision": 1, "a": "hot", "b": 1}', "bad_value"),
         (b'{"decision": 1, "a": true, "b": 1}', "bad_value"),
@@ -177,7 +178,7 @@ def test_times():
 def test_encoding_is_undone_by_decoding(per_message):
     schema = Schema(("a", "b", "c"), ("c",), id="id")
     objects = [
-        {"id": "\n\u2028", "decision": "x", "a": [0.1, 1 / 3], "b": 1e-9, "c": "é"},
+        {"id": "a\n\u2028b", "decision": "x", "a": [0.1, 1 / 3], "b": 1e-9, "c": "é"},
         {"id": "2", "decision": "y", "a": None, "b": 5, "c": "f"},
         {"id": "3", "decision": "y", "a": [1, 1], "b": 5, "c": None},
     ]
@@ -213,10 +214,23 @@ def random_message(rng):
     return bytes(message)
 
 
+def is_plain(message):
+    try:
+        return bool(reference.decode([message], SCHEMA.attributes))
+    except reference.OddTextError:
+        return False
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_damaged_messages_agree_with_the_reference(seed):
     rng = random.Random(seed)
     messages = [random_message(rng) for _ in range(2000)]
+    if seed < 2:  # as a journal of format 1 is replayed
+        released = JsonDecoder(replace(SCHEMA, counts_silent=True), flat=True).decode(messages)
+        accepted, rejected = reference.decode(messages, SCHEMA.attributes, released=True)
+        assert values_of(released.group) == [values for *_, values in accepted]
+        assert [(r.record, r.position) for r in released.rejections] == rejected
+    messages = [*filter(is_plain, messages)]
     accepted, rejected = reference.decode(messages, SCHEMA.attributes)
     assert min(len(accepted), len(rejected)) > 300
 

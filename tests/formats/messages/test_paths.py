@@ -12,7 +12,7 @@ import pytest
 
 from streamred.formats.files.opening import read_table
 from streamred.formats.messages.decoder import decoder_for, entry_decoder_for
-from streamred.formats.validation import seconds
+from streamred.formats.times import seconds
 from streamred.model.errors import DataError
 from streamred.model.options import ReadOptions
 from streamred.model.schema import Schema

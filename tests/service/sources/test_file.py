@@ -119,3 +119,18 @@ def test_raw_readings_are_labelled_by_a_log_and_the_end_closes_every_window(tmp_
     expected = telemetry.windows(scans, readings.EVERY, log)
     assert (event["objects"], event["readings"]) == (len(expected), len(scans))
     assert {name for pair in event["witnesses"].values() for name in pair} < {*expected.index}
+
+
+@pytest.mark.parametrize(
+    ("days", "held"),
+    [
+        ([f"202001{day:02}" for day in range(1, 21)], 7),
+        ([f"219901{day:02}" for day in range(1, 21)], 7),  # simulated, so the real time is no guide
+    ],
+)
+def test_an_age_window_over_dates_in_digits(tmp_path, days, held):
+    settings = {"input": {"file": "days.csv"}, "attributes": ["a"], "time": "day", "id": None}
+    path = configure(tmp_path, t=settings | {"window": {"age": "7d"}})
+    rows = (f"{day},{n % 2},{n % 2}\n" for n, day in enumerate(days))
+    (tmp_path / "days.csv").write_text("day,a,decision\n" + "".join(rows))
+    assert json.loads(streamred("run", path).stdout.splitlines()[-1])["objects"] == held

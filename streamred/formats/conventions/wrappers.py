@@ -1,0 +1,99 @@
+"""The ways in which one JSON value holds a whole table, other than as an array of objects."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+Objects = list[dict[str, Any]]
+
+_ROWS = "data", "rows", "values", "records"
+_NAMES = "columns", "header", "headers", "fields"
+_DEEPEST = 3  # as in {"result": {"hits": {"hits": [...]}}}
+
+
+def wrapped_objects(value: Any, depth: int = 0) -> Objects | None:
+    """The table's rows; None if the value is no table, such as one object."""
+    if isinstance(value, list):
+        if not value or not all(isinstance(item, list | dict) for item in value):
+            return None
+        return value if _are(dict, value) else _of_arrays(value) if _are(list, value) else None
+    if not isinstance(value, dict) or depth > _DEEPEST:
+        return None
+    if found := _of_named_arrays(value) or _of_columns(value) or _of_keyed(value):
+        return found
+    # Beside an object's own intervals and class, a nested array is only one more field.
+    if any(isinstance(part, list) and part and _are(int | float, part) for part in value.values()):
+        return None
+    parts = [part for name, part in value.items() if name != "schema"]
+    inner = (wrapped_objects(part, depth + 1) for part in parts if not _is_pair_list(part))
+    return max(filter(None, inner), key=len, default=None)
+
+
+def _are(kind: Any, items: Iterable[Any]) -> bool:
+    return all(isinstance(item, kind) for item in items)
+
+
+def _is_pair_list(value: Any) -> bool:
+    return isinstance(value, list) and _are(list, value) and {*map(len, value)} == {2}
+
+
+def _of_arrays(rows: Sequence[list[Any]]) -> Objects | None:
+    """The first row has the names, if it is text that no later row repeats."""
+    first = rows[0]
+    if len({*map(len, rows)}) > 1 or len(first) < 2 or any(isinstance(c, dict) for c in first):
+        return None
+    repeats = (a == b for row in rows[1:] for a, b in zip(first, row, strict=True))
+    if _are(str, first) and not any(repeats):
+        return _rows(first, rows[1:])
+    return _rows([f"column{place + 1}" for place in range(len(first))], rows)
+
+
+def _of_named_arrays(value: dict[str, Any]) -> Objects | None:
+    """pandas' `split`, and what most databases answer."""
+    rows, names = (next((value[k] for k in keys if k in value), None) for keys in (_ROWS, _NAMES))
+    if not (isinstance(rows, list) and isinstance(names, list) and _are(list, rows)):
+        return None
+    names = [name.get("name") if isinstance(name, dict) else name for name in names]
+    names = ["_".join(filter(None, map(str, n))) if isinstance(n, list) else n for n in names]
+    index = value.get("index")
+    return _with_ids(index if isinstance(index, list) else [], _rows(names, rows))
+
+
+def _of_columns(value: dict[str, Any]) -> Objects | None:
+    """An array for each column."""
+    columns = [*value.values()]
+    if len(columns) < 2 or not _are(list, columns) or len({*map(len, columns)}) > 1:
+        return None
+    if any(column and _are(dict, column) for column in columns):
+        return None
+    return _rows([*value], zip(*columns, strict=True))
+
+
+def _of_keyed(value: dict[str, Any]) -> Objects | None:
+    """Rows by their names, or columns of such: pandas' `index` and its default, `columns`."""
+    parts = [*value.values()]
+    if len(parts) < 2 or not _are(dict, parts):
+        return None
+    keys = [*dict.fromkeys(key for part in parts for key in part)]
+    if 2 * sum(map(len, parts)) <= len(keys) * len(parts):  # the nested fields of one object
+        return None
+    crossed = [{name: part.get(key) for name, part in value.items()} for key in keys]
+
+    def as_rows(names: Sequence[str], rows: Objects) -> tuple[bool, int, int]:
+        """Rows are numbered, mix numbers with text, and outnumber the columns."""
+        mixed = (len({isinstance(c, str) for c in row.values() if c is not None}) for row in rows)
+        return all(map(str.isdecimal, names)), max(mixed), len(rows)
+
+    return _with_ids(*max((keys, crossed), ([*value], parts), key=lambda way: as_rows(*way)))
+
+
+def _rows(names: Sequence[Any], rows: Iterable[Sequence[Any]]) -> Objects:
+    unique: dict[str, None] = {}
+    for place, name in enumerate(map(str, names), 1):
+        unique[f"{name} ({place})" if name in unique else name] = None
+    return [dict(zip(unique, row, strict=False)) for row in rows]
+
+
+def _with_ids(ids: Sequence[Any], rows: Objects) -> Objects:
+    if len(ids) != len(rows) or any(name.lower() == "id" for row in rows[:1] for name in row):
+        return rows
+    return [{"id": name, **row} for name, row in zip(ids, rows, strict=True)]

@@ -1,0 +1,126 @@
+"""Which row is the header, and which columns are attributes."""
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from streamred.formats.files.opening import read_table
+from streamred.model.errors import DataError
+from tests.formats.reference import rows_of
+
+ROWS = "1.5,2,30,40,leak\n5,6.5,30,41,none\n" * 3
+FIRST = {"class": "leak", "heat": (1.5, 2), "flow": (30, 40)}
+NAMES = "heat_min,heat_max,flow_min,flow_max,fault\n"
+HEADINGS = {
+    "names above": "heat,,flow,,fault\nmin,max,min,max,\n",
+    "names repeated": "heat,heat,flow,flow,fault\nmin,max,min,max,\n",
+    "the class below": "heat,,flow,,\nmin,max,min,max,fault\n",
+    "bounds above": "min,max,min,max,fault\nheat,heat,flow,flow,\n",
+    "units between": "heat,,flow,,fault\n°C,,l/s,,\nmin,max,min,max,\n",
+    "a logger": f"TOA5,a,b,c,d\n{NAMES}Deg C,Deg C,l/s,l/s,\nMin,Max,Min,Max,Smp\n",
+    "units that all differ": f"{NAMES}[K],[°C],[l/s],[m³/h],[-]\n",
+    "groups above": f"Heat,,Flow,,Result\n{NAMES}",
+}
+
+
+@pytest.mark.parametrize("heading", HEADINGS)
+@pytest.mark.parametrize("title", ["", "Pumps\nMade:,today\n"])
+def test_a_header_of_several_rows(read, heading, title):
+    table = read(title + HEADINGS[heading] + ROWS)
+    assert rows_of(table)[0] == FIRST and len(table.group) == 6 and not table.rejections
+    assert table.layout.schema.decision == "fault"
+
+
+def test_two_rows_that_could_be_the_header_need_the_option(read):
+    text = f"Our five pumps last May\n{(NAMES + ROWS).replace(',', ' ')}"
+    with pytest.raises(DataError, match=r"line 1 and line 2 .* --header 2"):
+        read(text)
+    assert rows_of(read(text, header=2))[0] == FIRST
+    assert read(text, header=1).layout.schema.decision == "May"
+
+
+def test_prose_above_an_aligned_table(read):
+    prose = "Our five pumps last May\nA value that was not taken is shown as ---.\n"
+    table = read(prose + (NAMES + "degC degC\n" + ROWS).replace(",", "   "))
+    assert rows_of(table)[0] == FIRST and not table.rejections
+
+
+def test_what_pandas_writes_of_windows(read):
+    raw = pd.DataFrame({"minute": [0, 0, 1, 1, 2, 2], "heat": [1.5, 2] * 3, "flow": [30, 40] * 3})
+    windows = raw.groupby("minute").agg(["min", "mean", "max"])
+    for frame in windows, windows.swaplevel(axis=1).sort_index(axis=1):
+        frame = frame.assign(fault="leak")
+        assert rows_of(read(frame.to_csv())) == rows_of(read_table(frame)) == [FIRST] * 3
+
+
+def test_merged_cells_give_their_value_to_each_row(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [["Pumps"], ["line", "heat", None, "fault"], [None, "min", "max"], ["A", 1, 2, "leak"]]
+    for row in *rows, [None, 3, 4], ["B", 5, 6, "none"], [None, 7, 8, "leak"]:
+        book.active.append(row)
+    for cells in "A1:D1", "A2:A3", "B2:C2", "D2:D3", "A4:A5", "D4:D5", "A6:A7":
+        book.active.merge_cells(cells)
+    book.create_sheet("lists").append(["a", "b"])
+    book.save(tmp_path / "t.xlsx")
+    assert rows_of(read_table(tmp_path / "t.xlsx"))[1::2] == [
+        {"class": "leak", "line": "A", "heat": (3, 4)},
+        {"class": "leak", "line": "B", "heat": (7, 8)},
+    ]
+
+
+def test_only_what_clearly_measures_nothing_is_left_out(read):
+    head = "No,day,ts,month,heat_min,heat_mean,heat_max,heat,open,time,site,version,fault\n"
+    rows = (
+        f"{n},2026-05-0{n // 2 + 1},{1_800_000_000 + n},{n + 1},1,2,3,2,2,{n % 3},a,1.2.10,x\n"
+        for n in range(8)
+    )
+    layout = read(head + "".join(rows)).layout
+    assert layout.schema.attributes == ("month", "heat", "open", "time", "site", "version")
+    assert layout.ignored == {
+        "No": "it numbers the rows",
+        **dict.fromkeys(["day", "ts"], "it tells the time"),
+        **dict.fromkeys(["heat_mean", "heat"], "it restates an interval"),
+    }
+
+
+def test_dummies_are_no_interval_and_a_switch_is_one(read):
+    dummies = read("r_low,r_high,c\n1,0,x\n" + "0,1,y\n0,0,x\n" * 10)
+    assert dummies.layout.schema.attributes == ("r_low", "r_high") and len(dummies.group) == 21
+    assert read("r_min,r_max,c\n1,1,x\n0,1,y\n0,0,x\n").layout.intervals == ("r",)
+
+
+def test_a_mark_that_only_other_columns_show(read):
+    for text in "a_lo;a_hi;b;c\n950;1.100;2,5;x\n", 'a_lo,a_hi,b,c\n950,1.100,"2,5",x\n':
+        table = read(text + text.split("\n", 1)[1] * 3)
+        assert rows_of(table)[0] == {"class": "x", "a": (950, 1100), "b": 2.5}
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("10-12 years", (10, 12)),
+        ("7 kg – 10.5 kg", (7, 10.5)),
+        ("31/22℃", (22, 31)),
+        ("-3~5°C", (-3, 5)),
+        ("$10-$20", (10, 20)),
+        ("40 to 60%", (40, 60)),
+    ],
+)
+@pytest.mark.parametrize("form", ["{},x\n", '{{"a": "{}", "c": "x"}}\n'])
+def test_ranges_with_a_unit(read, cell, expected, form):
+    text = "a,c\n" * (form[1] == "}") + form.format(cell) * 2 + form.format(f"{cell} ")
+    assert "--interval a" in read(text).layout.notes[0]
+    table = read(text + form.format("6-8 months"), intervals={"a": ("a", "a")})
+    assert rows_of(table) == [{"class": "x", "a": expected}] * 3
+    assert "'6-8 months'" in table.rejections[0].message
+
+
+def test_a_status_among_numbers_is_offered_as_missing(read):
+    text = NAMES + ROWS * 5 + "I/O Timeout,I/O Timeout,1,2,leak\n"
+    assert "--missing 'I/O Timeout'" in read(text).rejections[0].message
+    assert rows_of(read(text, missing=("I/O Timeout",)))[-1]["heat"] is None
+
+
+def test_remarks_beside_an_interval_cost_no_row(read):
+    table = read("a_lo,a_hi,remark,by,c\n" + ("1,2,,,x\n3,4,,,y\n" * 2 + "1,2,oiled,me,x\n") * 3)
+    assert table.layout.schema.attributes == ("a", "remark", "by") and len(table.group) == 15
