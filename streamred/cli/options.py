@@ -16,12 +16,12 @@ from typing import Annotated, Any
 
 import typer
 
+from streamred.formats.terms import flag, on_command_line, worded
 from streamred.model.declarations import Scope, keyword_default, settings_of
 from streamred.model.errors import ConfigError, UsageError
 from streamred.model.options import TableOptions
 from streamred.model.readings import FLAT_NAMES, declaration, with_sections
 from streamred.model.settings import alpha_of
-from streamred.model.terms import flag, on_command_line, worded
 
 Command = Callable[..., None]
 

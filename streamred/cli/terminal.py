@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from streamred.model.terms import on_command_line
+from streamred.formats.terms import on_command_line
 
 if TYPE_CHECKING:
     from streamred.formats.schema import Layout

@@ -19,6 +19,7 @@ HEADINGS = {
     "units between": "heat,,flow,,fault\n°C,,l/s,,\nmin,max,min,max,\n",
     "a logger": f"TOA5,a,b,c,d\n{NAMES}Deg C,Deg C,l/s,l/s,\nMin,Max,Min,Max,Smp\n",
     "units that all differ": f"{NAMES}[K],[°C],[l/s],[m³/h],[-]\n",
+    "saved again by pandas": "heat,Unnamed: 1,flow,Unnamed: 3,fault\nmin,max,min,max,\n",
     "groups above": f"Heat,,Flow,,Result\n{NAMES}",
 }
 
@@ -124,3 +125,11 @@ def test_a_status_among_numbers_is_offered_as_missing(read):
 def test_remarks_beside_an_interval_cost_no_row(read):
     table = read("a_lo,a_hi,remark,by,c\n" + ("1,2,,,x\n3,4,,,y\n" * 2 + "1,2,oiled,me,x\n") * 3)
     assert table.layout.schema.attributes == ("a", "remark", "by") and len(table.group) == 15
+
+
+def test_prose_above_a_table_of_text_needs_the_option_too(read):
+    text = "Our games in May\nsky wind site play\n" + "sun low a yes\nrain high a no\n" * 4
+    with pytest.raises(DataError, match="--header 1 or --header 2"):
+        read(text)
+    assert len(read(text, header=2).group) == 8
+    assert len(read("name,sky,play\nu,fog,yes\n" + "v,sun,yes\nw,rain,no\n" * 4).group) == 9

@@ -73,6 +73,8 @@ def every_form(rows, folder, with_workbook):
         "lists": frame.to_dict("list"),
         "arrays": [[*rows[0]], *([*row.values()] for row in rows)],
         "answer": {"count": len(rows), "result": {"items": rows}},
+        "hits": {"hits": {"hits": [{"_score": 1.0, "_source": row} for row in rows]}},
+        "beside": {"data": frame.to_dict("list"), "meta": {"id": 1}},
     }
     for name, value in wrapped.items():
         (folder / f"{name}.json").write_text(json.dumps(value, indent=1))

@@ -1,11 +1,12 @@
 """The ways in which one JSON value holds a whole table, other than as an array of objects."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 Objects = list[dict[str, Any]]
 
 _ROWS = "data", "rows", "values", "records"
+_ROW = "_source", "properties"  # Elasticsearch's and GeoJSON's
 _NAMES = "columns", "header", "headers", "fields"
 _DEEPEST = 3  # as in {"result": {"hits": {"hits": [...]}}}
 
@@ -15,16 +16,22 @@ def wrapped_objects(value: Any, depth: int = 0) -> Objects | None:
     if isinstance(value, list):
         if not value or not all(isinstance(item, list | dict) for item in value):
             return None
-        return value if _are(dict, value) else _of_arrays(value) if _are(list, value) else None
+        return (
+            _opened(value)
+            if _are(dict, value)
+            else _of_arrays(value)
+            if _are(list, value)
+            else None
+        )
     if not isinstance(value, dict) or depth > _DEEPEST:
         return None
     if found := _of_named_arrays(value) or _of_columns(value) or _of_keyed(value):
         return found
     # Beside an object's own intervals and class, a nested array is only one more field.
-    if any(isinstance(part, list) and part and _are(int | float, part) for part in value.values()):
+    if any(map(_is_interval, value.values())):
         return None
     parts = [part for name, part in value.items() if name != "schema"]
-    inner = (wrapped_objects(part, depth + 1) for part in parts if not _is_pair_list(part))
+    inner = (wrapped_objects(part, depth + 1) for part in parts if not _holds_intervals(part))
     return max(filter(None, inner), key=len, default=None)
 
 
@@ -32,8 +39,20 @@ def _are(kind: Any, items: Iterable[Any]) -> bool:
     return all(isinstance(item, kind) for item in items)
 
 
-def _is_pair_list(value: Any) -> bool:
-    return isinstance(value, list) and _are(list, value) and {*map(len, value)} == {2}
+def _is_interval(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 2 and _are(int | float, value)
+
+
+def _holds_intervals(value: Any) -> bool:
+    return isinstance(value, list) and all(map(_is_interval, value))
+
+
+def _opened(rows: Objects) -> Objects:
+    """Each row out of what a search engine or a map has put around it."""
+    for name in _ROW:
+        if _are(dict, inner := [row.get(name) for row in rows]):
+            return cast(Objects, inner)
+    return rows
 
 
 def _of_arrays(rows: Sequence[list[Any]]) -> Objects | None:
@@ -74,7 +93,7 @@ def _of_keyed(value: dict[str, Any]) -> Objects | None:
     if len(parts) < 2 or not _are(dict, parts):
         return None
     keys = [*dict.fromkeys(key for part in parts for key in part)]
-    if 2 * sum(map(len, parts)) <= len(keys) * len(parts):  # the nested fields of one object
+    if 4 * sum(map(len, parts)) <= 3 * len(keys) * len(parts):  # the nested fields of one object
         return None
     crossed = [{name: part.get(key) for name, part in value.items()} for key in keys]
 

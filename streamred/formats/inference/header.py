@@ -16,8 +16,10 @@ from streamred.model.errors import DataError
 Row = tuple[int, list[str]]  # its line, and its cells
 
 SAMPLE_ROWS = 200  # enough that the later half lies below any titles and remarks
+_LEAST_ROWS = 8  # of text alone, to show that its values repeat
 
 is_total = re.compile(r"(?i)\W*(grand |sub)?(totals?|sum|summe|gesamt|合计|総計)\W*").fullmatch
+_UNNAMED = re.compile(r"^Unnamed: \d+(_level_\d+)?$")  # what pandas makes of an empty name
 _looks_numeric = re.compile(r"(?=.*\d)[-+−–~\d.,;:eE \[\]()]{1,80}").fullmatch
 _looks_like_unit = re.compile(r"[\[(].*[\])]|.{0,4}[°%/µ²³℃].{0,4}|deg ?[CF]?|[-–]").fullmatch
 
@@ -95,11 +97,14 @@ class _Body:
         """Whether the cell is like the values of its column."""
         if place in self.numeric:
             return bool(_looks_numeric(cells[place]))
-        return any(row[place] == cells[place] != "" and row != cells for row in self.later)
+        rows = self.later if self.numeric else self.rows  # merged headings repeat their cells
+        return any(row[place] == cells[place] != "" and row != cells for row in rows)
 
     def has_values(self, cells: list[str]) -> bool:
         fitting = {p for p in range(min(len(cells), self.width)) if self.fits(cells, p)}
         given = {p for p in self.numeric if p < len(cells) and cells[p] not in MISSING_NUMBERS}
+        if not self.numeric and self.rows.count(cells) > 1:
+            return True
         return bool(fitting - given) or 2 * len(fitting) >= max(len(given), 1)
 
     def is_data(self, cells: list[str]) -> bool:
@@ -120,7 +125,11 @@ class _Body:
 
 def find_header(name: str, sample: Sequence[Row], given: int | None, unit: str) -> Header:
     """The header at line `given`, or else the one row that looks like it."""
-    rows = [(line, [*map(tidy, cells)]) for line, cells in sample if line >= (given or 0)]
+    rows = [
+        (line, [_UNNAMED.sub("", tidy(cell)) for cell in cells])
+        for line, cells in sample
+        if line >= (given or 0)
+    ]
     rows = [(line, cells) for line, cells in rows if any(cells)][:SAMPLE_ROWS]
     if given and (not rows or rows[0][0] != given):
         raise DataError(f"{name}: {unit} {given} is empty, or too far down for a header.")
@@ -137,11 +146,14 @@ def find_header(name: str, sample: Sequence[Row], given: int | None, unit: str) 
         note = f"There is no header, so the columns are numbered. If {unit} {line} is one, "
         return Header(names, 0, notes=[] if given == 0 else [f"{note}use --header {line}."])
 
-    # Only above numbers can further rows of words be told from data.
     below = [*takewhile(lambda row: not body.has_values(row[1]), rows[start + 1 :])]
-    has_more = body.numeric and start + 1 + len(below) < len(rows)
-    heading = rows[: start + 1] + (below if has_more else [])
+    is_clear = (body.numeric or len(body.rows) >= _LEAST_ROWS) and len(below) < len(
+        rows[start + 1 :]
+    )
+    heading = rows[: start + 1] + (below if is_clear else [])
     chosen = heading[0] if given else _row_of_names(name, heading[start:], body, unit)
+    if not body.numeric:  # among text, a row that is like no other may yet be data
+        heading = heading[: heading.index(chosen) + 1]
     lines, names = _with_second_row(chosen, heading, body)
 
     notes = []
@@ -168,7 +180,7 @@ def _row_of_names(name: str, heading: list[Row], body: _Body, unit: str) -> Row:
         first, second = sorted([best[0], rivals[-1]])
         raise DataError(
             f"{name}: {unit} {first} and {unit} {second} both look like the header. Say which "
-            f"one names the columns, as in --header {second}."
+            f"one names the columns, with --header {first} or --header {second}."
         )
     return best
 

@@ -200,7 +200,7 @@ def _last_column(table: TableProfile, taken: Collection[str | None]) -> str:
 
 def _check_attributes(layout: Layout) -> None:
     if not layout.columns:
-        causes = "; ".join(f"{n!r} is {cause}" for n, cause in list(layout.ignored.items())[:3])
+        causes = "; ".join(f"{n!r}: {cause}" for n, cause in list(layout.ignored.items())[:3])
         raise DataError(
             f"{layout.source} has no attribute beside its class {layout.schema.decision!r}"
             f"{f' ({causes})' if causes else ''}. Name some with --attributes."

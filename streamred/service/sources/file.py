@@ -15,10 +15,10 @@ from streamred.config.model import TableConfig
 from streamred.engine.storage.clock import MAX_SKEW
 from streamred.formats.files.opening import Reader, open_file
 from streamred.formats.schema import Layout
+from streamred.formats.terms import in_configuration, worded
 from streamred.model.decoded import Decoded
 from streamred.model.errors import placed
 from streamred.model.schema import STANDARD_INPUT
-from streamred.model.terms import in_configuration, worded
 from streamred.service.sources.plain import PlainGroup, no_rows, rows_per_group
 from streamred.service.sources.span_file import SpanFile, input_format
 from streamred.service.tables.interfaces import Bookmark, Cancelled, InputFormat, Job, Offsets, Role

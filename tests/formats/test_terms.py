@@ -1,6 +1,6 @@
 import pytest
 
-from streamred.model.terms import in_configuration, in_python, on_command_line
+from streamred.formats.terms import in_configuration, in_python, on_command_line
 
 
 @pytest.mark.parametrize(
