@@ -4,7 +4,6 @@ python -m benchmarks.page [--objects N] [--seconds N] [--rounds N] [--seed N]
 """
 
 import argparse
-import io
 import itertools
 import json
 import statistics
@@ -35,14 +34,14 @@ class Stream:
         self.process, self.port, self.url = process, port, f"http://{LOOPBACK}:{port}/"
         self._ending = threading.Event()
         # More than the window holds, so that an object has left before it comes again.
-        header, blocks = csv_blocks(objects * 5 // 4, seed)
-        self._feeder = threading.Thread(target=self._feed, args=[header, blocks], daemon=True)
+        batches = planted.batches(objects * 5 // 4, ATTRIBUTES, seed=seed)
+        blocks = [b"\n".join([*planted.messages(*batch), b""]) for batch in batches]
+        self._feeder = threading.Thread(target=self._feed, args=[blocks], daemon=True)
         self._feeder.start()
         wait_until(lambda: self.table().get("seen", 0) > objects, "a full window", PATIENCE_SECONDS)
 
-    def _feed(self, header, blocks):
+    def _feed(self, blocks):
         with suppress(BrokenPipeError):
-            self.process.stdin.write(header)
             for block in itertools.cycle(blocks):
                 if self._ending.is_set():
                     return
@@ -74,22 +73,17 @@ def per_second(count, duration):
     return (count() - before) / (time.perf_counter() - started)
 
 
-def csv_blocks(objects, seed):
-    blocks = []
-    for batch in planted.batches(objects, ATTRIBUTES, seed=seed):
-        planted.write_csv(text := io.BytesIO(), *batch)
-        header, newline, rows = text.getvalue().partition(b"\n")
-        blocks.append(rows)
-    return header + newline, blocks
-
-
 @contextmanager
 def streaming(folder, objects, seed):
     port, table = free_port(), {"input": {"file": "-"}, "window": {"objects": objects}}
+    table |= {"attributes": planted.names(ATTRIBUTES), "decision": "decision"}
     config = write_config(folder, tables={"t": table}, http={"port": port})
     process = spawn([*STREAMRED, "run", config], folder / "log", stdin=subprocess.PIPE)
     try:
         yield Stream(process, port, objects, seed)
+    except Exception as error:
+        error.add_note((folder / "log").read_text()[-2000:])
+        raise
     finally:
         process.kill()
         process.wait()
@@ -132,7 +126,8 @@ def cost(stream, tab, options):
     yield "An open page costs the stream, with the browser on the same cores", lost
 
     stream.end()
-    shown, hidden = map(statistics.mean, with_and_without(stream.load, stream, tab, options))
+    # The median, since a last assessment of the table may fall in any turn.
+    shown, hidden = map(statistics.median, with_and_without(stream.load, stream, tab, options))
     yield "An open page costs a resting daemon", f"{shown - hidden:.1%} of one core"
 
 

@@ -174,7 +174,9 @@ def test_a_thousand_attributes_and_a_hundred_tables_stay_usable(tab, tmp_path):
         tab.goto(f"http://{LOOPBACK}:{port}/")
         assert tab.locator("tbody tr").count() == 100 and fits(tab)
         tab.get_by_role("link", name="t0").click()
-        assert tab.locator("#verdicts tbody tr").count() == 1000 and fits(tab)
+        tab.wait_for_url("**/?table=t0")
+        expect(tab.locator("#verdicts tbody tr")).to_have_count(1000)
+        assert fits(tab)
         assert tab.locator("#verdicts tbody tr:visible").count() == 30
         tab.locator("#question summary").click()
         last = tab.get_by_role("checkbox").last
