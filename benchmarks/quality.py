@@ -1,128 +1,104 @@
-"""How useful the reducts are: held-out accuracy, finding causes, and flagging shuffled labels.
+"""How useful the default reduct is, beside other ways to choose attributes.
 
-    python -m benchmarks.quality [--data FOLDER] [--peer PYTHON]
+python -m benchmarks.quality causes speed
+python -m benchmarks.quality accuracy --tables TABLE ... [--blocks] [--peer PYTHON]
+python -m benchmarks.quality shuffled --tables TABLE ...
 
-FOLDER holds interval tables, in itself or in interval/. PYTHON has scikit-rough 0.1.3; it needs
-an older numpy, so it runs this file in its own interpreter.
+A TABLE is a file of numbers or intervals with the class last, or the name of one of scikit-learn's.
 """
 
 import argparse
-import json
-import subprocess
-import sys
-import tempfile
+import time
 import warnings
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from sklearn import datasets
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.feature_selection import SequentialFeatureSelector
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.daar import daar
+from benchmarks.harness import groups_of
+from benchmarks.rivals import RIVALS, matrix
+from streamred import Reducer, reduce
+from streamred.formats.files.opening import read_table
+from streamred.model.options import ReadOptions
+from testkit import planted
 
 GROUP = 100
-MOST_OBJECTS, SPLITS, BINS = 10_000, 5, 5
+MOST_OBJECTS = 3000  # or forward selection would take hours
+SMALL = 500  # objects; a smaller table's score is noisy, so it is split five times as often
+FEWEST_IN_CLASS = 4
+BLOCKS = 60
+BUNDLED = "iris", "wine", "breast_cancer", "digits"
 
 
 def reduced(lo, hi, labels, **options):
-    from streamred.batch.library import reduce
-
     return reduce((lo, hi), labels, names=range(lo.shape[1]), **options)
 
 
 def streamed(lo, hi, labels):
-    from benchmarks.harness import groups_of
-    from streamred import Reducer
-
     reducer = Reducer(map(str, range(lo.shape[1])))
     for group in groups_of(lo, hi, labels, GROUP):
         reducer.add(*group)
     return reducer.summary()
 
 
-def columns(result):
-    return [int(name) for name in result.reduct]
+def load(table):
+    """Its name, and lo, hi and class codes."""
+    if table in BUNDLED:
+        values, labels = getattr(datasets, f"load_{table}")(return_X_y=True)
+        return table, (values, values, labels)
+    group = read_table(Path(table), ReadOptions()).group
+    labels = np.unique(group.classes.astype(str), return_inverse=True)[1]
+    return Path(table).name.partition(".")[0], (group.lo, group.hi, labels)
 
 
-def daar(peer, features, labels):
-    """scikit-rough takes categories, so it gets each midpoint's quintile."""
-    middles = features.mean(axis=2)
-    edges = np.quantile(middles, np.arange(1, BINS) / BINS, axis=0)
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "table.npz")
-        np.savez(path, table=(middles[:, None] > edges).sum(axis=1), labels=labels)
-        print(path, file=peer.stdin, flush=True)
-        return json.loads(peer.stdout.readline())
+def split(labels, seed, in_blocks):
+    """Rows to choose on, in the table's order, and rows to test on."""
+    rows = np.sort(np.random.default_rng(seed).permutation(len(labels))[:MOST_OBJECTS])
+    rows = rows[np.bincount(labels[rows])[labels[rows]] >= FEWEST_IN_CLASS]
+    splitter = GroupShuffleSplit if in_blocks else StratifiedShuffleSplit
+    blocks = rows * BLOCKS // len(labels) if in_blocks else None
+    parts = splitter(test_size=0.3, random_state=seed).split(rows, labels[rows], blocks)
+    return [np.sort(rows[part]) for part in next(parts)]
 
 
-def serve_daar():
-    from skrough.algorithms.reducts import get_approx_reduct_daar_heuristic
-    from skrough.disorder_measures import entropy
-
-    for path in sys.stdin:
-        saved = np.load(path.strip())
-        [found] = get_approx_reduct_daar_heuristic(saved["table"], saved["labels"], entropy, seed=0)
-        print(json.dumps([int(column) for column in found.attrs]), flush=True)
-
-
-def most_informative(features, labels, size):
-    """An interval scores the higher mutual information of its two bounds."""
-    from sklearn.feature_selection import SelectKBest, mutual_info_classif
-
-    def information(_, labels):
-        bounds = features.transpose(2, 0, 1)
-        return np.max([mutual_info_classif(b, labels, random_state=0) for b in bounds], axis=0)
-
-    return SelectKBest(information, k=size).fit(features[:, :, 0], labels).get_support(True)
-
-
-def accuracies(lo, hi, labels, peer, seed):
-    """For each method, balanced 5-NN accuracy on a held-out 30%, and its number of attributes."""
-    from sklearn.metrics import balanced_accuracy_score
-    from sklearn.model_selection import train_test_split
-    from sklearn.neighbors import KNeighborsClassifier
-
-    rows = np.random.default_rng(seed).permutation(len(labels))[:MOST_OBJECTS]
-    train, test = train_test_split(rows, test_size=0.3, random_state=seed, stratify=labels[rows])
-    bounds = np.stack([lo, hi], axis=2)
-    spread = np.nanstd(bounds[train], axis=0)
-    features = np.nan_to_num((bounds - np.nanmean(bounds[train], 0)) / np.where(spread, spread, 1))
+def accuracies(lo, hi, labels, seed, in_blocks, peer):
+    """For each method, the judges' mean balanced accuracy, and its number of attributes."""
+    train, test = split(labels, seed, in_blocks)
+    default = [int(name) for name in reduced(lo[train], hi[train], labels[train]).reduct]
+    bounds = np.dstack([lo] if np.array_equal(lo, hi, equal_nan=True) else [lo, hi])
+    scaler = StandardScaler().fit(matrix(bounds[train]))
+    features = np.nan_to_num(scaler.transform(matrix(bounds))).reshape(bounds.shape)
+    train = np.random.default_rng(seed).permutation(train)  # or ties would follow the file's order
     known = features[train], labels[train]
-    default = columns(reduced(lo[train], hi[train], labels[train]))
     choices = {
         "default": default,
-        "car": columns(reduced(lo[train], hi[train], labels[train], algorithm="car")),
-        **({"DAAR": daar(peer, *known)} if peer else {}),
-        "SelectKBest": most_informative(*known, len(default)),
-        "all attributes": range(lo.shape[1]),
+        **{name: rival(*known, len(default)) for name, rival in RIVALS.items()},
+        **({"DAAR": peer(*known)} if peer else {}),
+        "all": range(lo.shape[1]),
     }
 
-    def accuracy(chosen):
+    def accuracy(judge, chosen):
         if not len(chosen):
-            return 1 / len(set(labels))
-        flat = features[:, chosen].reshape(len(labels), -1)
-        guesses = KNeighborsClassifier().fit(flat[train], labels[train]).predict(flat[test])
+            return 1 / len(set(labels[test]))
+        points = matrix(features, sorted(chosen))
+        guesses = judge.fit(points[train], labels[train]).predict(points[test])
         return balanced_accuracy_score(labels[test], guesses)
 
-    return {method: (accuracy(chosen), len(chosen)) for method, chosen in choices.items()}
-
-
-def verdicts(lo, hi, labels):
-    for classes in labels, np.random.default_rng(0).permutation(labels):
-        for find in reduced, streamed:
-            result = find(lo, hi, classes)
-            flagged = any("no better than chance" in warning for warning in result.warnings)
-            evidence = result.evidence
-            figures = f"{evidence.accuracy:.2f} / {evidence.chance:.2f}" if evidence else "none"
-            yield figures + " **flagged**" * flagged
-
-
-def real_tables(folder):
-    from streamred.formats.files.opening import read_table
-    from streamred.model.options import ReadOptions
-
-    folder = folder / "interval" if (folder / "interval").is_dir() else folder
-    for path in sorted(folder.glob("*.csv*")):
-        group = read_table(path, ReadOptions()).group
-        labels = np.unique(group.classes.astype(str), return_inverse=True)[1]
-        yield path.name.partition(".")[0], (group.lo, group.hi, labels)
+    trees = ExtraTreesClassifier(40, min_samples_leaf=2, class_weight="balanced", random_state=0)
+    judges = KNeighborsClassifier(), trees
+    return {
+        method: (100 * np.mean([accuracy(judge, chosen) for judge in judges]), len(chosen))
+        for method, chosen in choices.items()
+    }
 
 
 def print_table(heads, rows):
@@ -131,48 +107,84 @@ def print_table(heads, rows):
     print(flush=True)
 
 
-def print_accuracies(tables, peer):
+def print_accuracy(options):
     means = {}
-    for name, table in tables.items():
-        splits = [accuracies(*table, peer, seed) for seed in range(SPLITS)]
-        means[name] = np.mean([list(split.values()) for split in splits], axis=0)
+    with daar(options.peer) if options.peer else nullcontext() as peer:
+        for name, table in map(load, options.tables):
+            seeds = range(options.splits * (5 if len(table[2]) < SMALL else 1))
+            splits = [accuracies(*table, seed, options.blocks, peer) for seed in seeds]
+            means[name] = np.mean([list(methods.values()) for methods in splits], axis=0)
     means["**Mean**"] = np.mean(list(means.values()), axis=0)
-    rows = ([name, *(f"{a:.3f} ({size:.1f})" for a, size in mean)] for name, mean in means.items())
-    print_table(["Accuracy (attributes)", *splits[0]], rows)
+
+    def cells(row):
+        for method, (accuracy, size) in zip(splits[0], row, strict=True):
+            yield f"{accuracy:.1f}" + f" ({size:.1f})" * (method not in RIVALS)
+
+    print_table(["Table", *splits[0]], ([name, *cells(row)] for name, row in means.items()))
 
 
-def main():
-    from testkit.planted import CAUSAL, SEEDS, causes_kept
-
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, help="a folder of interval tables")
-    parser.add_argument("--peer", help="a Python that has scikit-rough")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-
+def print_causes(_):
     ways = {
         "default, `reduce`": reduced,
         f"default, streamed in groups of {GROUP}": streamed,
         "`car`": partial(reduced, algorithm="car"),
     }
-    rows = ([way, *causes_kept(find)] for way, find in ways.items())
-    print_table(["Method", f"Causal sensors kept, of {CAUSAL * SEEDS}", "Mean length"], rows)
-    if not options.data:
-        return
-    tables = dict(real_tables(options.data))
-    if not tables:
-        parser.error(f"--data: {options.data} holds no CSV file")
-    if options.peer:
-        command, pipe = [options.peer, "-P", __file__, "--serve"], subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as peer:
-            print_accuracies(tables, peer)
-    else:
-        print_accuracies(tables, None)
-    heads = [
-        f"{labels}, {way}" for labels in ("Real", "Shuffled") for way in ("`reduce`", "stream")
-    ]
-    print_table(["Accuracy / chance", *heads], ([n, *verdicts(*t)] for n, t in tables.items()))
+    causes = planted.CAUSAL * planted.SEEDS
+    rows = ([way, *planted.causes_kept(find)] for way, find in ways.items())
+    print_table(["Method", f"Causal sensors kept, of {causes}", "Mean length"], rows)
+
+
+def print_speed(_):
+    """Both choose as many attributes, from the same plain numbers."""
+    lo, hi, labels = planted.plant(3000, attributes=45)
+    middle = (lo + hi) / 2
+    size = len(reduced(middle, middle, labels).reduct)  # it compiles too
+    rival = SequentialFeatureSelector(KNeighborsClassifier(), n_features_to_select=size)
+    moments = [time.process_time()]
+    for choose in partial(reduced, middle), rival.fit:
+        choose(middle, labels)
+        moments.append(time.process_time())
+    ours, theirs = np.diff(moments)
+    heads = ["Attributes chosen", "`reduce`", "SequentialFeatureSelector", "Ratio"]
+    print_table(heads, [[size, f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.0f}"]])
+
+
+def print_shuffled(options):
+    def verdicts(lo, hi, labels):
+        for classes in labels, np.random.default_rng(0).permutation(labels):
+            for find in reduced, streamed:
+                result = find(lo, hi, classes)
+                flagged = any("no better than chance" in warning for warning in result.warnings)
+                found = result.evidence
+                figures = f"{found.accuracy:.2f} / {found.chance:.2f}" if found else "none"
+                yield figures + " **flagged**" * flagged
+
+    heads = [f"{kind}, {way}" for kind in ("Real", "Shuffled") for way in ("`reduce`", "stream")]
+    rows = ([name, *verdicts(*table)] for name, table in map(load, options.tables))
+    print_table(["Accuracy / chance", *heads], rows)
+
+
+PARTS = {
+    "causes": print_causes,
+    "speed": print_speed,
+    "accuracy": print_accuracy,
+    "shuffled": print_shuffled,
+}
+
+
+def main():
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
+    parser.add_argument("parts", nargs="+", choices=PARTS)
+    parser.add_argument("--tables", nargs="+", default=BUNDLED, help="default: scikit-learn's")
+    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--blocks", action="store_true", help="hold out blocks of adjacent rows")
+    parser.add_argument("--peer", help="a Python that has scikit-rough")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for part in options.parts:
+        PARTS[part](options)
 
 
 if __name__ == "__main__":
-    serve_daar() if "--serve" in sys.argv else main()
+    main()

@@ -19,6 +19,7 @@ WATCHED_OBJECTS = 64  # a watched class has so many of its newest objects, and a
 FEW = 8  # objects; a smaller class can show no need
 MOST_FOCUS = 256  # the newest of them
 LATELY = 512  # objects, among which the busiest classes are counted
+NEWCOMERS_PART = 0.25  # a new class lies within this last part of the table
 TAIL = 0.01  # the share of values at each end that may be wild
 REACH = 3  # wild values are pulled in to so many times the range of the others
 CATEGORY_STEP = 4  # between codes: more than any two categories count as apart
@@ -64,6 +65,16 @@ def draw(task: Task, random: np.random.Generator, focus: Ints | None = None) -> 
     groups = np.where(np.isin(places, focused), classes.max(initial=0) + 1, classes)
     is_new = np.isin(places, np.concatenate([newest, focused]))
     return Sample(places, task.rows[places], classes, groups, is_new)
+
+
+def has_newcomer(sample: Sample, held: int) -> bool:
+    """Whether a class has only just appeared, and has yet to show what it needs.
+
+    Where many have, that is the table's usual state.
+    """
+    _, first, counts = np.unique(sample.labels, return_index=True, return_counts=True)
+    is_new = (sample.places[first] >= (1 - NEWCOMERS_PART) * held) & (counts < 2 * WATCHED_OBJECTS)
+    return bool(0 < is_new.sum() <= WATCHED)
 
 
 def scaled(task: Task, rows: Ints, attributes: Sequence[int]) -> Scaled:

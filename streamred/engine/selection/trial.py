@@ -7,13 +7,14 @@ import numpy as np
 from streamred.engine.selection.climb import PRICE, SWAP, Climb, without
 from streamred.engine.selection.leaks import barriers
 from streamred.engine.selection.needs import TO_ENTER
-from streamred.engine.selection.sample import draw
+from streamred.engine.selection.sample import draw, has_newcomer
 from streamred.engine.selection.screening import shortlist
 from streamred.engine.selection.task import Selection, Task
 from streamred.engine.selection.votes import Votes, electorate
 from streamred.model.arrays import Attributes, Floats, Ints
 
 CLEARLY = 2  # standard errors
+BEYOND_DOUBT = 3  # while a class is new, since its next objects may well undo a change
 RANKING_OBJECTS = 256  # on which the attributes that were not chosen are put in order
 RANKED_KEEP = 32  # kept attributes that get a score of their own; each costs a poll on them all
 
@@ -32,6 +33,7 @@ class Trial:
         self._task = task
         sample = draw(task, random, focus)
         self._tried, self._untried = shortlist(task, sample, {*task.keep, *incumbent, *challenger})
+        self._is_unsettled = has_newcomer(sample, len(task.rows))
         seated = electorate(task, sample, self._tried, random)
         strict, lenient = barriers(task, sample)
         self._votes = Votes(sample, seated, strict)
@@ -50,8 +52,8 @@ class Trial:
         """Whether it is clearly better than the incumbent, for all groups or for any one."""
         new, old, climb = self._places(challenger), self._incumbent, self._climb
         if set(new) < set(old):  # an idle attribute does no harm, so all it can lose is its price
-            return climb.lead(new, old, errors=1) > 0
-        if climb.lead(new, old, CLEARLY) > SWAP:
+            return not self._is_unsettled and climb.lead(new, old, errors=1) > 0
+        if climb.lead(new, old, BEYOND_DOUBT if self._is_unsettled else CLEARLY) > SWAP:
             return True
         return any(climb.meets(TO_ENTER, added, old) for added in new if added not in old)
 
