@@ -18,8 +18,8 @@ import psutil
 
 from benchmarks.harness import seconds
 from testkit import planted
-from testkit.browser import chromium
 from testkit.command import STREAMRED, write_config
+from testkit.runners.browser import chromium
 from testkit.scrape import get
 from testkit.servers import LOOPBACK, free_port, spawn, wait_until
 

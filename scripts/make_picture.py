@@ -3,8 +3,8 @@
 import subprocess
 from pathlib import Path
 
-from testkit.browser import chromium
 from testkit.command import STREAMRED
+from testkit.runners.browser import chromium
 from testkit.servers import LOOPBACK, free_port
 
 PICTURES = Path(__file__).parents[1] / "docs/pictures"

@@ -131,7 +131,7 @@ def test_configurations_load(page, tmp_path, monkeypatch):
     trustme.CA().cert_pem.write_to_path(tmp_path / "ca.pem")
     for text in blocks(page, "yaml"):
         for variable in re.findall(r"\$\{(\w+)", text):
-            monkeypatch.setenv(variable, "example")
+            monkeypatch.setenv(variable, "example-long-enough-for-a-token")
         (tmp_path / "config.yaml").write_text(yaml.safe_dump(completed(yaml.safe_load(text))))
         config = load(tmp_path / "config.yaml")
         # These two check their sections, and connect to nothing.

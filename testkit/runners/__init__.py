@@ -1,4 +1,4 @@
-"""The two ways to run one Kafka process: from Maven's jars, or in a container."""
+"""Ways to run other programs: Kafka from Maven's jars or in a container, and a browser."""
 
 CLUSTER_ID = "c3RyZWFtcmVkLXRlc3RzMA"
 

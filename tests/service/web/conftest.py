@@ -1,6 +1,6 @@
 import pytest
 
-from testkit.browser import chromium
+from testkit.runners.browser import chromium
 
 
 @pytest.fixture
