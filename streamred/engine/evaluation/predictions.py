@@ -26,7 +26,7 @@ from streamred.engine.evaluation.objects import Objects, usable
 from streamred.engine.evaluation.scoring import Score, outcomes_of
 from streamred.model.arrays import Floats, Ints
 from streamred.model.results import Evidence
-from streamred.model.settings import Settings
+from streamred.model.settings import AUTO, Settings
 
 RECENT = 1000  # predictions that a stream's evidence covers
 SAMPLE = 384  # objects that a stream predicts from; each prediction reads them all
@@ -122,13 +122,15 @@ class Predictions:
         """Call it once the reduct fits a group of so many `changes`. It does what is due."""
         is_new, self._reduct = list(reduct) != self._reduct, list(map(int, reduct))
         self._changes_left -= changes
-        if not (is_first or self._changes_left <= 0 or (is_new and self._is_reviewed)):
+        # An exact reduct changes often and little. A new choice may predict quite differently.
+        starts_anew = is_first or (is_new and (self._is_reviewed or self._settings.alpha == AUTO))
+        if not (starts_anew or self._changes_left <= 0):
             return
         objects = Objects(values, labels, held_rows(), self._settings)
         if is_first:
             self._arrived, self._sample = self._arrived + len(objects.rows), None
         was_reviewed, self._in_time_order = self._is_reviewed, objects.in_time_order(reduct)
-        if is_first or was_reviewed or self._is_reviewed:
+        if starts_anew or was_reviewed or self._is_reviewed:
             self._score = cross_validate(objects, reduct, REVIEW)[1]
             self._id_like, self._sample, self._round = objects.id_like(), None, None
         wait = max(TABLE_SHARE * len(objects.rows), min(AGE_SHARE * self._arrived, LONGEST_WAIT))

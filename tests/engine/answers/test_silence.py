@@ -154,6 +154,12 @@ def test_a_stray_value_does_not_end_a_silence_and_a_return_can_be_chosen():
     check_at_scale(reducer)
 
 
+def test_the_event_of_a_silence_has_the_accuracy_of_what_is_left():
+    reducer, pump = running(size=3000)
+    [*_, change] = feed(reducer, pump, 3, out=["flow"])
+    assert change.cause == "silence" and change.evidence.accuracy < 0.75
+
+
 def test_a_kept_sensor_stays_and_is_warned_of():
     reducer, pump = running(keep="s1", alpha=0.8, size=30)
     feed(reducer, pump, 3, out=["s1"])
