@@ -50,7 +50,7 @@ def read_windows(
         if len(batch.group):
             aggregator.gather(batch.group)
     objects = aggregator.process(spans=log.spans if log else (), final=True)
-    objects, counts = replace(objects, deleted=None, ahead=None), aggregator.counts()
+    objects, counts = replace(objects, deleted=None, clock_times=None), aggregator.counts()
     if not len(objects):
         raise DataError(f"{layout.source} makes no object. {_why_none(counts, readings, log)}")
 

@@ -22,7 +22,7 @@ class Group:
     deleted: Bools | None = None  # such a row deletes its id; its values and class are ignored
     partitions: Ints | None = None  # within one, a later row is a later version whatever its time
     sensors: Ints | None = None  # readings of one attribute each: its number; `lo` has one column
-    ahead: Bools | None = None  # such a row's time is from a fast clock, and moves no age window
+    clock_times: Floats | None = None  # what an age window's clock follows, in place of `times`
 
     def __len__(self) -> int:
         return len(self.classes)

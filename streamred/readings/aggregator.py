@@ -317,7 +317,7 @@ class Aggregator:
         objects = Group(
             values[:, :, 0], values[:, :, 1], classes, windows.ids(rows), times, deleted
         )
-        return replace(objects, ahead=self._clock.is_ahead(windows["key"][rows], times))
+        return replace(objects, clock_times=self._clock.age_by(windows.rows.take(rows), times))
 
     def _drop_excess(self) -> None:
         windows = self._windows

@@ -12,8 +12,13 @@ The stream's time follows readings that are at most a *step* ahead of it, so a k
 never moves it. It jumps only to where most keys are. A step or a jump adds at most a step to the
 elapsed time, and a silence counts for one step less, so no single reading can end one.
 
-A key is *ahead* for as long as the stream moves on, far behind it, between that key's readings. The
-table is told so, since a run of that key's windows would look to it like the end of a pause.
+Within a group, time has also elapsed if two keys have both moved on by that much. So disorder that
+the stream's time cannot follow leaves no window open.
+
+A key is *ahead* for as long as readings that are far behind it come between its own.
+
+The table's age window does not go by the windows' own times. A run of a fast key's windows would
+look to it like the end of a pause, and a run of relabelled ones like a step back.
 
 A wrong answer costs little, because a reading for a window that has closed still widens it.
 """
@@ -26,7 +31,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from streamred.jit.kernels import kernel
+from streamred.jit.kernels import inlined, kernel
 from streamred.model.arrays import Bools, Floats, Ints
 from streamred.readings.windows import Rows
 
@@ -38,14 +43,17 @@ LONGEST_PAUSE = 10.0
 # until which it is ahead.
 _LATEST, _HEARD, _AHEAD_UNTIL = range(3)
 _UNHEARD = -inf, inf, -inf
+_Ranking = tuple[int, float, float]
 
 
 class Position(msgspec.Struct):
     time: float | None = None  # the stream's
     elapsed: float = 0.0
     walked: float = 0.0  # the part of that which came in steps
+    previous: float = 0.0  # the last reading's time
     real_time: float | None = None
     real_elapsed: float = 0.0
+    front: float | None = None  # how far the table's age window has been moved
 
 
 @kernel
@@ -54,10 +62,10 @@ def _follow(
     targets: Ints,
     times: Floats,
     keys: Floats,
-    position: tuple[float, float, float, float],
+    position: tuple[float, float, float, float, float],
     step: float,
 ) -> tuple[float, float, float]:
-    stream, elapsed, walked, real_elapsed = position
+    stream, elapsed, walked, real_elapsed, previous = position
     for row in targets:
         keys[rows[row]["key"], _LATEST] = -np.inf
     for reading in range(len(targets)):
@@ -67,10 +75,35 @@ def _follow(
             stream, elapsed, walked = time, elapsed + (time - stream), walked + (time - stream)
         elif stream < time and keys[key, _HEARD] < walked:
             keys[key, _AHEAD_UNTIL] = time + step
+        if previous < time - step and keys[key, _HEARD] < np.inf:
+            keys[key, _AHEAD_UNTIL] = time + step
+        previous = time
         keys[key, _LATEST], keys[key, _HEARD] = max(keys[key, _LATEST], time), walked
         window["stream_lead"] = max(window["stream_lead"], time - elapsed)
         window["real_lead"] = max(window["real_lead"], time - real_elapsed)
     return stream, elapsed, walked
+
+
+@inlined
+def _rank(leader: int, first: float, second: float, key: int, value: float) -> _Ranking:
+    """The two greatest values of different keys, given one more."""
+    if key == leader:
+        return leader, max(first, value), second
+    return (key, value, first) if value > first else (leader, first, max(second, value))
+
+
+@kernel
+def _count_silences(rows: Rows, targets: Ints, times: Floats, keys: Floats, elapsed: float) -> None:
+    """Let as much time have passed since each reading as two keys have covered after it."""
+    newest = covered = (-1, -np.inf, -np.inf)
+    for row in targets:
+        key = rows[row]["key"]
+        newest = _rank(newest[0], newest[1], newest[2], key, keys[key, _LATEST])
+    for reading in range(len(targets) - 1, -1, -1):
+        window, time = rows[targets[reading]], times[reading]
+        reached, key = min(time + covered[2], newest[2]), window["key"]
+        window["stream_lead"] = max(window["stream_lead"], reached - elapsed)
+        covered = _rank(covered[0], covered[1], covered[2], key, keys[key, _LATEST] - time)
 
 
 class Clock:
@@ -79,7 +112,7 @@ class Clock:
     ) -> None:
         self._step, self._grace, self.position = STEP * every, grace, position
         self._keys: Floats = np.array(saved.get("key_times", np.empty((0, len(_UNHEARD)))))
-        self._median = -inf
+        self._every, self._median = every, -inf
 
     def save(self) -> dict[str, NDArray[Any]]:
         return {"key_times": self._keys.copy()}
@@ -109,10 +142,12 @@ class Clock:
             self._keys = np.concatenate([self._keys, spare])
         at = self.position
         time = float(times[0]) if at.time is None else at.time
-        start = time, at.elapsed, at.walked, at.real_elapsed
+        start = time, at.elapsed, at.walked, at.real_elapsed, at.previous
+        at.previous = float(times[-1])
         at.time, at.elapsed, at.walked = _follow(
             rows, targets, times, self._keys, start, self._step
         )
+        _count_silences(rows, targets, times, self._keys, at.elapsed)
 
     def retain(self, keys: Ints) -> None:
         """Forget every other key, since its code may be used again."""
@@ -141,10 +176,22 @@ class Clock:
         own_time = windows["stream_lead"] + self.position.elapsed
         return np.asarray(abs(own_time - self.time) <= self._grace)
 
-    def is_ahead(self, keys: Ints, times: Floats) -> Bools:
-        return np.asarray(
-            (self.time + self._step < times) & (times <= self._keys[keys, _AHEAD_UNTIL])
-        )
+    def age_by(self, windows: Rows, starts: Floats) -> Floats:
+        """For windows that go to the table, the times to which they move its age window."""
+        position, keys = self.position, self._keys[windows["key"]]
+        is_stray = keys[:, _LATEST] < starts  # its key's clock has gone back since
+        own_time = windows["stream_lead"] + position.elapsed
+        own_time = np.where(is_stray, own_time, np.minimum(own_time, keys[:, _LATEST]))
+        lead = own_time - (self._median if self._median > -inf else self.time)
+        # Any other that is far ahead may be the first after a pause, which the table will judge.
+        is_wrong = is_stray | (starts <= keys[:, _AHEAD_UNTIL])
+        is_fast = (lead > self._grace) & (is_wrong | (lead <= self._step))
+        times = starts - np.where(is_fast, np.ceil(lead / self._every) * self._every, 0)
+        if position.front is not None:
+            times = np.maximum(times, min(position.front, self.time))
+        if len(reached := times[times <= self.time]):
+            position.front = float(reached.max())
+        return times
 
     def has_passed(self, windows: Rows, moments: Floats) -> Bools:
         return np.asarray(

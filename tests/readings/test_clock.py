@@ -115,3 +115,36 @@ def test_late_labels_for_a_key_that_is_ahead_do_not_empty_the_age_window():
     before = set(rig.held())
     assert len(rig.send(spans=[Span("z", 0, inf, "leak")], now=START + 9 * DAY)) > 100
     assert {name for name in before if name[0] != "z"} <= set(rig.held())
+
+
+def others_held(keys, error, wait, live):
+    """After each step, the objects of the keys whose clocks are right. Labels come late."""
+    rig, held = Rig(labels={"default": "none", "wait": wait}, window={"age": 1500}), []
+    for second in range(START, START + 3000, 60):
+        times, now = range(second, second + 60, 20), second + 60 if live else START + 9 * DAY
+        rig.send([scan(k, t + error * (k == "z")) for t in times for k in keys], now=now)
+        if second % 600 == 300:
+            own = second + error
+            spans = Span("a", second - 900, second, str(second), "1"), Span("z", 0, own, "up", "2")
+            rig.send(spans=spans, now=now)
+        held.append({name for name in rig.classes() if name[0] != "z"})
+    return held
+
+
+@pytest.mark.parametrize(("wait", "live"), [(0, False), (600, True)])
+@pytest.mark.parametrize(("keys", "errors"), [("abc", [60, 200, 1200, -1200]), ("a", [200, 1200])])
+def test_a_wrong_clock_changes_nothing_of_the_others_age_window(keys, errors, wait, live):
+    alone = others_held(keys, 0, wait, live)
+    assert "a@00" not in alone[-1] and len(alone[-1]) > 15
+    for error in errors:
+        assert others_held("z" + keys, error, wait, live) == alone, error
+
+
+def test_keys_that_follow_one_another_are_closed_though_partitions_scramble_them():
+    readings = [scan(f"run{s // 3000}", START + s) for s in range(0, 30_000, 10)]
+    chunks = [readings[start : start + 50] for start in range(0, len(readings), 50)]
+    for start in range(0, len(chunks), 6):
+        chunks[start : start + 6] = [chunks[start + n] for n in (0, 3, 1, 4, 2, 5)]
+    rig = Rig()
+    rig.send([reading for chunk in chunks for reading in chunk])
+    assert sum(name[:4] < "run8" for name in rig.held()) == 8 * 50

@@ -93,7 +93,7 @@ class Retention:
             return self._replace(group, start, NO_ROWS, now), self._evict()[1]
 
         aside, settled, stop = self._aside, self._ages.clock.position.settled, store.size
-        is_late, turns = self._ages.admit(start, now, objects.ahead)
+        is_late, turns = self._ages.admit(start, now, objects.clock_times)
         if self._upserts and turns.back_to < inf:
             self._upserts.departures.rewind(turns.back_to)
         gone = self._replace(group, start, start + np.flatnonzero(is_late), now)

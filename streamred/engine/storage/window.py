@@ -54,7 +54,7 @@ class AgeWindow:
         stamps[stamps > after] = UNSTAMPED
         self.clock.unset()
 
-    def admit(self, start: int, now: float, ahead: Bools | None = None) -> tuple[Bools, Turns]:
+    def admit(self, start: int, now: float, clock_times: Floats | None) -> tuple[Bools, Turns]:
         """Advance the clock over the rows from `start` on, and say which of them came late."""
         store, new = self._store, slice(start, self._store.size)
         times, stamps, read_at = _columns(store)
@@ -63,7 +63,7 @@ class AgeWindow:
             self._distrust(after=now)
             read_at[read_at > now] = now
         doubted, held = len(self.clock.doubts), store.held - (store.size - start)
-        believed = times[new] if ahead is None else np.where(ahead, np.nan, times[new])
+        believed = times[new] if clock_times is None else clock_times
         reading = self.clock.advance(store.numbers[new], believed, now, held)
         if len(reading.stamps) and reading.stamps[0] != UNSTAMPED:
             waiting = np.flatnonzero(stamps[:start] == UNSTAMPED)
