@@ -22,7 +22,7 @@ _NAMES = {*settings_of(TableOptions, "reduct", "columns", "file"), *FLAT_NAMES, 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""  # a user's text, which stays
 _WORD = r"""(?:'[^']*'|"'"|[^\s'"])+"""  # as the shell reads it
 _OPTION = re.compile(
-    rf"{_QUOTED}|(?<![\w-])--(?:(?P<takes>missing|interval|sheet) (?!chooses)(?P<text>{_WORD})"
+    rf"{_QUOTED}|(?<![\w-])--(?:(?P<takes>missing|interval|sheet|name|value) (?P<text>{_WORD})"
     r"|(?P<name>[a-z]+(?:-[a-z]+)*)(?: (?P<value>\d+|[,.](?= |$)|W))?)"
 )
 _SETTING = re.compile(rf"{_QUOTED}|`(?P<name>\w+)`|^(?P<first>\w+)(?=: )")

@@ -100,7 +100,7 @@ def test_sensors_that_are_named_by_numbers_come_in_their_order(tmp_path):
 def test_sensors_that_would_share_one_attribute_are_pointed_out():
     options = {"every": 60, "by": "machine", "labels": LOG, "default_class": "none"}
     [note] = load(telemetry.one_per_sensor(SCANS), None, options).source.layout.notes
-    assert note.endswith("use --name tag --value value.")
+    assert "`name='tag'` `value='value'`" in note
 
 
 def test_a_category_is_its_latest_value_whatever_the_shape():

@@ -47,7 +47,7 @@ def open_workbook(file: Input, options: ReadOptions) -> Source:
     header = find_header(file.name, sample, options.header, "row")
     chunk, notes = header.chunk(rows, "row"), header.notes
     if len(sheets) > 1 and not options.sheet:
-        notes.append(f"Of {len(sheets)} sheets, {sheet!r} was read. --sheet chooses another.")
+        notes.append(f"Of {len(sheets)} sheets, {sheet!r} was read. For another, use --sheet.")
     kind = f"a workbook (sheet {sheet!r})"
     source = Source(file.name, kind, header.names, lambda _: iter([chunk]), "row", notes=notes)
     # A cell that is a true number has a point here, whatever the cells of text beside it have.

@@ -51,7 +51,7 @@ def class_columns(table: TableProfile) -> list[str]:
     for name, profile in table.profiles.items():
         texts = {read_label(unmarked(text), MISSING_TEXTS) for text in profile.texts}
         has_classes = profile.is_category and 2 * len(texts & classes) > len(texts)
-        if has_classes or plain_name(name) == plain_name(labels.decision or ""):
+        if has_classes or plain_name(name) in ("decision", plain_name(labels.decision or "")):
             found.append(name)
     return found
 

@@ -1,5 +1,6 @@
 """Which columns are the class, the id and the attributes."""
 
+import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import chain
@@ -71,7 +72,8 @@ def _with_roles(table: TableProfile) -> Schema:
         table.note(f"A window takes in the readings of every {key!r}. --by keeps them apart.")
     if schema.sensor is None and (found := name_and_value(table)):
         name, value = found
-        table.note(f"If {name!r} names each row's sensor, use --name {name} --value {value}.")
+        remedy = f"--name {shlex.quote(name)} --value {shlex.quote(value)}"
+        table.note(f"If {name!r} names each row's sensor, {remedy} says so.")
     key = _role(table, "key", None) if schema.id == KEY else None
     return replace(
         schema,
