@@ -14,7 +14,7 @@ from streamred.model.decoded import Rejections
 from streamred.model.errors import DataError
 from streamred.model.group import Group
 from streamred.model.options import TableOptions
-from streamred.model.readings import Readings
+from streamred.model.readings import Readings, Span
 from streamred.model.settings import Settings
 from streamred.readings.aggregator import Aggregator, Counts
 
@@ -50,7 +50,8 @@ def read_windows(
         if len(batch.group):
             aggregator.gather(batch.group)
     objects = aggregator.process(spans=log.spans if log else (), final=True)
-    objects, counts = replace(objects, deleted=None, clock_times=None), aggregator.counts()
+    objects = replace(objects, deleted=None, clock_times=None, retracts=None)
+    counts = aggregator.counts()
     if not len(objects):
         raise DataError(f"{layout.source} makes no object. {_why_none(counts, readings, log)}")
 
@@ -62,7 +63,7 @@ def read_windows(
         layout,
         format=f"{layout.format}: {made}",
         schema=replace(layout.schema, decision=log.labels.decision or "") if log else layout.schema,
-        notes=(*layout.notes, *(_notes(log, objects, counts) if log else ())),
+        notes=(*layout.notes, *(_notes(log, aggregator.spans(), objects, counts) if log else ())),
     )
     order = np.argsort(np.asarray(objects.ids))
     return LoadedTable(layout, objects[order], rejections, reader.texts)
@@ -77,7 +78,8 @@ def _why_none(counts: Counts, readings: Readings, log: Log | None) -> str:
     return f"{counts.left_out:,} windows of {readings.every:g} s {cause}. Try a shorter --every."
 
 
-def _notes(log: Log, objects: Group, counts: Counts) -> Iterator[str]:
+def _notes(log: Log, spans: list[Span], objects: Group, counts: Counts) -> Iterator[str]:
+    """`spans` are those that the log's own corrections leave."""
     yield from log.notes
     if log.rejections:
         first = "; ".join(map(str, log.rejections[:_SHOWN_REJECTIONS]))
@@ -87,7 +89,7 @@ def _notes(log: Log, objects: Group, counts: Counts) -> Iterator[str]:
             f"{unlabelled:,} windows touch no span, and were left out. "
             "--default-class gives them a class."
         )
-    spans = [span for span in log.spans if not span.deleted]
+    classes = {span.decision for span in spans}
     if log.labels.by and objects.ids is not None and log.labels.default:
         keys = {name.rpartition("@")[0] for name in objects.ids.tolist()}
         if strangers := sorted({span.key for span in spans} - keys):
@@ -96,10 +98,10 @@ def _notes(log: Log, objects: Group, counts: Counts) -> Iterator[str]:
                 f"They have {some(sorted(keys))}."
             )
     spellings: dict[str, str] = {}
-    for name in sorted({*log.labels.classes, *filter(None, [log.labels.default])}):
+    for name in sorted({*classes, *filter(None, [log.labels.default])}):
         if (other := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
             yield f"{some([other, name])} count as different classes. If not, spell them alike."
-    if absent := sorted(log.labels.classes - set(objects.classes.tolist())):
+    if absent := sorted(classes - set(objects.classes.tolist())):
         starts = [span.start for span in spans if span.decision in absent]
         yield (
             f"No window lies wholly inside a span of {some(absent)}. Those start "

@@ -329,6 +329,8 @@ class Reducer:
         dead = np.concatenate([corrected, evicted]) if len(corrected) else evicted
         regions.update(new_rows, dead)
         self.departed, self._is_screened = store.numbers[dead], False
+        if group.retracts is not None and group.retracts.any():
+            self._predictions.void()
         if signs is not None:  # only now, since a group with bad values must change nothing
             self._silence.observe(signs, held)
         if regions.ignored != self._ignored():
@@ -479,3 +481,6 @@ class Reducer:
             self._steering.adopt(is_changed=is_changed)
         if witnesses:
             self._repair.hint(witnesses.values())
+        if self._predictions.is_void:
+            store = self._store
+            self._predictions.review(store.values, store.labels, store.living, columns, 0)

@@ -23,6 +23,7 @@ class Group:
     partitions: Ints | None = None  # within one, a later row is a later version whatever its time
     sensors: Ints | None = None  # readings of one attribute each: its number; `lo` has one column
     clock_times: Floats | None = None  # what an age window's clock follows, in place of `times`
+    retracts: Bools | None = None  # such a row says that its object's class was wrong
 
     def __len__(self) -> int:
         return len(self.classes)

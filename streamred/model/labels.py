@@ -1,6 +1,8 @@
 """The text of a class, an id or a category."""
 
+import math
 import re
+from hashlib import blake2b
 
 import numpy as np
 
@@ -27,3 +29,10 @@ def class_text(value: object) -> str:
 def id_text(value: object) -> str:
     """As `class_text`, but text stays as it is: "7.0" and "7" are two ids."""
     return value if isinstance(value, str) else class_text(value)
+
+
+def category_code(text: str) -> float:
+    """52 bits of the text's hash, which a float holds exactly. So no table of codes is stored."""
+    if not text:
+        return math.nan
+    return float(int.from_bytes(blake2b(text.encode(), digest_size=7).digest()) >> 4)

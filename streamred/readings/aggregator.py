@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
 from streamred.model.group import Group
+from streamred.model.labels import category_code
 from streamred.model.readings import Labels, Readings, Span
 from streamred.model.settings import Settings
 from streamred.model.stored import check_format
@@ -83,7 +84,7 @@ class Aggregator:
     """The same calls always give the same groups. Apply each to the table before the next call."""
 
     def __init__(self, readings: Readings, labels: Labels | None, table: Table) -> None:
-        self._table, self._totals = table, Totals()
+        self._table, self._by, self._totals = table, readings.by, Totals()
         self._sweep_at, self._is_stale = FEWEST_TO_SWEEP, False
         self._assemble(Rules.of(readings, labels), Position(), {})
 
@@ -97,6 +98,9 @@ class Aggregator:
         self._spans.apply(Span(*fields) for fields in spans)
         settings = self._table.settings
         self._windows = Windows(self._grid, self._keys, settings.attributes, settings.categories)
+        # The attribute that holds each window's key. A message need not have it as a value.
+        is_held_out = self._by is not None and self._by == settings.hold_out
+        self._key_column = settings.column("hold_out", str(self._by)) if is_held_out else None
         self._list_pending()
 
     def _list_pending(self) -> None:
@@ -118,6 +122,12 @@ class Aggregator:
     def category_codes(self) -> Floats:
         """Those in the windows that the table does not hold."""
         return self._windows.category_codes()
+
+    def key_texts(self, readings: Group) -> dict[float, str]:
+        """By code, the categories that it will make of these readings' keys."""
+        if self._key_column is None or readings.ids is None:
+            return {}
+        return {category_code(key): key for key in dict.fromkeys(readings.ids.tolist())}
 
     @property
     def nbytes(self) -> int:
@@ -202,8 +212,11 @@ class Aggregator:
             has_left = self._departures.contain(windows.places(new))
             has_left |= self._departures.contain(self._spans.places_of(windows.rows.take(new)))
             windows.mark(new[has_left], GONE)
-            windows.fill(new[~has_left], np.nan)
-            self._open = np.concatenate([self._open, new[~has_left]])
+            windows.fill(opened := new[~has_left], np.nan)
+            self._open = np.concatenate([self._open, opened])
+            if self._key_column is not None:
+                keys = self._keys.decode(windows["key"][opened])
+                windows.put(opened, self._key_column, np.array([*map(category_code, keys)]))
 
     def _recall(self, rows: Ints) -> None:
         """Fetch the values of those that are held. Those that the table has let go are gone."""
@@ -259,7 +272,7 @@ class Aggregator:
         was_held, is_held = windows["state"][rows] == HELD, labels >= 0
         relabelled = was_held & (labels != windows["label"][rows])
         told = relabelled | (is_held & (~was_held | windows["changed"][rows]))
-        objects = self._objects(rows[told], labels[told], (was_held & is_held)[told])
+        objects = self._objects(rows[told], labels[told], was_held[told])
         self._totals.relabelled += int(np.count_nonzero(relabelled))
         windows["label"][rows] = labels
         windows.mark(rows[is_held], HELD)
@@ -301,15 +314,20 @@ class Aggregator:
             labels = windows["vote"][rows]
         # An object with no value at all would be similar to every other.
         unheld = np.flatnonzero(windows["state"][rows] != HELD)
-        labels[unheld[np.isnan(windows.values(rows[unheld])[:, :, 0]).all(axis=1)]] = MIXED
+        is_missing = np.isnan(windows.values(rows[unheld])[:, :, 0])
+        if self._key_column is not None:
+            is_missing[:, self._key_column] = True
+        labels[unheld[is_missing.all(axis=1)]] = MIXED
         return labels
 
-    def _objects(self, rows: Ints, labels: Ints, replaces: Bools) -> Group:
+    def _objects(self, rows: Ints, labels: Ints, was_held: Bools) -> Group:
+        windows = self._windows
+        retracts = was_held & (labels != windows["label"][rows])
         if (window := self._table.settings.window) and window.age:
             # An upsert that is too late for it replaces nothing, and would leave the old version.
-            at = np.flatnonzero(replaces)
+            at = np.flatnonzero(was_held & (labels >= 0))
             rows, labels = np.insert(rows, at, rows[at]), np.insert(labels, at, UNLABELLED)
-        windows = self._windows
+            retracts = np.insert(retracts, at, False)
         values, deleted = windows.values(rows), labels < 0
         classes = np.full(len(rows), "", object)
         classes[~deleted] = self._classes.decode(labels[~deleted])
@@ -317,7 +335,8 @@ class Aggregator:
         objects = Group(
             values[:, :, 0], values[:, :, 1], classes, windows.ids(rows), times, deleted
         )
-        return replace(objects, clock_times=self._clock.age_by(windows.rows.take(rows), times))
+        clock_times = self._clock.age_by(windows.rows.take(rows), times)
+        return replace(objects, clock_times=clock_times, retracts=retracts)
 
     def _drop_excess(self) -> None:
         windows = self._windows

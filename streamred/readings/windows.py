@@ -223,6 +223,10 @@ class Windows:
         slots, self._free_slots = np.split(self._free_slots, [len(rows)])
         self["slot"][rows], self._values[slots] = slots, values
 
+    def put(self, rows: Ints, attribute: int, codes: Floats) -> None:
+        """Give rows that have slots a category each."""
+        self._values[self["slot"][rows], attribute] = codes[:, None]
+
     def mark(self, rows: Ints, state: int) -> None:
         """Put distinct rows in a state. Those that are then held or gone lose their slots."""
         if not len(rows):

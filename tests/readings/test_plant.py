@@ -139,6 +139,12 @@ def test_a_log_that_does_not_fit_the_readings_is_pointed_out(log, warning):
     )
 
 
+def test_a_class_that_the_log_itself_corrects_is_not_missed():
+    log = pd.concat([LOG[:1].assign(fault="oops"), LOG])
+    options = {"every": 60, "by": "machine", "labels": log, "default_class": "none"}
+    assert "oops" not in " ".join(load(SCANS, None, options).source.layout.notes)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -75,6 +75,7 @@ class Predictions:
         self._credit = 0.0
         self._in_time_order = False
         self._changes_left = 0  # until the next review
+        self.is_void = False  # it was scored against classes that proved wrong
         self._sample: KnnSample | None = None
         self._round: _Round | None = None
         self._stale_at = 0
@@ -109,6 +110,10 @@ class Predictions:
             self._round = _Round(self._sample, reduct)
         self._ask(self._round, values, labels, new_rows)
 
+    def void(self) -> None:
+        """Make a review due, however few objects have changed."""
+        self.is_void = True
+
     def review(
         self,
         values: Floats,
@@ -124,8 +129,9 @@ class Predictions:
         self._changes_left -= changes
         # An exact reduct changes often and little. A new choice may predict quite differently.
         starts_anew = is_first or (is_new and (self._is_reviewed or self._settings.alpha == AUTO))
-        if not (starts_anew or self._changes_left <= 0):
+        if not (starts_anew or self.is_void or self._changes_left <= 0):
             return
+        self.is_void = False
         objects = Objects(values, labels, held_rows(), self._settings)
         if is_first:
             self._arrived, self._sample = self._arrived + len(objects.rows), None

@@ -47,6 +47,9 @@ class Aggregation:
     def category_codes(self) -> Floats:
         return self._windows.category_codes() if self._windows else np.empty(0)
 
+    def key_texts(self, readings: Group) -> dict[float, str]:
+        return self._windows.key_texts(readings) if self._windows else {}
+
     def process(self, group: Input) -> tuple[Input, Group]:
         """The group with any further rejections, and the objects that the reducer is to apply."""
         if (windows := self._windows) is None:

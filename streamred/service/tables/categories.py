@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamred.engine.reducer import Reducer
 from streamred.engine.state import State
-from streamred.formats.validation import category_code
+from streamred.model.labels import category_code
 from streamred.model.schema import Schema
 from streamred.service.tables.aggregation import Aggregation
 from streamred.service.tables.interfaces import Input
@@ -31,7 +31,8 @@ class CategoryTexts:
     def process(self, group: Input) -> Input:
         if len(self._texts) > self._most:
             self._forget_unused()
-        new = {code: text for code, text in group.texts.items() if code not in self._texts}
+        texts = {**group.texts, **self._aggregation.key_texts(group.objects)}
+        new = {code: text for code, text in texts.items() if code not in self._texts}
         self._texts |= new
         self.nbytes += _size(new)
         return group

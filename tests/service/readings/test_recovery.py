@@ -13,7 +13,7 @@ from testkit.telemetry import SENSORS
 from tests.service.readings.mill import TOPIC, Mill
 from tests.support import naive
 from tests.support.memory_broker import Crash
-from tests.support.readings import SHAPES, assert_same
+from tests.support.readings import EVERY, SHAPES, assert_same
 from tests.support.rig import DEAD_LETTERS, JOURNAL, Rig, logged, shown
 
 
@@ -114,6 +114,20 @@ def test_a_recovered_table_has_the_same_objects_in_the_same_order(mill, rig, cap
     again = rig.run(mill.make(**settings), 1)
     assert shown(again)["windows"] == before["windows"] and rig.held(again) == names
     assert not logged(caplog, "another table")
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_evidence_forgets_a_default_label_that_is_corrected(mill, rig, is_killed):
+    mill.send()
+    mill.label()
+    mill.finish(table := mill.make())
+    rig.stop(table)
+    table, start = mill.start(), mill.scans["time"].max() // EVERY * EVERY - EVERY
+    mill.send_span(id="late", machine="pump0", start=int(start), end=None, fault="rust")
+    rig.catch_up(table)
+    assert rig.metric("relabelled_objects_total") == 2
+    evidence = shown(rig.run(mill.make(), 1) if is_killed else table)["evidence"]
+    assert "rust" in {*evidence["classes"], *evidence["untested"]}
 
 
 def test_a_snapshot_has_the_open_windows_and_the_spans(mill, rig, halfway):

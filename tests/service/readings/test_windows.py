@@ -1,6 +1,7 @@
 """Raw readings on a topic give the objects of a pandas group-by."""
 
 import json
+import time
 from pathlib import Path
 
 import jsonschema
@@ -45,6 +46,21 @@ def test_each_reading_can_have_the_class(rig, shape):
     mill.send()
     mill.finish(mill.make())
     mill.check()
+
+
+@pytest.mark.parametrize("by", ["machine", "@key"])
+def test_the_key_can_be_held_out_though_it_is_no_sensor(rig, by):
+    mill = Mill(rig, "tags")
+    more = {"hold_out": by, "alpha": "auto", "readings": {"by": by}}
+    for machine, scans in mill.scans.groupby("machine"):
+        for message in messages("tags", scans):
+            rig.broker.produce(message, int(1000 * time.time()), key=machine.encode())
+    mill.label()
+    mill.finish(mill.make(**more))
+    held = rig.objects(**mill.settings(**more))
+    machines = [held.texts.get(code) for code in held.group.lo[:, -1]]
+    assert machines == [name.partition("@")[0] for name in held.names]
+    assert_same(mill.held(**more).iloc[:, [*range(16), -1]], mill.expected())
 
 
 def test_its_events_have_every_field_of_the_schema(mill, rig):
