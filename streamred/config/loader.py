@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -28,6 +29,7 @@ Section = TypeVar("Section", bound=Servers)
 # Where YAML needs a plain space, or would drop one. Within a name it may be meant.
 _SPACES = "[\xa0\u2000-\u200b\u202f\u3000]"
 _ODD_SPACE = re.compile(rf"(?:^-?|[:\s]){_SPACES}|{_SPACES}$")
+_SECRET = re.compile(r"password|secret|token|key$")
 _EXPECTED = {int: "a whole number", float: "a number", bool: "true or false", str: "one value"}
 
 
@@ -90,6 +92,11 @@ class _TextLoader(yaml.SafeLoader):
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
+        for (before, _), (key, value) in pairwise(node.value) if node.flow_style else ():
+            # A comma ends the value, and the rest of the secret would be quoted as a setting.
+            if value.value == "" and _SECRET.search(name := str(before.value)):
+                where = f"{self.name}: line {key.start_mark.line + 1}"
+                raise ConfigError(f"{where}: the value of {name!r} has a comma. Put it in quotes.")
         seen = set()
         for key, _ in node.value:
             if (name := str(key.value)) in seen:

@@ -139,3 +139,10 @@ def test_a_no_break_space_is_named(tmp_path, line):
     (tmp_path / "c.yaml").write_text(f"tables:\n  t:\n{line}\n    id: 'a\xa0'\n")
     with pytest.raises(ConfigError, match="line 3 has a no-break space"):
         load(tmp_path / "c.yaml")
+
+
+def test_a_password_with_a_comma_is_not_quoted(tmp_path):
+    (tmp_path / "c.yaml").write_text("schema_registry: {url: u, password: sun,flower2}\n")
+    with pytest.raises(ConfigError, match="'password' has a comma") as caught:
+        load(tmp_path / "c.yaml")
+    assert "flower" not in str(caught.value)

@@ -412,3 +412,9 @@ def test_a_long_pipe_is_kept_in_a_temporary_file_until_it_has_been_read(tmp_path
     assert file.read("") == copy.read_bytes() == CLEAN.encode()
     del file
     assert not copy.exists()
+
+
+def test_a_framed_message_among_lines_costs_only_itself(read):
+    line = b'{"a": 1, "c": "x"}\n'
+    table = read(line + b"\0\0\0\0\7" + line * 3, "t.jsonl")
+    assert len(table.group) == 3 and "Schema Registry" in table.rejections[0].message

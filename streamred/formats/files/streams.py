@@ -143,7 +143,8 @@ class Input:
                 return codecs.lookup(given).name
             except LookupError:
                 raise UsageError(f"encoding: {given!r} is unknown. Try utf-8 or cp1252.") from None
-        is_wide = b"\0" in self.head[:200]
+        # Wide text has zeros from its start, where a framed message or a stray zero comes later.
+        is_wide = b"\0" in self.head[:200] and not re.match(rb"[\t -~]{8}", self.head)
         if self.head.isascii() and not is_wide:
             return "utf-8"
         import chardet
