@@ -54,7 +54,9 @@ class AgeWindow:
         stamps[stamps > after] = UNSTAMPED
         self.clock.unset()
 
-    def admit(self, start: int, now: float, clock_times: Floats | None) -> tuple[Bools, Turns]:
+    def admit(
+        self, start: int, now: float, clock_times: Floats | None = None
+    ) -> tuple[Bools, Turns]:
         """Advance the clock over the rows from `start` on, and say which of them came late."""
         store, new = self._store, slice(start, self._store.size)
         times, stamps, read_at = _columns(store)
