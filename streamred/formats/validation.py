@@ -1,10 +1,8 @@
 """Which objects are valid. Messages and files of every format are checked here."""
 
-import math
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from numpy.typing import NDArray
 from streamred.model.arrays import Bools
 from streamred.model.decoded import Reason
 from streamred.model.group import Group
+from streamred.model.labels import category_code
 from streamred.model.missing import limit_of
 from streamred.model.schema import MAX_TEXT_LENGTH, Schema
 
@@ -39,13 +38,6 @@ def quoted(value: object) -> str:
     """A user's value for a message: short, and with control characters escaped."""
     text = repr(value[:100] if isinstance(value, str | list) else value)
     return text if len(text) <= 60 else f"{text[:57]}..."
-
-
-def category_code(text: str) -> float:
-    """52 bits of the text's hash, which a float holds exactly. So no table of codes is stored."""
-    if not text:
-        return math.nan
-    return float(int.from_bytes(blake2b(text.encode(), digest_size=7).digest()) >> 4)
 
 
 def category_codes(labels: Sequence[str], texts: dict[float, str]) -> list[float]:

@@ -182,6 +182,17 @@ def test_a_stream_that_is_pickled_at_every_step(order, labels_at, options):
     assert stream.counts().readings == len(rows)
 
 
+def test_machines_are_held_out_alike_in_every_shape():
+    scans, log = telemetry.plant(machines=8, seconds=3600)
+    scans = scans[::29]
+    options = {"by": "machine", "labels": log, "default_class": "none"}
+    options |= {"every": "1m", "hold_out": "machine"}
+    wide = streamred.reduce(scans.drop(columns="state"), **options).evidence
+    narrow = streamred.reduce(telemetry.one_per_sensor(scans), **options, **TAGS).evidence
+    assert wide.held_out == narrow.held_out == "groups"
+    assert wide.predicted == narrow.predicted > 100
+
+
 def test_evidence_does_not_remember_default_labels_that_were_corrected():
     scans, log = telemetry.plant(machines=6, seconds=7200)
     early, late = new_stream(alpha="auto"), new_stream(alpha="auto")

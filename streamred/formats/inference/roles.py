@@ -156,6 +156,8 @@ def _by_sensor(
 ) -> tuple[Schema, Columns]:
     """The attributes, where a row holds one sensor's name and its value."""
     sensors, nominal = sensors_in(table, name, value)
+    if (key := table.options.hold_out) and key == table.options.schema().id:
+        sensors = [*sensors, key]  # each window gets it from its own key
     for wanted in schema.categories if not schema.attributes else schema.attributes:
         if (sensor := schema.path(wanted)) not in sensors:
             hint = suggestion(sensor, sensors)
