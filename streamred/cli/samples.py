@@ -81,18 +81,19 @@ class Scratch:
             for time, key in zip(records.timestamps.tolist(), keys, strict=True)
         ]
         sample, objects = sample_of_messages(unpacked.messages, extras)
-        return self._written(f"topic {topic}", objects), sample
+        return self._written(f"topic {topic}", (json.dumps(o).encode() for o in objects)), sample
 
     def of_log(self, servers: Servers, topic: str) -> str | None:
         """None while the topic has no record."""
         if (records := _newest(servers, topic)) is None or not len(records):
             return None
-        _, objects = sample_of_messages(_unpacked(servers, topic, records).messages)
-        return self._written(f"topic {topic}", objects)
+        # Whole, since a sample of objects has no deletions, and those withdraw spans.
+        messages = _unpacked(servers, topic, records).messages
+        return self._written(f"topic {topic}", (b" ".join(m.splitlines()) for m in messages))
 
-    def _written(self, name: str, objects: Iterable[object]) -> str:
+    def _written(self, name: str, lines: Iterable[bytes]) -> str:
         path = self._new(name)
-        Path(path).write_text("".join(f"{json.dumps(found)}\n" for found in objects))
+        Path(path).write_bytes(b"\n".join(lines))
         return path
 
     def _new(self, name: str) -> str:

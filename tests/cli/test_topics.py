@@ -50,6 +50,19 @@ def test_one_tag_a_message_and_a_log_that_comes_later(broker, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_span_that_the_log_has_withdrawn_labels_no_sampled_window(broker):
+    topic, labels = broker.topic(), broker.topic()
+    broker.send(topic, list(telemetry.flat_messages(SCANS[::5])))
+    broker.send(labels, list(telemetry.flat_messages(LOG)))
+    options = "--topic", topic, "--labels-topic", labels, "--bootstrap-servers", broker.address
+    before = streamred("init", *options)
+    span = b'{"id": "x", "machine": "pump0",\n"start": 0, "end": null, "fault": "rust"}'
+    broker.send(labels, [span, b'{"op": "d", "before": {"id": "x"}}', None], key=b'{"id": "x"}')
+    after = streamred("init", *options)
+    assert (after.stdout, after.stderr) == (before.stdout, before.stderr)
+
+
+@pytest.mark.slow
 def test_avro_readings_keyed_by_machine(broker, tmp_path, monkeypatch):
     topic, config = broker.topic(partitions=2), tmp_path / "config.yaml"
     schema = record(
