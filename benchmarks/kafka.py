@@ -16,7 +16,7 @@ from kafka import KafkaConsumer, TopicPartition
 
 from streamred import Reducer
 from streamred.model.group import Group
-from streamred.service.durability.snapshots import SnapshotStore
+from streamred.service.snapshots.store import SnapshotStore
 from testkit import planted
 from testkit.broker import Broker
 from testkit.command import Daemon, streamred, write_config

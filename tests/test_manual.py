@@ -22,8 +22,9 @@ from streamred.kafka import logins
 from streamred.kafka.clients import client_settings
 from streamred.model.decoded import REASONS
 from streamred.sample import WEATHER
-from streamred.service.durability import entries, snapshot_bucket
-from streamred.service.durability.snapshots import SnapshotStore
+from streamred.service.durability import entries
+from streamred.service.snapshots import bucket
+from streamred.service.snapshots.store import SnapshotStore
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -190,12 +191,12 @@ NAMES = {
     "reference/configuration": [s for s in settings(Config) if not s.startswith("snapshots.")],
     "reference/snapshots": [
         *(s for s in settings(Config) if s.startswith("snapshots.")),
-        *snapshot_bucket.OPTIONS,
+        *bucket.OPTIONS,
     ],
     "reference/kafka": [*logins.SETTINGS, *logins.MECHANISMS],
     "reference/messages": REASONS,
     "guide/library": streamred.__all__,
-    "guide/operations": alerts(),
+    "daemon/operations": alerts(),
     "internals/journal": [n for entry in get_args(entries.Entry) for n in entry.__struct_fields__],
 }
 

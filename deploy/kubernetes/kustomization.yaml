@@ -1,4 +1,4 @@
-# Edit the image and config.yaml, create the secret (docs/guide/deployment.md), then:
+# Edit the image and config.yaml, create the secret (docs/daemon/deployment.md), then:
 #   kubectl apply -k deploy/kubernetes
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization

@@ -1,4 +1,4 @@
-# docs/guide/operations.md says what to do about each. They assume a scrape job named streamred.
+# docs/daemon/operations.md says what to do about each. They assume a scrape job named streamred.
 groups:
   - name: streamred
     rules:

@@ -23,11 +23,11 @@ from streamred.service.durability.entries import (
 )
 from streamred.service.durability.journal import Journal, create_topics
 from streamred.service.durability.output import last_event
-from streamred.service.durability.snapshots import SnapshotStore, StoreError
 from streamred.service.durability.takeover import snapshots_of
 from streamred.service.errors import InputLostError, NoMemoryError
 from streamred.service.names import TableNames, fleet_name
 from streamred.service.sinks.remedies import with_remedy
+from streamred.service.snapshots.store import SnapshotStore, StoreError
 from streamred.service.sources.grouping import next_offsets
 from streamred.service.sources.input_topic import epochs_before, find_input, readable_offsets
 from streamred.service.status import is_member

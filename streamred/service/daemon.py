@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from streamred.config.model import Config
 from streamred.service.errors import UnapprovedChangeError
 from streamred.service.events import Event
-from streamred.service.memory import MemoryBudget
+from streamred.service.memory.allowance import MemoryBudget
 from streamred.service.names import journalled
 from streamred.service.reloading import Reloader
 from streamred.service.sinks.console import ConsoleSink

@@ -18,8 +18,8 @@ from streamred.kafka.membership import Membership, fenced
 from streamred.model.errors import StreamredError
 from streamred.service.durability.entries import Claim
 from streamred.service.durability.journal import Journal, create_topics
-from streamred.service.durability.snapshots import SnapshotStore
 from streamred.service.names import TableNames, fleet_name, instance_name, is_derived, journalled
+from streamred.service.snapshots.store import SnapshotStore
 from streamred.service.watcher import Watcher
 
 _POLL_SECONDS, _SETTLED_POLL_SECONDS = 0.2, 1.0

@@ -124,7 +124,7 @@ def _prepare(old: Config, new: Config) -> None:
         return
     from streamred.kafka.cluster import Cluster
     from streamred.service.durability.journal import create_topics
-    from streamred.service.durability.snapshots import SnapshotStore
+    from streamred.service.snapshots.store import SnapshotStore
 
     if added and not known:
         SnapshotStore(new.snapshots.path, new.snapshots.options).probe()

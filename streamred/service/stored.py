@@ -16,11 +16,11 @@ from streamred.model.settings import Settings
 from streamred.service.durability.entries import Mark, Step
 from streamred.service.durability.journal import Journal
 from streamred.service.durability.recovery import Recovery
-from streamred.service.durability.snapshots import SnapshotStore
 from streamred.service.errors import InputLostError, NoMemoryError
 from streamred.service.events import Event
-from streamred.service.memory_limit import spare_memory
+from streamred.service.memory.limit import spare_memory
 from streamred.service.names import TableNames
+from streamred.service.snapshots.store import SnapshotStore
 from streamred.service.sources.spans import decoder_of
 from streamred.service.tables.pipeline import Pipeline
 

@@ -7,7 +7,7 @@ import yaml
 
 from testkit import telemetry
 from testkit.command import streamred, write_config
-from testkit.registry import StandIn
+from testkit.runners.registry import StandIn
 from testkit.servers import unique
 from tests.formats.messages.producers import Producer, record
 

@@ -12,7 +12,7 @@ import yaml
 
 from streamred.config.loader import load
 from streamred.kafka.clients import client_settings
-from streamred.service.durability.snapshots import SnapshotStore
+from streamred.service.snapshots.store import SnapshotStore
 from testkit.programs import program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

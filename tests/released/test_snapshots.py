@@ -7,7 +7,7 @@ import pytest
 from streamred import Reducer
 from streamred.formats.files.opening import read_table
 from streamred.sample import WEATHER
-from streamred.service.durability.snapshots import FORMAT, SnapshotStore
+from streamred.service.snapshots.store import FORMAT, SnapshotStore
 from tests.support import naive
 
 RELEASED = Path(__file__).parent

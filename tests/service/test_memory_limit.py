@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from streamred.service.memory_limit import memory_limit, spare_memory
+from streamred.service.memory.limit import memory_limit, spare_memory
 
 UNIT = "system.slice/streamred.service"
 

@@ -15,7 +15,7 @@ from kafka import OffsetSpec, TopicPartition
 from kafka.errors import KafkaError, TopicAlreadyExistsError
 
 from streamred.engine.reducer import Reducer
-from streamred.service.durability.snapshots import SnapshotStore
+from streamred.service.snapshots.store import SnapshotStore
 from testkit.command import streamred
 from testkit.scrape import get, scrape
 from testkit.servers import free_port, spawn, unique, wait_until

@@ -17,11 +17,11 @@ from streamred.config.model import (
 )
 from streamred.kafka.cluster import Cluster
 from streamred.service import control
-from streamred.service.durability import snapshots
 from streamred.service.durability.recovery import mark_of
-from streamred.service.memory import MemoryBudget
+from streamred.service.memory.allowance import MemoryBudget
 from streamred.service.sinks.console import ConsoleSink
 from streamred.service.sinks.topic import TopicSink
+from streamred.service.snapshots import store as snapshots
 from streamred.service.sources.topic import TopicSource
 from streamred.service.status import status
 from streamred.service.stored import held_objects

@@ -10,7 +10,7 @@ import msgspec
 from streamred.model.errors import StreamredError
 from streamred.service.durability.entries import Mark
 from streamred.service.durability.journal import Journal
-from streamred.service.durability.snapshots import Snapshots
+from streamred.service.snapshots.store import Snapshots
 from streamred.service.tables.pipeline import Pipeline
 
 _LAST_SNAPSHOT_SECONDS = 20  # twice this must fit in the minute that a stop is allowed

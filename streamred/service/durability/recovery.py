@@ -19,9 +19,9 @@ from streamred.service.durability.entries import (
 )
 from streamred.service.durability.journal import Journal
 from streamred.service.durability.replay import ReplayedInput
-from streamred.service.durability.snapshots import Snapshot, Snapshots, StoreError
 from streamred.service.errors import InputLostError, NotYetError
 from streamred.service.events import Event
+from streamred.service.snapshots.store import Snapshot, Snapshots, StoreError
 from streamred.service.tables.interfaces import Offsets
 from streamred.service.tables.pipeline import Pipeline
 

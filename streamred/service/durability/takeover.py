@@ -24,11 +24,11 @@ from streamred.service.durability.entries import (
 )
 from streamred.service.durability.output import last_event, warn_of_expiry
 from streamred.service.durability.recovery import Recovery, mark_of
-from streamred.service.durability.snapshots import Snapshot, Snapshots, SnapshotStore, StoreError
 from streamred.service.durability.writer import JournalWriter
 from streamred.service.errors import InputLostError, ReopenError
 from streamred.service.events import Event
 from streamred.service.names import TableNames
+from streamred.service.snapshots.store import Snapshot, Snapshots, SnapshotStore, StoreError
 from streamred.service.sources.grouping import next_offsets
 from streamred.service.sources.input_topic import epochs_before
 from streamred.service.tables.interfaces import Cancelled, Role

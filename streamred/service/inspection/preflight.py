@@ -11,8 +11,8 @@ from streamred.config.model import Config
 from streamred.formats.messages.registry.client import Client
 from streamred.model.errors import StreamredError
 from streamred.model.inputs import RegistryConfig
-from streamred.service.durability.snapshots import SnapshotStore
 from streamred.service.names import journalled
+from streamred.service.snapshots.store import SnapshotStore
 from streamred.service.sources.file import can_reread, check_files
 from streamred.service.sources.span_file import label_file
 

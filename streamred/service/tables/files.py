@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from streamred.config.model import TableConfig
 from streamred.engine.reducer import Reducer
 from streamred.service.events import Event
-from streamred.service.memory import MemoryBudget
+from streamred.service.memory.allowance import MemoryBudget
 from streamred.service.sinks.console import ConsoleSink
 from streamred.service.sources.file import FileSource
 from streamred.service.tables.monitor import Monitor

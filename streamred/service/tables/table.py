@@ -17,7 +17,7 @@ from streamred.service.errors import (
     ReopenError,
     SnapshotElsewhereError,
 )
-from streamred.service.memory import MemoryBudget
+from streamred.service.memory.allowance import MemoryBudget
 from streamred.service.sources.plain import PlainGroup
 from streamred.service.tables.interfaces import InputFormat, InputGroup, Job, Sink, Source
 from streamred.service.tables.monitor import Monitor

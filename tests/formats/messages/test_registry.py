@@ -14,7 +14,7 @@ from streamred.formats.messages.registry import client, schemas
 from streamred.model.errors import ConfigError, DataError, TransientError
 from streamred.model.inputs import RegistryConfig
 from streamred.model.schema import MAX_PARSED_BYTES, Schema
-from testkit.registry import StandIn
+from testkit.runners.registry import StandIn
 from testkit.servers import LOOPBACK
 from tests.formats.messages.producers import record
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from streamred.cli.main import app
 from streamred.kafka.cluster import Cluster
 from streamred.service.inspection import preflight
-from testkit.registry import StandIn
+from testkit.runners.registry import StandIn
 from tests.support.memory_broker import Broker
 from tests.support.rig import JOURNAL
 

@@ -6,7 +6,7 @@ from itertools import count, islice
 import pytest
 
 from streamred.model.inputs import RegistryConfig
-from testkit.registry import StandIn
+from testkit.runners.registry import StandIn
 from tests.support.judge import stream
 from tests.support.rig import DEAD_LETTERS, logged, shown
 

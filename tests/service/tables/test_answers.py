@@ -11,7 +11,7 @@ from streamred.cli import tables
 from streamred.config import loader
 from streamred.config.model import Grouping, Input, TableConfig
 from streamred.model.errors import UsageError
-from streamred.service.memory import MemoryBudget
+from streamred.service.memory.allowance import MemoryBudget
 from streamred.service.sinks.console import ConsoleSink
 from streamred.service.sources.file import FileSource
 from streamred.service.tables.answers import Allowance

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from streamred.model.errors import ConfigError
-from streamred.service.durability.snapshots import SnapshotStore
+from streamred.service.snapshots.store import SnapshotStore
 
 STATE = SimpleNamespace(meta={}, arrays=dict)
 KEYS = {"access_key_id": "stated-key", "secret_access_key": "stated-secret"}

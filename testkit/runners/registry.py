@@ -18,7 +18,7 @@ from testkit.runners.jars import JAVA
 from testkit.servers import LOOPBACK, UnavailableError, cached, free_port, spawn, wait_until
 
 APICURIO = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
-_RUNNERS = Path(__file__).with_name("runners")
+_RUNNERS = Path(__file__).parent
 
 
 class StandIn(ThreadingHTTPServer):

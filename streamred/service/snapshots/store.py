@@ -15,19 +15,19 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from streamred.model.errors import ConfigError, TransientError
-from streamred.service.durability.snapshot_folder import Folder
-from streamred.service.durability.snapshot_format import FORMAT as FORMAT
-from streamred.service.durability.snapshot_format import (
+from streamred.service.snapshots.folder import Folder
+from streamred.service.snapshots.format import FORMAT as FORMAT
+from streamred.service.snapshots.format import (
     DamagedError,
     Owner,
     SnapshotFile,
     State,
     encode,
 )
-from streamred.service.durability.snapshot_format import Snapshot as Snapshot
+from streamred.service.snapshots.format import Snapshot as Snapshot
 
 if TYPE_CHECKING:
-    from streamred.service.durability.snapshot_bucket import Bucket
+    from streamred.service.snapshots.bucket import Bucket
     from streamred.service.telemetry.metrics import TableMetrics
 
 _WHOLE = re.compile(r"(\d{20})\.snapshot")
@@ -46,9 +46,9 @@ class SnapshotStore:
     def __init__(self, path: str | Path, options: Mapping[str, str] | None = None) -> None:
         self._files: Folder | Bucket
         if "://" in str(path):
-            from streamred.service.durability import snapshot_bucket  # slow to load
+            from streamred.service.snapshots import bucket  # slow to load
 
-            self._files = snapshot_bucket.Bucket(str(path), options or {})
+            self._files = bucket.Bucket(str(path), options or {})
         elif options:
             raise ConfigError("snapshots.options: a folder takes none. Use an s3:// path.")
         else:

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from streamred.model.errors import ConfigError, NewerReleaseError
-from streamred.service.durability import snapshot_folder
-from streamred.service.durability.snapshots import SnapshotStore, StoreError
+from streamred.service.snapshots import folder as snapshot_folder
+from streamred.service.snapshots.store import SnapshotStore, StoreError
 from streamred.service.telemetry.metrics import Metrics
 
 ARRAYS = {

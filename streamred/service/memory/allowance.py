@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from streamred.model.errors import DataError
-from streamred.service.memory_limit import memory_limit
+from streamred.service.memory.limit import memory_limit
 
 if TYPE_CHECKING:
     from streamred.service.tables.pipeline import Pipeline

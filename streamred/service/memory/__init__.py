@@ -1,0 +1,1 @@
+"""How much memory the process has, and each table may use."""

@@ -1,0 +1,1 @@
+"""Snapshots: their format, and the folders and buckets that hold them."""
