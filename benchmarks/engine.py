@@ -22,7 +22,7 @@ from benchmarks.harness import (
 )
 from streamred import Reducer, sample
 from streamred.formats.files.opening import read_table
-from streamred.model.options import ReadOptions
+from streamred.model.settings.table import ReadOptions
 from testkit import planted
 
 REAL_TABLES = ("activities_200ms_acc.csv.gz", "beijing_3h.csv.gz")

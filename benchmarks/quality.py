@@ -28,7 +28,7 @@ from benchmarks.harness import groups_of
 from benchmarks.rivals import RIVALS, matrix
 from streamred import Reducer, reduce
 from streamred.formats.files.opening import read_table
-from streamred.model.options import ReadOptions
+from streamred.model.settings.table import ReadOptions
 from testkit import planted
 
 GROUP = 100

@@ -13,8 +13,8 @@ from streamred import Reducer, Window
 from streamred.formats.files.opening import read_table
 from streamred.formats.messages.decoder import decoder_for
 from streamred.kafka.batches import unpack
-from streamred.model.readings import Readings
 from streamred.model.schema import Schema
+from streamred.model.settings.readings import Readings
 from streamred.readings.aggregator import Aggregator
 from streamred.sample import WEATHER
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from streamred.model.errors import StreamredError as StreamredError
     from streamred.model.results import Change as Change
     from streamred.model.results import Summary as Summary
-    from streamred.model.settings import Window as Window
+    from streamred.model.settings.reduct import Window as Window
 
 # Loaded on first use, so that `streamred --help` does not wait for numba.
 _HOMES = {
@@ -30,7 +30,7 @@ _HOMES = {
     "StreamredError": "streamred.model.errors",
     "Summary": "streamred.model.results",
     "Verification": "streamred.batch.verification",
-    "Window": "streamred.model.settings",
+    "Window": "streamred.model.settings.reduct",
     "reduce": "streamred.batch.library",
     "rules": "streamred.batch.library",
     "verify": "streamred.batch.library",

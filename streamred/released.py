@@ -23,8 +23,8 @@ _MOVED = {
     "engine.results.Evidence": "model.results.Evidence",
     "engine.results.Summary": "model.results.Summary",
     "engine.results.Work": "model.results.Work",
-    "engine.settings.Settings": "model.settings.Settings",
-    "engine.settings.Window": "model.settings.Window",
+    "engine.settings.Settings": "model.settings.reduct.Settings",
+    "engine.settings.Window": "model.settings.reduct.Window",
 }
 # That release also pickled the partitions and the index of a result's table. `Dataset` drops them.
 _CACHES = """

@@ -19,13 +19,18 @@ from streamred.engine.reducer import Reducer
 from streamred.formats.cells import tidy
 from streamred.formats.files.frames import column_names, flat_classes
 from streamred.model.arrays import Bools
-from streamred.model.declarations import keyword_default, refuse_unknown, settings_of, with_keywords
 from streamred.model.errors import ConfigError, DataError, UsageError
 from streamred.model.group import Group
 from streamred.model.labels import class_text
-from streamred.model.options import TableOptions
 from streamred.model.results import Summary
-from streamred.model.settings import AUTO
+from streamred.model.settings.declarations import (
+    keyword_default,
+    refuse_unknown,
+    settings_of,
+    with_keywords,
+)
+from streamred.model.settings.reduct import AUTO
+from streamred.model.settings.table import TableOptions
 
 try:
     from sklearn import get_config

@@ -13,7 +13,7 @@ from streamred.formats.schema import LoadedTable
 from streamred.model.arrays import Floats, Ints
 from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.results import ObjectName, Scale, Status
-from streamred.model.settings import AUTO, MAX_CLASSES, Settings
+from streamred.model.settings.reduct import AUTO, MAX_CLASSES, Settings
 
 Value = str | int | float | tuple[float, float] | None
 

@@ -16,8 +16,8 @@ from streamred.batch.loading import OPTIONS, load, warn_of_reading
 from streamred.batch.reduction import Reduction
 from streamred.batch.rules.ruleset import RuleSet
 from streamred.batch.verification import Verification, check, check_result, read_result
-from streamred.model.declarations import texts, with_keywords
 from streamred.model.errors import UsageError
+from streamred.model.settings.declarations import texts, with_keywords
 
 
 @with_keywords(OPTIONS)

@@ -14,12 +14,12 @@ from streamred.formats.files.frames import column_names, flat_classes
 from streamred.formats.files.opening import read_table
 from streamred.formats.schema import LoadedTable
 from streamred.formats.terms import in_python, worded
-from streamred.model.declarations import refuse_unknown, settings_of, texts
 from streamred.model.decoded import Rejections
 from streamred.model.errors import UsageError
 from streamred.model.group import Group
-from streamred.model.options import ReadOptions, TableOptions
-from streamred.model.readings import FLAT_NAMES, declaration, with_sections
+from streamred.model.settings.declarations import refuse_unknown, settings_of, texts
+from streamred.model.settings.readings import FLAT_NAMES, declaration, with_sections
+from streamred.model.settings.table import ReadOptions, TableOptions
 
 OPTIONS = settings_of(TableOptions, "reduct", "columns", "file")  # a whole table is no stream
 OPTIONS |= {name: declaration(name, TableOptions) for name in FLAT_NAMES}

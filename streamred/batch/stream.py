@@ -9,14 +9,14 @@ from streamred.engine import intake
 from streamred.engine.reducer import Reducer
 from streamred.formats.files.logs import read_log
 from streamred.formats.files.opening import read_table
-from streamred.model.declarations import refuse_unknown, settings_of, with_keywords
 from streamred.model.decoded import Rejection, Rejections
 from streamred.model.errors import DataError, UsageError, placed
 from streamred.model.group import Group
-from streamred.model.options import TableOptions
-from streamred.model.readings import Labels, Readings, Span
 from streamred.model.results import Change, Summary
-from streamred.model.settings import Settings
+from streamred.model.settings.declarations import refuse_unknown, settings_of, with_keywords
+from streamred.model.settings.readings import Labels, Readings, Span
+from streamred.model.settings.reduct import Settings
+from streamred.model.settings.table import TableOptions
 from streamred.readings.aggregator import MAX_KEYS, MAX_SPANS, Aggregator, Counts
 
 _SETTINGS = {name: f for name, f in settings_of(Settings).items() if name != "upsert"}

@@ -13,9 +13,9 @@ from streamred.formats.schema import LoadedTable
 from streamred.model.decoded import Rejections
 from streamred.model.errors import DataError
 from streamred.model.group import Group
-from streamred.model.options import TableOptions
-from streamred.model.readings import Readings, Span
-from streamred.model.settings import Settings
+from streamred.model.settings.readings import Readings, Span
+from streamred.model.settings.reduct import Settings
+from streamred.model.settings.table import TableOptions
 from streamred.readings.aggregator import Aggregator, Counts
 
 _SHOWN_REJECTIONS = 3

@@ -10,9 +10,9 @@ import typer
 
 from streamred.cli import terminal
 from streamred.cli.options import FILE_HELP, JsonOption, with_table_options
-from streamred.model.declarations import settings_of
 from streamred.model.errors import UsageError
-from streamred.model.options import TableOptions
+from streamred.model.settings.declarations import settings_of
+from streamred.model.settings.table import TableOptions
 
 if TYPE_CHECKING:
     from streamred.batch.dataset import Dataset
@@ -59,7 +59,7 @@ def init(
     from streamred.cli import samples
     from streamred.config.proposal import for_topic, propose, with_log_topic
     from streamred.config.writer import configuration
-    from streamred.model.inputs import Input
+    from streamred.model.settings.inputs import Input
 
     if (file is None) == (topic is None):
         raise UsageError("Name either a FILE or a --topic.")

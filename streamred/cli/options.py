@@ -17,11 +17,11 @@ from typing import Annotated, Any
 import typer
 
 from streamred.formats.terms import flag, on_command_line, worded
-from streamred.model.declarations import Scope, keyword_default, settings_of
 from streamred.model.errors import ConfigError, UsageError
-from streamred.model.options import TableOptions
-from streamred.model.readings import FLAT_NAMES, declaration, with_sections
-from streamred.model.settings import alpha_of
+from streamred.model.settings.declarations import Scope, keyword_default, settings_of
+from streamred.model.settings.readings import FLAT_NAMES, declaration, with_sections
+from streamred.model.settings.reduct import alpha_of
+from streamred.model.settings.table import TableOptions
 
 Command = Callable[..., None]
 

@@ -17,8 +17,8 @@ from streamred.config.proposal import sample_for
 from streamred.formats.files.sampling import SAMPLED_ROWS, sample_of_messages
 from streamred.formats.inference.shapes import RECORD_KEY, RECORD_TIME, Sample
 from streamred.model.errors import DataError, StreamredError, placed
-from streamred.model.inputs import RegistryConfig
 from streamred.model.schema import STANDARD_INPUT
+from streamred.model.settings.inputs import RegistryConfig
 
 if TYPE_CHECKING:
     from streamred.formats.messages.unpacking import Unpacked

@@ -98,7 +98,7 @@ def _spans(file: str, table: "TableConfig") -> Iterator[Part]:
     from streamred.formats.files.logs import read_log
     from streamred.formats.messages.encoding import encode_spans
     from streamred.model.decoded import Rejections
-    from streamred.model.readings import Labels
+    from streamred.model.settings.readings import Labels
 
     labels = table.labels or Labels()
     in_key: Any = {role: None for role in ("by", "id") if getattr(labels, role) == KEY}

@@ -19,10 +19,10 @@ import yaml
 
 from streamred.config.model import Config, Servers
 from streamred.model.errors import ConfigError, placed, suggestion
-from streamred.model.inputs import Input
-from streamred.model.readings import duration
 from streamred.model.schema import STANDARD_INPUT
-from streamred.model.settings import Alpha, Seconds, Window, alpha_of
+from streamred.model.settings.inputs import Input
+from streamred.model.settings.readings import duration
+from streamred.model.settings.reduct import Alpha, Seconds, Window, alpha_of
 
 Section = TypeVar("Section", bound=Servers)
 

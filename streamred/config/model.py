@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from streamred.model.errors import ConfigError, suggestion
-from streamred.model.inputs import Input as Input
-from streamred.model.inputs import RegistryConfig, check_kafka_name
-from streamred.model.options import TableOptions
 from streamred.model.schema import KEY, STANDARD_INPUT
-from streamred.model.settings import Seconds
+from streamred.model.settings.inputs import Input as Input
+from streamred.model.settings.inputs import RegistryConfig, check_kafka_name
+from streamred.model.settings.reduct import Seconds
+from streamred.model.settings.table import TableOptions
 
 MAX_GROUP_SIZE = 1_000_000  # a group is held whole in memory until it is applied
 MAX_NAME_LENGTH = 100  # a table's name becomes part of topics' and folders' names

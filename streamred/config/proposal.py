@@ -20,12 +20,12 @@ from streamred.formats.inference.shapes import (
 )
 from streamred.formats.schema import Layout
 from streamred.formats.validation import quoted
-from streamred.model.declarations import settings_of
 from streamred.model.errors import DataError, UsageError
-from streamred.model.inputs import Input
-from streamred.model.options import ReadOptions, TableOptions
-from streamred.model.readings import Readings, with_sections
 from streamred.model.schema import KEY, PAIR_SUFFIXES
+from streamred.model.settings.declarations import settings_of
+from streamred.model.settings.inputs import Input
+from streamred.model.settings.readings import Readings, with_sections
+from streamred.model.settings.table import ReadOptions, TableOptions
 
 _HEALTHY = "none", "ok", "normal", "healthy", "good"  # the first is proposed as the default class
 _NAMING = "categories", "exclude", "radius", "keep", "cost", "intervals", "hold_out"

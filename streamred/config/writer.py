@@ -11,11 +11,11 @@ import yaml
 
 from streamred.config.model import Grouping
 from streamred.formats.schema import Layout
-from streamred.model.declarations import default_of, settings_of
-from streamred.model.inputs import Input
-from streamred.model.options import TableOptions
-from streamred.model.readings import Labels, Readings
 from streamred.model.schema import STANDARD_INPUT, Schema
+from streamred.model.settings.declarations import default_of, settings_of
+from streamred.model.settings.inputs import Input
+from streamred.model.settings.readings import Labels, Readings
+from streamred.model.settings.table import TableOptions
 
 _WIDTH = 100
 _INDENT = " " * 4

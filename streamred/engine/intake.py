@@ -14,7 +14,7 @@ from streamred.model.errors import DataError
 from streamred.model.group import Group
 from streamred.model.labels import id_text
 from streamred.model.results import ObjectName
-from streamred.model.settings import Settings
+from streamred.model.settings.reduct import Settings
 
 
 def as_group(

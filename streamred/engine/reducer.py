@@ -24,7 +24,6 @@ from streamred.engine.state import FORMAT, Meta, State, convert, packed, unpacke
 from streamred.engine.storage.retention import Retention
 from streamred.engine.storage.store import Columns, Store, renumbering
 from streamred.model.arrays import NO_ROWS, Attributes, Bools, Floats, Ints
-from streamred.model.declarations import settings_of, with_keywords
 from streamred.model.group import Group
 from streamred.model.results import (
     Cause,
@@ -36,8 +35,9 @@ from streamred.model.results import (
     Summary,
     Work,
 )
-from streamred.model.settings import AUTO, Settings
-from streamred.model.stored import StoredSettings
+from streamred.model.settings.declarations import settings_of, with_keywords
+from streamred.model.settings.reduct import AUTO, Settings
+from streamred.model.settings.stored import StoredSettings
 from streamred.model.verdicts import AttributeVerdict, Moment, Tenure, WhatIf, WitnessPair, verdicts
 
 

@@ -17,7 +17,7 @@ from streamred.jit.kernels import kernel
 from streamred.model.arrays import Attributes, Bools, Floats, Ints
 from streamred.model.group import Group
 from streamred.model.missing import LONG_GAP, in_gaps, too_sparse
-from streamred.model.settings import Settings
+from streamred.model.settings.reduct import Settings
 
 FALTERING, PATIENCE = 2, 4  # times the longest recent gap
 FORGETTING = 1 / 80  # of that gap for each value, so one is remembered for 80 times its length

@@ -20,8 +20,8 @@ from streamred.engine.storage.values import rearranged
 from streamred.model.arrays import Bytes
 from streamred.model.errors import ConfigError
 from streamred.model.results import Scale
-from streamred.model.settings import Settings
-from streamred.model.stored import StoredSettings, check_format
+from streamred.model.settings.reduct import Settings
+from streamred.model.settings.stored import StoredSettings, check_format
 from streamred.model.verdicts import Tenure
 
 # Format 1, of release 0.1.0, has no number. Format 2 has a clock that the real time bounds, and

@@ -8,8 +8,8 @@ from streamred.formats.times import seconds
 from streamred.formats.validation import TEXT_RULE, TIME_RULE, quoted
 from streamred.model.decoded import Entry, Rejection
 from streamred.model.labels import class_text, id_text
-from streamred.model.readings import Labels, Span
 from streamred.model.schema import MAX_TEXT_LENGTH
+from streamred.model.settings.readings import Labels, Span
 
 
 def _with_defaults(labels: Labels) -> Labels:

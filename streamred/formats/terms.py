@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from streamred.model.declarations import settings_of
 from streamred.model.errors import StreamredError
-from streamred.model.options import TableOptions
-from streamred.model.readings import FLAT_NAMES
+from streamred.model.settings.declarations import settings_of
+from streamred.model.settings.readings import FLAT_NAMES
+from streamred.model.settings.table import TableOptions
 
 Wording = Callable[[str], str]
 

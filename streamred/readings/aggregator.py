@@ -24,9 +24,9 @@ from numpy.typing import NDArray
 from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
 from streamred.model.group import Group
 from streamred.model.labels import category_code
-from streamred.model.readings import Labels, Readings, Span
-from streamred.model.settings import Settings
-from streamred.model.stored import check_format
+from streamred.model.settings.readings import Labels, Readings, Span
+from streamred.model.settings.reduct import Settings
+from streamred.model.settings.stored import check_format
 from streamred.readings.clock import Clock, Position
 from streamred.readings.departures import Departures
 from streamred.readings.expiry import outlived, spent_spans

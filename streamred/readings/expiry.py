@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamred.model.arrays import Ints
-from streamred.model.readings import Span
-from streamred.model.settings import Window
+from streamred.model.settings.readings import Span
+from streamred.model.settings.reduct import Window
 from streamred.readings.clock import Clock
 from streamred.readings.departures import Departures
 from streamred.readings.grid import Places, microseconds, places

@@ -7,7 +7,7 @@ from math import inf
 import numpy as np
 
 from streamred.model.arrays import Ints
-from streamred.model.readings import Span
+from streamred.model.settings.readings import Span
 from streamred.readings.grid import Grid, Places, microseconds, places
 from streamred.readings.names import Names
 from streamred.readings.windows import MIXED, UNLABELLED, Rows

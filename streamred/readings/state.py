@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import msgspec
 
-from streamred.model.readings import Labels, Readings
+from streamred.model.settings.readings import Labels, Readings
 from streamred.readings.clock import Position
 
 FORMAT = 1

@@ -12,7 +12,7 @@ from streamred.model.errors import DataError
 from streamred.model.group import Group
 from streamred.model.results import ObjectName
 from streamred.model.schema import Schema
-from streamred.model.settings import Settings
+from streamred.model.settings.reduct import Settings
 from streamred.service.durability.entries import Mark, Step
 from streamred.service.durability.journal import Journal
 from streamred.service.durability.recovery import Recovery

@@ -10,7 +10,7 @@ from streamred.batch.loading import read_objects
 from streamred.cli import init
 from streamred.config.loader import load
 from streamred.model.errors import DataError, UsageError
-from streamred.model.readings import Readings
+from streamred.model.settings.readings import Readings
 from testkit import telemetry
 
 SCANS, LOG = telemetry.plant(machines=2, seconds=1200)

@@ -11,7 +11,7 @@ from streamred.cli.options import FileArgument, with_table_options
 from streamred.config import loader
 from streamred.formats.files.opening import read_table
 from streamred.model.errors import UsageError
-from streamred.model.options import TableOptions
+from streamred.model.settings.table import TableOptions
 from testkit.planted import plant, write_csv
 
 

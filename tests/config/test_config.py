@@ -4,7 +4,7 @@ from streamred.config.loader import load
 from streamred.config.model import Config, Destination, Input, TableConfig
 from streamred.kafka.clients import client_settings
 from streamred.model.errors import ConfigError
-from streamred.model.settings import Window
+from streamred.model.settings.reduct import Window
 from streamred.service.names import TableNames, fleet_name
 from testkit.command import streamred
 

@@ -8,10 +8,10 @@ from typer.testing import CliRunner
 from streamred.cli.options import with_table_options
 from streamred.config.loader import load
 from streamred.model.errors import ConfigError, UsageError
-from streamred.model.inputs import Input
-from streamred.model.readings import Labels, Readings
 from streamred.model.schema import Schema
-from streamred.model.stored import StoredLabels, StoredReadings, StoredSchema
+from streamred.model.settings.inputs import Input
+from streamred.model.settings.readings import Labels, Readings
+from streamred.model.settings.stored import StoredLabels, StoredReadings, StoredSchema
 
 TABLE = {
     "input": {"topic": "telemetry"},

@@ -1,7 +1,7 @@
 import pytest
 
 from streamred.formats.files.opening import read_table
-from streamred.model.options import ReadOptions
+from streamred.model.settings.table import ReadOptions
 
 
 @pytest.fixture

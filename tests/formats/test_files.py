@@ -17,7 +17,7 @@ from streamred.formats.files import delimited, streams
 from streamred.formats.files.opening import open_file, read_table
 from streamred.formats.inference.pairing import find_pairs
 from streamred.model.errors import ConfigError, DataError, UsageError
-from streamred.model.options import ReadOptions
+from streamred.model.settings.table import ReadOptions
 from tests.formats.reference import values_of
 
 CLEAN = """id,größe_lo,größe_hi,b_lo,b_hi,decision

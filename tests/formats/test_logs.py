@@ -7,8 +7,8 @@ import pytest
 from streamred.formats.files.logs import read_log
 from streamred.formats.files.opening import read_table
 from streamred.model.errors import DataError, UsageError
-from streamred.model.options import ReadOptions
-from streamred.model.readings import Labels, Span
+from streamred.model.settings.readings import Labels, Span
+from streamred.model.settings.table import ReadOptions
 
 START = 1_801_402_200  # 2027-01-31 13:30 UTC
 SPANS = [Span("p1", START, START + 1800, "leak"), Span("p2", START, inf, "rust")]

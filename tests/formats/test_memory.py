@@ -17,8 +17,8 @@ from streamred.formats.files import delimited, jsonlines, parquet, streams
 from streamred.formats.files.opening import open_file, read_table
 from streamred.formats.messages.decoder import decoder_for
 from streamred.model.errors import DataError
-from streamred.model.options import ReadOptions, TableOptions
 from streamred.model.schema import Schema
+from streamred.model.settings.table import ReadOptions, TableOptions
 
 CSV = b"a_lo,a_hi,c\n" + b"1,2,x\n3,4,y\n" * 150
 LINES = b'{"a":[1,2],"c":"x"}\n' * 20

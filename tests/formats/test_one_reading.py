@@ -14,7 +14,7 @@ import pytest
 from streamred.formats.files.opening import read_table
 from streamred.formats.messages.decoder import decoder_for
 from streamred.model.errors import DataError
-from streamred.model.options import ReadOptions
+from streamred.model.settings.table import ReadOptions
 from tests.formats.reference import objects_of, rows_of
 
 MORNING = datetime(2026, 5, 21, 8, 30, tzinfo=UTC).timestamp()

@@ -7,8 +7,8 @@ from streamred.formats.files.opening import read_table
 from streamred.formats.validation import category_codes
 from streamred.formats.writing import write_objects
 from streamred.model.group import Group
-from streamred.model.options import ReadOptions
 from streamred.model.schema import Schema
+from streamred.model.settings.table import ReadOptions
 
 FORMULAS = ["=1+1", "+cmd", "-x", "@SUM(A1)", '=HYPERLINK("a";"b")']
 TEXTS = [*FORMULAS, "-5", "a;=b", 'two\nlines, "quoted"', "'=kept", "größer"]

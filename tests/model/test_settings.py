@@ -19,19 +19,19 @@ from streamred.cli.main import app
 from streamred.config.loader import load
 from streamred.engine.reducer import Reducer
 from streamred.formats.files import opening
-from streamred.model.declarations import default_of, settings_of
 from streamred.model.errors import ConfigError, StreamredError, UsageError
-from streamred.model.options import ReadOptions, TableOptions
-from streamred.model.readings import Labels, Readings
 from streamred.model.schema import Schema
-from streamred.model.settings import Settings, Window
-from streamred.model.stored import (
+from streamred.model.settings.declarations import default_of, settings_of
+from streamred.model.settings.readings import Labels, Readings
+from streamred.model.settings.reduct import Settings, Window
+from streamred.model.settings.stored import (
     StoredLabels,
     StoredReadings,
     StoredSchema,
     StoredSettings,
     StoredWindow,
 )
+from streamred.model.settings.table import ReadOptions, TableOptions
 from streamred.service.tables.files import stream_file
 from streamred.sklearn import ReductSelector
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamred.engine.reducer import Reducer
 from streamred.model.group import Group
-from streamred.model.readings import Labels, Readings
+from streamred.model.settings.readings import Labels, Readings
 from streamred.readings.aggregator import Aggregator
 
 ATTRIBUTES = "flow", "heat", "mode"  # the last is a category

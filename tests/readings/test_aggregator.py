@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from streamred.model.group import Group
-from streamred.model.readings import Span
+from streamred.model.settings.readings import Span
 from streamred.readings import aggregator
 from tests.readings import naive
 from tests.readings.rig import ATTRIBUTES, Rig, scan, short

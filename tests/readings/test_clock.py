@@ -4,7 +4,7 @@ from math import inf
 
 import pytest
 
-from streamred.model.readings import Span
+from streamred.model.settings.readings import Span
 from tests.readings.rig import Rig, scan, short
 
 START, DAY = 1_798_761_600, 86_400

@@ -4,7 +4,7 @@ from math import inf
 
 import pytest
 
-from streamred.model.readings import Span
+from streamred.model.settings.readings import Span
 from streamred.readings import aggregator, departures
 from tests.readings.rig import Rig, scan
 

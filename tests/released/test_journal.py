@@ -12,7 +12,7 @@ import pytest
 from streamred.formats.messages.decoder import decoder_for
 from streamred.kafka.batches import Records
 from streamred.model.schema import Schema
-from streamred.model.settings import Settings, Window
+from streamred.model.settings.reduct import Settings, Window
 from streamred.service.durability.entries import Claim, Setup, Step, TopicName
 from streamred.service.sources.grouping import TopicGroup
 from streamred.service.tables.interfaces import InputFormat

@@ -12,7 +12,7 @@ import pytest
 from streamred.config.model import Grouping
 from streamred.kafka.errors import UnreachableError
 from streamred.model.errors import DataError
-from streamred.model.settings import Window
+from streamred.model.settings.reduct import Window
 from tests.support.judge import stream
 from tests.support.memory_broker import Crash
 from tests.support.rig import JOURNAL, Rig, shown

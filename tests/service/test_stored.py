@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from streamred.cli.main import app
 from streamred.config.model import Grouping
 from streamred.model.errors import DataError, UsageError
-from streamred.model.settings import Window
+from streamred.model.settings.reduct import Window
 from streamred.service import stored
 from streamred.service.errors import InputLostError, NoMemoryError
 from streamred.service.tables.categories import CategoryTexts

@@ -19,7 +19,7 @@ from streamred.batch.dataset import Dataset
 from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.group import Group
 from streamred.model.results import Extended, Scale
-from streamred.model.settings import AUTO, EXACT_ALPHA, Alpha
+from streamred.model.settings.reduct import AUTO, EXACT_ALPHA, Alpha
 
 MAX_GRANULARITY_OBJECTS = 2_000_000  # its numerator reaches |U|³, and must fit 63 bits
 DEFAULT_GROUP_SIZE = 10_000  # for giar, as in the daemon

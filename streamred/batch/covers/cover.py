@@ -10,7 +10,7 @@ from streamred.batch.covers.codes import dense_codes
 from streamred.batch.covers.measures import Measure, Scores, Total
 from streamred.engine.evaluation.neighbours import Neighbours
 from streamred.model.arrays import Floats, Ints
-from streamred.model.settings import RelationName
+from streamred.model.settings.reduct import RelationName
 
 MAX_KINDS = 1024  # distinct rows; their similarities make a square matrix
 

@@ -12,7 +12,7 @@ from streamred.batch.covers.cover import Cover, Overlap, WholeIndex
 from streamred.batch.covers.partitions import Partition
 from streamred.engine.selection.choice import merits
 from streamred.model.arrays import Bools, Floats, Ints
-from streamred.model.settings import EXACT_ALPHA, RelationName, Settings
+from streamred.model.settings.reduct import EXACT_ALPHA, RelationName, Settings
 
 MERIT_SAMPLE = 4096  # rows; merits need no more, and only these are copied into floats
 

@@ -12,15 +12,15 @@ import typer
 from streamred.cli.options import FILE_HELP, Command, with_table_options
 from streamred.cli.terminal import listed, print_layout, print_note, print_rejections, progress
 from streamred.cli.topics import DEFAULT_CONFIG, ConfigOption
-from streamred.model.declarations import settings_of
 from streamred.model.errors import ConfigError, UsageError
-from streamred.model.options import TableOptions
-from streamred.model.readings import FLAT_NAMES, with_sections
+from streamred.model.settings.declarations import settings_of
+from streamred.model.settings.readings import FLAT_NAMES, with_sections
+from streamred.model.settings.table import TableOptions
 
 if TYPE_CHECKING:
     from streamred.batch.algorithms.catalogue import Algorithm
     from streamred.batch.dataset import Dataset
-    from streamred.model.settings import ReductOptions
+    from streamred.model.settings.reduct import ReductOptions
     from streamred.service.stored import HeldObjects
 
 _OVERRIDABLE = {*settings_of(TableOptions, "reduct"), "attributes", "hold_out"}

@@ -11,7 +11,7 @@ from streamred.engine.selection.sample import draw
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import Attributes
 from streamred.model.results import Scale
-from streamred.model.settings import AUTO, Settings
+from streamred.model.settings.reduct import AUTO, Settings
 from streamred.model.verdicts import Value, WitnessPair
 
 MOST_VALUES, FEWEST_OBJECTS = 500_000, 128  # 8 MB, so a very wide table gives fewer objects

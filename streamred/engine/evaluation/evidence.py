@@ -14,7 +14,7 @@ from streamred.engine.evaluation.nearest import Columns
 from streamred.engine.evaluation.objects import Objects
 from streamred.engine.evaluation.scoring import Score
 from streamred.model.results import ClassEvidence, Evidence
-from streamred.model.settings import AUTO, Settings
+from streamred.model.settings.reduct import AUTO, Settings
 
 SHOWN_CLASSES = 32  # a table may have 10,000, and an event must stay small
 PLACES = 4

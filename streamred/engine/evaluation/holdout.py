@@ -26,7 +26,7 @@ from streamred.engine.evaluation.scoring import Score, outcomes_of
 from streamred.engine.selection.search import is_measurable
 from streamred.model.arrays import Ints
 from streamred.model.results import HeldOut
-from streamred.model.settings import AUTO
+from streamred.model.settings.reduct import AUTO
 
 FOLDS = 4  # in which the attributes are chosen again
 FLATTERY = 0.05  # the accuracy that choosing could add by luck, from which it is worth that work

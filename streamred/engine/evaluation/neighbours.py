@@ -10,7 +10,7 @@ from streamred.engine.relation import TableArrays, apart
 from streamred.engine.storage.store import NOBODY
 from streamred.model.arrays import Bools, Floats, Ints
 from streamred.model.results import Work
-from streamred.model.settings import RelationName
+from streamred.model.settings.reduct import RelationName
 
 
 class Neighbours:

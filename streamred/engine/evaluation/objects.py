@@ -15,7 +15,7 @@ from streamred.engine.evaluation.nearest import (
 )
 from streamred.engine.selection.search import Task, select
 from streamred.model.arrays import Bools, Floats, Ints
-from streamred.model.settings import AUTO, Settings
+from streamred.model.settings.reduct import AUTO, Settings
 
 SHOWING = 200  # rows that show what an attribute is like
 FEW_VALUES = 12  # so few may be a category's codes, and may all differ by chance

@@ -26,7 +26,7 @@ from streamred.engine.evaluation.objects import Objects, usable
 from streamred.engine.evaluation.scoring import Score, outcomes_of
 from streamred.model.arrays import Floats, Ints
 from streamred.model.results import Evidence
-from streamred.model.settings import AUTO, Settings
+from streamred.model.settings.reduct import AUTO, Settings
 
 RECENT = 1000  # predictions that a stream's evidence covers
 SAMPLE = 384  # objects that a stream predicts from; each prediction reads them all

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamred.model.arrays import Bools, Ints
 from streamred.model.errors import DataError
 from streamred.model.labels import class_text
-from streamred.model.settings import MAX_CLASSES
+from streamred.model.settings.reduct import MAX_CLASSES
 
 
 class Classes:

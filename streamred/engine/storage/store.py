@@ -20,7 +20,7 @@ from streamred.model.arrays import Bools, Floats, Ints
 from streamred.model.errors import DataError
 from streamred.model.group import Group
 from streamred.model.results import ObjectName, Scale
-from streamred.model.settings import MAX_CLASSES, Settings
+from streamred.model.settings.reduct import MAX_CLASSES, Settings
 
 NOBODY = -1  # in place of a row
 Columns = dict[str, NDArray[Any]]

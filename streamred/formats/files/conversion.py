@@ -28,8 +28,8 @@ from streamred.formats.validation import (
 from streamred.model.arrays import Floats, Ints
 from streamred.model.decoded import Decoded, Rejection
 from streamred.model.group import Group
-from streamred.model.options import ReadOptions
 from streamred.model.schema import DELETED, MAX_TEXT_LENGTH
+from streamred.model.settings.table import ReadOptions
 
 _UNLISTED = -1  # in place of the number of a sensor's attribute
 

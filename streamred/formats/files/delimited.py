@@ -29,7 +29,7 @@ from streamred.formats.inference.header import (
 )
 from streamred.model.decoded import Rejection
 from streamred.model.errors import DataError, UsageError
-from streamred.model.options import ReadOptions
+from streamred.model.settings.table import ReadOptions
 
 if TYPE_CHECKING:
     from _csv import Reader

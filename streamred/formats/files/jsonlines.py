@@ -30,7 +30,6 @@ from streamred.formats.schema import Layout
 from streamred.model.arrays import Ints
 from streamred.model.decoded import Decoded, Entry, Rejection
 from streamred.model.errors import DataError
-from streamred.model.options import ReadOptions
 from streamred.model.schema import (
     DELETED,
     KEY,
@@ -38,7 +37,8 @@ from streamred.model.schema import (
     MAX_OBJECTS_PER_MESSAGE,
     MAX_TEXT_LENGTH,
 )
-from streamred.model.settings import MAX_ATTRIBUTES
+from streamred.model.settings.reduct import MAX_ATTRIBUTES
+from streamred.model.settings.table import ReadOptions
 
 Batch = tuple[Ints, list[bytes]]  # the line on which each message starts, and the messages
 Unit = Literal["line", "row"]

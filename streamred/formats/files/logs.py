@@ -17,9 +17,9 @@ from streamred.formats.spans import span_fields, spans_of
 from streamred.formats.times import date_order, early_times, seconds
 from streamred.model.decoded import Entry, Rejection
 from streamred.model.errors import DataError, UsageError, suggestion
-from streamred.model.options import ReadOptions
-from streamred.model.readings import FoundLabels, Labels, Span
 from streamred.model.schema import DELETED
+from streamred.model.settings.readings import FoundLabels, Labels, Span
+from streamred.model.settings.table import ReadOptions
 
 # What a log may call its columns, the likeliest first, and the option that names another.
 _COLUMNS = {

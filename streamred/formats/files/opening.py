@@ -18,8 +18,8 @@ from streamred.model.decoded import Decoded, Rejection, Rejections
 from streamred.model.errors import DataError, UsageError
 from streamred.model.group import Group
 from streamred.model.missing import in_gaps, too_sparse, why_rejected
-from streamred.model.options import ReadOptions
 from streamred.model.schema import STANDARD_INPUT, Schema
+from streamred.model.settings.table import ReadOptions
 
 if TYPE_CHECKING:
     from streamred.formats.files.jsonlines import JsonReader

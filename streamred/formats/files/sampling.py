@@ -11,8 +11,8 @@ from streamred.formats.columns import Source
 from streamred.formats.files.sources import Json, open_source
 from streamred.formats.files.streams import Input
 from streamred.formats.inference.shapes import Sample, time_candidates
-from streamred.model.options import ReadOptions
 from streamred.model.schema import DELETED
+from streamred.model.settings.table import ReadOptions
 
 SAMPLED_ROWS = 20_000
 _SAMPLED_CELLS = 2_000_000

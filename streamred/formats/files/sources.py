@@ -8,7 +8,7 @@ from streamred.formats.columns import Source
 from streamred.formats.conventions.rsda import without_markers
 from streamred.formats.files.delimited import open_delimited
 from streamred.formats.files.streams import Input
-from streamred.model.options import ReadOptions
+from streamred.model.settings.table import ReadOptions
 
 _PARQUET = b"PAR1\x15"
 _WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"

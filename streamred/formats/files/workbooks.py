@@ -22,7 +22,7 @@ from streamred.formats.columns import Source
 from streamred.formats.files.streams import Input
 from streamred.formats.inference.header import SAMPLE_ROWS, find_header, has_decimal_commas
 from streamred.model.errors import DataError, UsageError, suggestion
-from streamred.model.options import ReadOptions
+from streamred.model.settings.table import ReadOptions
 
 _PROGRAM = Path(__file__).with_name("calamine_process.py")
 _WATCH_SECONDS = 0.01

@@ -10,8 +10,8 @@ from streamred.formats.inference.profiles import Profile
 from streamred.formats.schema import Layout
 from streamred.formats.units import read_range, unit_of
 from streamred.formats.validation import quoted
-from streamred.model.options import ReadOptions
-from streamred.model.settings import AUTO, ReductOptions
+from streamred.model.settings.reduct import AUTO, ReductOptions
+from streamred.model.settings.table import ReadOptions
 
 OWN_CLASSES = (
     "There is no class column, so each row is a class of its own, and a reduct tells the rows "

@@ -9,8 +9,8 @@ import numpy as np
 from streamred.formats.cells import MISSING_TEXTS, Kind, read_label, unmarked
 from streamred.formats.inference.table_profile import TableProfile
 from streamred.model.errors import UsageError, suggestion
-from streamred.model.readings import FoundLabels
-from streamred.model.settings import MAX_ATTRIBUTES
+from streamred.model.settings.readings import FoundLabels
+from streamred.model.settings.reduct import MAX_ATTRIBUTES
 
 # The likeliest come first.
 TIME_NAMES = "time", "timestamp", "datetime", "ts", "date"

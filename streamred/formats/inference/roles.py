@@ -20,7 +20,7 @@ from streamred.formats.schema import Layout
 from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.missing import USUAL_MAX_MISSING
 from streamred.model.schema import DELETED, KEY, Schema
-from streamred.model.settings import MAX_ATTRIBUTES
+from streamred.model.settings.reduct import MAX_ATTRIBUTES
 
 Columns = dict[str, tuple[str, ...]]  # each attribute's one or two
 

@@ -19,8 +19,8 @@ from streamred.formats.units import usual_unit
 from streamred.formats.validation import quoted
 from streamred.model.decoded import Rejection
 from streamred.model.errors import DataError, UsageError, suggestion
-from streamred.model.options import ReadOptions
-from streamred.model.settings import MAX_ATTRIBUTES
+from streamred.model.settings.reduct import MAX_ATTRIBUTES
+from streamred.model.settings.table import ReadOptions
 
 ROW_NAMES = "", "Unnamed: 0"  # how R and pandas head a first column of row names
 _DUMMIES = "they are dummies"

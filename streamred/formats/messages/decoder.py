@@ -7,8 +7,8 @@ from streamred.formats.messages.entries import EntryDecoder
 from streamred.formats.messages.json import JsonDecoder
 from streamred.model.arrays import Bools, Ints
 from streamred.model.decoded import Decoded, Reason
-from streamred.model.inputs import RegistryConfig
 from streamred.model.schema import Schema
+from streamred.model.settings.inputs import RegistryConfig
 
 
 class Decoder(Protocol):

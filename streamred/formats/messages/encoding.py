@@ -8,8 +8,8 @@ import numpy as np
 
 from streamred.model.arrays import Floats
 from streamred.model.group import Group
-from streamred.model.readings import Labels, Span
 from streamred.model.schema import DELETED, KEY, Schema
+from streamred.model.settings.readings import Labels, Span
 
 
 def encode(

@@ -18,8 +18,8 @@ from streamred.formats.validation import Fault, Texts
 from streamred.model.arrays import NO_ROWS, Bools, Ints
 from streamred.model.decoded import Decoded, Entry, Reason
 from streamred.model.group import Group
-from streamred.model.inputs import RegistryConfig
 from streamred.model.schema import DELETED, KEY, MAX_PARSED_BYTES, Schema
+from streamred.model.settings.inputs import RegistryConfig
 
 _TOO_LARGE: Fault = "too_large", f"it has over {MAX_PARSED_BYTES:,} bytes. Send a smaller one."
 

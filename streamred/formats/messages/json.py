@@ -34,8 +34,8 @@ from streamred.formats.validation import (
 from streamred.model.arrays import Bools, Bytes, Floats, Ints
 from streamred.model.decoded import Decoded, Reason, Rejection
 from streamred.model.group import Group
-from streamred.model.inputs import RegistryConfig
 from streamred.model.schema import DELETED, KEY, PAIR_SUFFIXES, Schema
+from streamred.model.settings.inputs import RegistryConfig
 
 _DENSE_CELLS = 1 << 22  # 64 MB; past this, the rows of deletions are left unwritten
 

@@ -19,7 +19,6 @@ from streamred.formats.messages.values import load_json
 from streamred.formats.validation import Fault, Texts
 from streamred.model.arrays import Bytes, Ints
 from streamred.model.decoded import Rejection
-from streamred.model.inputs import RegistryConfig
 from streamred.model.labels import id_text
 from streamred.model.schema import (
     KEY,
@@ -28,6 +27,7 @@ from streamred.model.schema import (
     MAX_OBJECTS_PER_MESSAGE,
     MAX_PARSED_BYTES,
 )
+from streamred.model.settings.inputs import RegistryConfig
 
 Values = Sequence[bytes | None]
 Timestamps = Sequence[int] | Ints

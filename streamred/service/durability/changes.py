@@ -6,7 +6,7 @@ from dataclasses import replace
 from streamred.config.model import TableConfig
 from streamred.engine.state import IncompatibleSettingsError
 from streamred.kafka.cluster import Cluster
-from streamred.model.readings import Labels
+from streamred.model.settings.readings import Labels
 from streamred.service.durability.entries import Setup, TopicName
 from streamred.service.sources.input_topic import find_input, topics_of
 from streamred.service.sources.span_file import COLUMNS, awaiting_file, input_format

@@ -14,10 +14,10 @@ from typing import Any, Literal, Self
 import msgspec
 
 from streamred.model.errors import NewerReleaseError
-from streamred.model.readings import Span
 from streamred.model.results import ObjectName, Scale
-from streamred.model.settings import Settings
-from streamred.model.stored import (
+from streamred.model.settings.readings import Span
+from streamred.model.settings.reduct import Settings
+from streamred.model.settings.stored import (
     StoredLabels,
     StoredReadings,
     StoredSchema,

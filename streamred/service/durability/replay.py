@@ -4,7 +4,7 @@ from streamred.formats.messages.decoder import Decoder
 from streamred.kafka.cluster import Cluster
 from streamred.kafka.errors import LostRecordsError
 from streamred.kafka.records import Position, fetch_next
-from streamred.model.inputs import RegistryConfig
+from streamred.model.settings.inputs import RegistryConfig
 from streamred.service.durability.entries import Mark, Step
 from streamred.service.errors import InputLostError
 from streamred.service.sources.grouping import Buffer, TopicGroup, is_overfull

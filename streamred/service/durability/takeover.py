@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from streamred.engine.state import State
-from streamred.model.inputs import RegistryConfig
+from streamred.model.settings.inputs import RegistryConfig
 from streamred.service.durability.committer import Committer
 from streamred.service.durability.entries import (
     Gap,

@@ -13,7 +13,7 @@ from streamred.formats.schema import Layout, LoadedTable
 from streamred.model.decoded import Rejections
 from streamred.model.errors import DataError
 from streamred.model.group import Group
-from streamred.model.settings import AUTO, Settings
+from streamred.model.settings.reduct import AUTO, Settings
 from streamred.service.stored import HeldObjects
 
 

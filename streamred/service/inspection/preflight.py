@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from streamred.config.model import Config
 from streamred.formats.messages.registry.client import Client
 from streamred.model.errors import StreamredError
-from streamred.model.inputs import RegistryConfig
+from streamred.model.settings.inputs import RegistryConfig
 from streamred.service.names import journalled
 from streamred.service.snapshots.store import SnapshotStore
 from streamred.service.sources.file import can_reread, check_files

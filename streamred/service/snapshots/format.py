@@ -14,7 +14,7 @@ from crc32c import crc32c
 from numpy.typing import NDArray
 
 from streamred.model.arrays import Bytes
-from streamred.model.stored import check_format
+from streamred.model.settings.stored import check_format
 
 FORMAT = 1
 _MAGIC = b"streamred snapshot\n"

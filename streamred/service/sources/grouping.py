@@ -15,7 +15,7 @@ from streamred.kafka.records import Fetched, Position
 from streamred.model.arrays import Bools, Ints
 from streamred.model.decoded import Decoded, Reason, Rejection
 from streamred.model.group import Group
-from streamred.model.readings import Span
+from streamred.model.settings.readings import Span
 from streamred.service.sources.spans import DecodedSpans
 from streamred.service.tables.interfaces import Offsets, Role
 

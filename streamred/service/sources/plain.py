@@ -11,8 +11,8 @@ from streamred.config.model import MAX_GROUP_SIZE, Grouping
 from streamred.model.arrays import NO_ROWS, Bools
 from streamred.model.decoded import Decoded, Reason, Rejection
 from streamred.model.group import Group
-from streamred.model.readings import Span
 from streamred.model.schema import Schema
+from streamred.model.settings.readings import Span
 from streamred.service.tables.interfaces import Offsets
 
 # A reading costs a small part of what an object does, so with as few a commit would take longest.

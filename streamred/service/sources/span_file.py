@@ -12,8 +12,8 @@ from typing import Self
 from streamred.config.model import TableConfig
 from streamred.formats.files.logs import read_log
 from streamred.model.errors import DataError, StreamredError
-from streamred.model.readings import Labels, Readings, Span
 from streamred.model.schema import Schema
+from streamred.model.settings.readings import Labels, Readings, Span
 from streamred.service.errors import LabelsUnreadableError
 from streamred.service.sources.plain import PlainGroup, no_rows
 from streamred.service.tables.interfaces import InputFormat, Job

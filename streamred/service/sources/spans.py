@@ -8,9 +8,9 @@ from streamred.formats.messages.decoder import Decoder, decoder_for, entry_decod
 from streamred.formats.spans import span_fields, spans_of
 from streamred.model.arrays import Bools, Ints
 from streamred.model.decoded import Decoded, Reason, Rejection
-from streamred.model.inputs import RegistryConfig
-from streamred.model.readings import Labels, Span
 from streamred.model.schema import Schema
+from streamred.model.settings.inputs import RegistryConfig
+from streamred.model.settings.readings import Labels, Span
 from streamred.service.tables.interfaces import InputFormat, Role
 
 

@@ -13,8 +13,8 @@ from streamred.engine.reducer import Reducer
 from streamred.engine.state import State
 from streamred.model.arrays import Floats
 from streamred.model.group import Group
-from streamred.model.readings import Span
-from streamred.model.settings import MAX_CLASSES
+from streamred.model.settings.readings import Span
+from streamred.model.settings.reduct import MAX_CLASSES
 from streamred.readings import aggregator
 from streamred.readings.aggregator import Aggregator, Counts
 from streamred.service.tables.interfaces import Input, InputFormat

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal, Protocol, Self, TypeVar
 from streamred.model.arrays import Bools
 from streamred.model.decoded import Reason, Rejection
 from streamred.model.group import Group
-from streamred.model.readings import Labels, Readings, Span
 from streamred.model.schema import Schema
+from streamred.model.settings.readings import Labels, Readings, Span
 
 if TYPE_CHECKING:
     from streamred.service.tables.pipeline import Outcome, Pipeline

@@ -16,7 +16,7 @@ from streamred.model.errors import NewerReleaseError
 from streamred.model.group import Group
 from streamred.model.missing import why_rejected
 from streamred.model.results import Change, Summary
-from streamred.model.settings import MAX_CLASSES, Settings
+from streamred.model.settings.reduct import MAX_CLASSES, Settings
 from streamred.readings.aggregator import Counts
 from streamred.service.tables.aggregation import Aggregation
 from streamred.service.tables.categories import CategoryTexts

@@ -12,7 +12,7 @@ from streamred.engine.evaluation.holdout import cross_validate
 from streamred.engine.evaluation.objects import Objects
 from streamred.engine.evaluation.predictions import Predictions
 from streamred.engine.evaluation.scoring import Score
-from streamred.model.settings import Settings
+from streamred.model.settings.reduct import Settings
 from testkit.planted import names, plant
 
 NAMES = names(8)

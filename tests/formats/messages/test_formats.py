@@ -9,8 +9,8 @@ from uuid import UUID
 import pytest
 
 from streamred.formats.messages.decoder import decoder_for, entry_decoder_for
-from streamred.model.inputs import RegistryConfig
 from streamred.model.schema import Schema
+from streamred.model.settings.inputs import RegistryConfig
 from testkit.runners.registry import Apicurio, StandIn, connect_messages
 from tests.formats.messages.producers import Producer, message_class, record
 from tests.formats.reference import values_of

@@ -14,8 +14,8 @@ from streamred.formats.files.opening import read_table
 from streamred.formats.messages.decoder import decoder_for, entry_decoder_for
 from streamred.formats.times import seconds
 from streamred.model.errors import DataError
-from streamred.model.options import ReadOptions
 from streamred.model.schema import Schema
+from streamred.model.settings.table import ReadOptions
 from tests.formats.reference import values_of
 
 PATHS = (("flow", "fields.Flow"), ("heat", "fields.Heat"))

@@ -12,8 +12,8 @@ import trustme
 from streamred.formats.messages.decoder import decoder_for
 from streamred.formats.messages.registry import client, schemas
 from streamred.model.errors import ConfigError, DataError, TransientError
-from streamred.model.inputs import RegistryConfig
 from streamred.model.schema import MAX_PARSED_BYTES, Schema
+from streamred.model.settings.inputs import RegistryConfig
 from testkit.runners.registry import StandIn
 from testkit.servers import LOOPBACK
 from tests.formats.messages.producers import record

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from streamred.config.model import Grouping
-from streamred.model.settings import Window
+from streamred.model.settings.reduct import Window
 from tests.support.judge import ATTRIBUTES
 from tests.support.rig import JOURNAL, shown
 

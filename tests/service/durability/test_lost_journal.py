@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from streamred.config.model import Grouping
-from streamred.model.settings import Window
+from streamred.model.settings.reduct import Window
 from tests.support.rig import JOURNAL, logged, shown
 
 SETTINGS = {"alpha": 0.4, "window": Window(objects=25)}

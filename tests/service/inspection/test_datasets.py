@@ -6,7 +6,7 @@ import pytest
 
 from streamred.config.model import Grouping
 from streamred.model.errors import DataError, UsageError
-from streamred.model.settings import Window
+from streamred.model.settings.reduct import Window
 from tests.support.pump import SENSORS, Pump
 from tests.support.rig import JOURNAL, OUTPUT, shown
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from streamred.model.errors import DataError, UsageError
-from streamred.model.settings import Window
+from streamred.model.settings.reduct import Window
 from streamred.service.inspection.history import explain
 from tests.support.rig import OUTPUT
 

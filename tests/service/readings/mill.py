@@ -4,7 +4,7 @@ import json
 import time
 
 from streamred.config.model import Grouping
-from streamred.model.inputs import Input
+from streamred.model.settings.inputs import Input
 from testkit import telemetry
 from tests.support import readings
 from tests.support.readings import EVERY, assert_same, frame_of

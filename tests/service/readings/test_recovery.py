@@ -7,8 +7,8 @@ import pytest
 
 from streamred.config.model import Grouping
 from streamred.kafka.errors import UnreachableError
-from streamred.model.inputs import Input
-from streamred.model.settings import Window
+from streamred.model.settings.inputs import Input
+from streamred.model.settings.reduct import Window
 from testkit.telemetry import SENSORS
 from tests.service.readings.mill import TOPIC, Mill
 from tests.support import naive

@@ -10,10 +10,10 @@ import pytest
 
 from streamred.config.model import Grouping
 from streamred.engine.reducer import Reducer
-from streamred.model.inputs import Input
+from streamred.model.settings.inputs import Input
 from streamred.readings import aggregator
-from streamred.service import memory
 from streamred.service.events import Event
+from streamred.service.memory import allowance
 from tests.service.readings.mill import Mill
 from tests.support.readings import EVERY, SHAPES, assert_same, messages
 from tests.support.rig import DEAD_LETTERS, JOURNAL, logged, shown
@@ -157,10 +157,10 @@ def test_keys_and_spans_past_their_limits_are_dead_letters(mill, rig, monkeypatc
 
 def test_the_memory_limit_counts_windows_that_are_not_in_the_table(mill, rig, monkeypatch):
     mill.send()
-    monkeypatch.setattr(memory, "memory_limit", lambda: 8 * 10_000)
+    monkeypatch.setattr(allowance, "memory_limit", lambda: 8 * 10_000)
     stopped = shown(mill.start(log={"default": None}))
     assert stopped["state"] == "stopped" and "without a label" in stopped["problem"]
-    monkeypatch.setattr(memory, "memory_limit", lambda: 1 << 32)
+    monkeypatch.setattr(allowance, "memory_limit", lambda: 1 << 32)
     mill.label()
     mill.finish(mill.make())
     mill.check()

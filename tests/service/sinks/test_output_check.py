@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from streamred.model.settings import Window
+from streamred.model.settings.reduct import Window
 from tests.support.memory_broker import Crash
 from tests.support.rig import JOURNAL, OUTPUT, Rig, logged, shown
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamred.model.settings import Window
+from streamred.model.settings.reduct import Window
 from tests.support.judge import ATTRIBUTES
 from tests.support.rig import JOURNAL, shown
 

@@ -5,7 +5,7 @@ from itertools import count, islice
 
 import pytest
 
-from streamred.model.inputs import RegistryConfig
+from streamred.model.settings.inputs import RegistryConfig
 from testkit.runners.registry import StandIn
 from tests.support.judge import stream
 from tests.support.rig import DEAD_LETTERS, logged, shown

@@ -8,7 +8,7 @@ import pytest
 
 from streamred.config.model import Grouping
 from streamred.engine.state import State
-from streamred.model.settings import MAX_CLASSES
+from streamred.model.settings.reduct import MAX_CLASSES
 from streamred.service.tables import pipeline
 from tests.support.rig import DEAD_LETTERS, shown
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from streamred.kafka.errors import UnreachableError
-from streamred.model.settings import Window
+from streamred.model.settings.reduct import Window
 from tests.support.judge import ATTRIBUTES
 from tests.support.rig import JOURNAL, logged, shown
 

@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from streamred.model.errors import ConfigError, TransientError
-from streamred.model.inputs import RegistryConfig
+from streamred.model.settings.inputs import RegistryConfig
 
 MAX_SCHEMA_BYTES = 2 << 20  # with all that it refers to; the registry's own default is 1 MB each
 MAX_REFERENCES = 100

@@ -25,7 +25,7 @@ from streamred.formats.messages.registry.client import (
 from streamred.formats.messages.values import convert_json
 from streamred.formats.validation import Fault
 from streamred.model.errors import ConfigError, DataError
-from streamred.model.inputs import RegistryConfig
+from streamred.model.settings.inputs import RegistryConfig
 
 GRACE_SECONDS = 30.0
 LOOKUPS_PER_SECOND = 50  # garbage that looks framed must not flood the registry

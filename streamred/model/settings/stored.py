@@ -12,10 +12,10 @@ from typing import Any, Self
 import msgspec
 
 from streamred.model.errors import NewerReleaseError
-from streamred.model.inputs import Input
-from streamred.model.readings import Labels, Readings
 from streamred.model.schema import Schema
-from streamred.model.settings import Alpha, RelationName, Settings, Window
+from streamred.model.settings.inputs import Input
+from streamred.model.settings.readings import Labels, Readings
+from streamred.model.settings.reduct import Alpha, RelationName, Settings, Window
 
 
 def check_format(subject: str, found: int, newest: int) -> None:

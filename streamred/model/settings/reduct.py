@@ -11,7 +11,10 @@ from dataclasses import KW_ONLY, dataclass, fields
 from math import inf
 from typing import Annotated, Any, Final, Literal, Self, get_args
 
-from streamred.model.declarations import (
+from streamred.model.errors import ConfigError, suggestion
+from streamred.model.results import Scale
+from streamred.model.schema import Schema
+from streamred.model.settings.declarations import (
     distinct_names,
     flag,
     names,
@@ -27,9 +30,6 @@ from streamred.model.declarations import (
     share,
     text,
 )
-from streamred.model.errors import ConfigError, suggestion
-from streamred.model.results import Scale
-from streamred.model.schema import Schema
 
 RelationName = Literal["jaccard", "dominance"]
 Seconds = Annotated[float, "seconds"]  # in YAML also 250ms, 30s, 5m, 12h or 7d

@@ -10,10 +10,16 @@ from math import inf, isclose
 from os import PathLike, fspath
 from typing import Any, NamedTuple
 
-from streamred.model.declarations import non_negative, run_checks, setting, settings_of, text
 from streamred.model.errors import ConfigError
-from streamred.model.inputs import Input
-from streamred.model.settings import Seconds
+from streamred.model.settings.declarations import (
+    non_negative,
+    run_checks,
+    setting,
+    settings_of,
+    text,
+)
+from streamred.model.settings.inputs import Input
+from streamred.model.settings.reduct import Seconds
 
 # An id gives its window's start to the millisecond, and a window of years holds no stream.
 SHORTEST_WINDOW, LONGEST_WINDOW = 0.001, 366 * 86400

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from streamred.model.declarations import (
+from streamred.model.errors import ConfigError
+from streamred.model.schema import Schema
+from streamred.model.settings.declarations import (
     non_negative,
     number,
     one_of,
@@ -16,10 +18,8 @@ from streamred.model.declarations import (
     text,
     texts,
 )
-from streamred.model.errors import ConfigError
-from streamred.model.readings import Labels, Readings
-from streamred.model.schema import Schema
-from streamred.model.settings import CommonOptions, ReductOptions, Settings
+from streamred.model.settings.readings import Labels, Readings
+from streamred.model.settings.reduct import CommonOptions, ReductOptions, Settings
 
 _fraction = number(lambda value: 0 <= value <= 1, "0 to 1")
 _line = number(lambda value: value >= 0 and value % 1 == 0, "a line from 1, or 0 for none", int)
