@@ -27,6 +27,10 @@ Command = Callable[..., None]
 
 FILE_HELP = "CSV, JSON, Parquet, xlsx, ARFF or the like; - is JSON Lines on standard input."
 FileArgument = Annotated[str, typer.Argument(metavar="FILE", help=FILE_HELP)]
+TimeLimit = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", help="For smallest: when to settle for the best so far (60)."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 _PANELS: dict[Scope, str] = {
