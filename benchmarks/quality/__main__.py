@@ -23,9 +23,9 @@ from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.daar import daar
 from benchmarks.harness import groups_of
-from benchmarks.rivals import RIVALS, matrix
+from benchmarks.quality.daar import daar
+from benchmarks.quality.rivals import RIVALS, matrix
 from streamred import Reducer, reduce
 from streamred.formats.files.opening import read_table
 from streamred.model.settings.table import ReadOptions

@@ -1,0 +1,1 @@
+"""How useful the answers are, beside those of other methods."""
