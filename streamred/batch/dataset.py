@@ -1,7 +1,7 @@
 """A table with its settings, and the way between its names and its numbers."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 
 from streamred.batch.covers.codes import dense_codes
 from streamred.batch.covers.table import DecisionTable
+from streamred.batch.discretization.ranges import cut_table, fit_cuts
 from streamred.formats.schema import LoadedTable
 from streamred.model.arrays import Floats, Ints
 from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.results import ObjectName, Scale, Status
 from streamred.model.settings.reduct import AUTO, MAX_CLASSES, Settings
+from streamred.model.settings.whole import Cuts, Discretize
 
 Value = str | int | float | tuple[float, float] | None
 
@@ -24,6 +26,8 @@ class Dataset:
 
     source: LoadedTable
     settings: Settings
+    cuts: Cuts = field(default_factory=dict)  # of the attributes whose values became ranges
+    as_read: LoadedTable | None = None  # `source` before that
 
     def __post_init__(self) -> None:
         if not len(self.source.group):
@@ -32,10 +36,11 @@ class Dataset:
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out `table`, whose partitions and index are built again when needed."""
-        return {"source": self.source, "settings": self.settings}
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(source=state["source"], settings=state["settings"])
+        vars(self).update(cuts=state.get("cuts", {}), as_read=state.get("as_read"))
 
     @cached_property
     def names(self) -> list[str]:
@@ -50,7 +55,39 @@ class Dataset:
         """The same table at a scale that was fitted."""
         if scale == self.scale and self.settings.alpha != AUTO:
             return self
-        return Dataset(self.source, replace(self.settings, size=None, **vars(scale)))
+        return replace(self, settings=replace(self.settings, size=None, **vars(scale)))
+
+    @property
+    def uncut(self) -> "Dataset":
+        """The same table with its numbers as they were read."""
+        if self.as_read is None:
+            return self
+        categories = self.as_read.layout.schema.categories
+        return Dataset(self.as_read, replace(self.settings, categories=categories))
+
+    def cut(self, how: Discretize | None) -> "Dataset":
+        """With ranges in place of numbers. MDL leaves alone an attribute that has a radius."""
+        if not how:
+            return self
+        data = self.uncut
+        settings, source = data.settings, data.source
+        if source.layout.radii:
+            raise UsageError("discretize: `widen` is another way to match numbers. Choose one.")
+        if isinstance(how, dict):
+            cuts = {name: how[name] for name in how if name not in settings.exclude}
+            data.columns(cuts, "discretize")
+            for name in cuts:
+                if name in settings.categories or name in settings.radius:
+                    cause = "has a radius" if name in settings.radius else "is a category"
+                    raise UsageError(f"discretize: {name!r} {cause}, and so cannot be cut.")
+        else:
+            whole = {*settings.categories, *settings.radius}
+            cuts = fit_cuts(source, data._labels(), [a for a in data.names if a not in whole])
+        if not cuts:
+            return data
+        ranges = cut_table(source, cuts)
+        settings = replace(settings, categories=ranges.layout.schema.categories)
+        return Dataset(ranges, settings, cuts, source)
 
     @cached_property
     def table(self) -> DecisionTable:
@@ -118,11 +155,18 @@ class Dataset:
             "ignored": {**layout.ignored, **dict.fromkeys(self.settings.exclude, "excluded")},
             "rejected": len(self.source.rejections),
             "notes": list(layout.notes),
+            **({"cuts": self.cuts} if self.cuts else {}),
         }
 
     def object_name(self, row: int) -> ObjectName:
         ids = self.source.group.ids
         return str(ids[row]) if ids is not None and ids[row] else int(row) + 1
+
+    def object_names(self, rows: Ints) -> list[ObjectName]:
+        ids, numbers = self.source.group.ids, (rows + 1).tolist()
+        if ids is None:
+            return list(numbers)
+        return [name or number for name, number in zip(ids[rows].tolist(), numbers, strict=True)]
 
     def pair(self, rows: Sequence[int]) -> tuple[ObjectName, ObjectName]:
         return self.object_name(rows[0]), self.object_name(rows[1])

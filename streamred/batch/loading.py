@@ -19,10 +19,13 @@ from streamred.model.errors import UsageError
 from streamred.model.group import Group
 from streamred.model.settings.declarations import refuse_unknown, settings_of, texts
 from streamred.model.settings.readings import FLAT_NAMES, declaration, with_sections
+from streamred.model.settings.reduct import AUTO
 from streamred.model.settings.table import ReadOptions, TableOptions
+from streamred.model.settings.whole import WholeOptions
 
 OPTIONS = settings_of(TableOptions, "reduct", "columns", "file")  # a whole table is no stream
 OPTIONS |= {name: declaration(name, TableOptions) for name in FLAT_NAMES}
+OPTIONS |= settings_of(WholeOptions)
 SAMPLE_ROWS = 500  # of a long table of integers, from which the reader tells its layout
 
 
@@ -35,15 +38,21 @@ def load(data: Any, classes: Any, options: Mapping[str, Any]) -> Dataset:
         if not isinstance(given[name], Mapping):
             given[name] = texts(name, given[name])  # the reader makes text of numbered columns
     names, spans = given.pop("names", None), given.get("labels")
+    whole = WholeOptions(**{name: given.pop(name, None) for name in settings_of(WholeOptions)})
     table = TableOptions(**with_sections(given))
     data = data.toarray() if hasattr(data, "toarray") else data  # sparse
     classes = None if classes is None else flat_classes(classes)
     if table.readings:
-        source = read_objects(data, table, classes, spans)
+        source = read_objects(data, for_reader(table, whole), classes, spans)
     else:
-        source = _read(data, classes, names, table)
+        source = _read(data, classes, names, for_reader(table, whole))
     layout = replace(source.layout, notes=tuple(map(in_python, source.layout.notes)))
-    return as_dataset(replace(source, layout=layout), table)
+    return as_dataset(replace(source, layout=layout), table).cut(whole.discretize)
+
+
+def for_reader(table: TableOptions, whole: WholeOptions) -> TableOptions:
+    """Under a stated alpha the reader warns of numbers with no width, but ranges need none."""
+    return replace(table, alpha=AUTO) if whole.discretize else table
 
 
 def as_dataset(source: LoadedTable, options: TableOptions) -> Dataset:
@@ -141,4 +150,4 @@ def _whole_numbers(data: Any, classes: Any, options: ReadOptions) -> LoadedTable
         if read.rejections:
             return None
         labels = read.group.classes
-    return LoadedTable(layout, Group(lo, lo, labels), Rejections(), {})
+    return LoadedTable(layout, Group(lo, lo, labels), Rejections(), {}, np.arange(1, len(lo) + 1))

@@ -15,6 +15,7 @@ from streamred.batch.covers.measures import POSITIVE_REGION
 from streamred.batch.dataset import Dataset
 from streamred.model.errors import DataError, placed
 from streamred.model.results import ObjectName, Scale, Status, Summary
+from streamred.model.settings.whole import checked_cuts
 
 _REMEDY = "Give what `streamred reduce --json` printed, or an event."
 
@@ -49,13 +50,14 @@ class Verification:
         return self.is_reduct
 
 
-class _Claim(msgspec.Struct):
+class Claim(msgspec.Struct):
     """What a result or an event says that can be checked."""
 
     reduct: list[str]
     scale: Scale | None = None
     algorithm: str = "auto"
     version: int | None = None
+    cuts: Any = None
 
 
 def read_result(path: str | PathLike[str]) -> Any:
@@ -69,14 +71,20 @@ def read_result(path: str | PathLike[str]) -> Any:
         raise DataError(f"{path}: {error}. {_REMEDY}") from None
 
 
-def check_result(data: Dataset, result: Any) -> Verification:
-    """Check a result or an event at the scale that it states: as parsed JSON, or as an object."""
+def as_claimed(data: Dataset, result: Any) -> tuple[Dataset, Claim]:
+    """The table at the cuts and the scale of a result or an event: parsed JSON, or an object."""
     try:
-        claim = msgspec.convert(result, _Claim, from_attributes=True)
+        claim = msgspec.convert(result, Claim, from_attributes=True)
     except msgspec.ValidationError as error:
         raise DataError(f"result: {error}. {_REMEDY}") from None
     with placed("result: "):
-        data = data.at(claim.scale or data.scale)  # release 0.1.0 stated none, and fitted none
+        data = data.cut(claim.cuts and checked_cuts("cuts", claim.cuts))
+        return data.at(claim.scale or data.scale), claim  # release 0.1.0 stated and fitted none
+
+
+def check_result(data: Dataset, result: Any) -> Verification:
+    """Check a result or an event as it states itself."""
+    data, claim = as_claimed(data, result)
     is_stream = claim.version is not None or isinstance(result, Summary)
     return _check(data, claim.reduct, Algorithm(claim.algorithm), is_stream=is_stream)
 

@@ -22,6 +22,7 @@ from streamred.model.settings.declarations import Scope, keyword_default, settin
 from streamred.model.settings.readings import FLAT_NAMES, declaration, with_sections
 from streamred.model.settings.reduct import alpha_of
 from streamred.model.settings.table import TableOptions
+from streamred.model.settings.whole import WholeOptions
 
 Command = Callable[..., None]
 
@@ -39,6 +40,7 @@ _PANELS: dict[Scope, str] = {
     "file": "The file (inferred if unset)",
 }
 _SETTINGS = settings_of(TableOptions, *_PANELS)
+_NAMES = {*settings_of(TableOptions), *settings_of(WholeOptions)}
 
 
 def with_table_options(command: Command) -> Command:
@@ -50,7 +52,7 @@ def with_table_options(command: Command) -> Command:
     own = dict(inspect.signature(command).parameters)
     is_complete = own.pop("table", None) is not None
     own.pop("given", None)
-    shared = [_parameter(declared) for name, declared in _SETTINGS.items() if name not in own]
+    shared = [parameter_of(declared) for name, declared in _SETTINGS.items() if name not in own]
     shared += [_reading_parameter(name) for name in FLAT_NAMES if name not in own]
 
     @wraps(command)
@@ -66,7 +68,7 @@ def with_table_options(command: Command) -> Command:
                 command(given=settings, **arguments)
         except ConfigError as error:
             name, colon, cause = str(error).partition(":")
-            if name.partition(".")[0] not in settings_of(TableOptions):
+            if name.partition(".")[0] not in _NAMES:
                 raise
             raise UsageError(f"{flag(name)}{colon}{cause}") from None
 
@@ -94,7 +96,7 @@ def _reading_parameter(name: str) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
 
 
-def _parameter(declared: Field[Any]) -> inspect.Parameter:
+def parameter_of(declared: Field[Any]) -> inspect.Parameter:
     about, default = declared.metadata, keyword_default(declared)
     option = typer.Option(
         flag(declared.name),

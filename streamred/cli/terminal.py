@@ -47,6 +47,10 @@ def print_json(result: Any) -> None:
     sys.stdout.flush()
 
 
+def print_csv(text: str) -> None:
+    sys.stdout.buffer.write("\n".join(map(safe, text.split("\n"))).encode())
+
+
 @contextmanager
 def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
     """A bar on a terminal, gone when done. Call what it yields with the amount done so far."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from streamred.model.arrays import Ints
 from streamred.model.decoded import Rejection as Rejection  # stored pickles look for it here
 from streamred.model.decoded import Rejections
 from streamred.model.group import Group
@@ -38,6 +39,8 @@ class LoadedTable:
     group: Group
     rejections: Rejections
     texts: Mapping[float, str]  # a category's code -> its text, for every attribute alike
+    places: Ints | None = None  # each object's, as in `Rejection.record`, if it came from one
+    unit: str = "row"  # of `places`
 
 
 Table = LoadedTable  # its name in stored pickles

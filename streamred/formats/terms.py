@@ -15,10 +15,12 @@ from streamred.model.errors import StreamredError
 from streamred.model.settings.declarations import settings_of
 from streamred.model.settings.readings import FLAT_NAMES
 from streamred.model.settings.table import TableOptions
+from streamred.model.settings.whole import WholeOptions
 
 Wording = Callable[[str], str]
 
 _NAMES = {*settings_of(TableOptions, "reduct", "columns", "file"), *FLAT_NAMES, "algorithm"}
+_NAMES |= {*settings_of(WholeOptions)}
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""  # a user's text, which stays
 _WORD = r"""(?:'[^']*'|"'"|[^\s'"])+"""  # as the shell reads it
 _OPTION = re.compile(

@@ -1,9 +1,11 @@
 """Objects as a CSV or Parquet file that reads back as the same objects."""
 
+import csv
+import io
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from streamred.model.errors import UsageError
 from streamred.model.group import Group
@@ -21,6 +23,20 @@ _TEXT_MARK = "\ufeff"
 _CSV, _PARQUET = (".csv",), (".parquet", ".pq")
 
 
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """A result for people and spreadsheets, in which no cell is a formula."""
+
+    def cell(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and is_formula(value) else value
+
+    text = io.StringIO()
+    # Text is always quoted, so that a spreadsheet that splits at semicolons finds no new cell.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(map(cell, header))
+    writer.writerows(map(cell, row) for row in rows)
+    return text.getvalue()
+
+
 def check_suffix(path: Path) -> None:
     if path.suffix.lower() not in _CSV + _PARQUET:
         raise UsageError(f"--out: end {path.name!r} in .csv or .parquet, to say which to write.")
@@ -35,7 +51,8 @@ def write_objects(
 ) -> None:
     """`texts` names the categories. A failure leaves any earlier file as it was."""
     check_suffix(path)
-    frame, partial = _frame(schema, group, names, texts), path.with_name(f".{path.name}.partial")
+    frame = objects_frame(schema, group, names, texts)
+    partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
             if path.suffix.lower() in _PARQUET:
@@ -47,7 +64,7 @@ def write_objects(
         partial.unlink(missing_ok=True)
 
 
-def _frame(
+def objects_frame(
     schema: Schema, group: Group, names: Sequence[ObjectName], texts: Mapping[float, str]
 ) -> "pl.DataFrame":
     import polars as pl  # slow to load
@@ -63,7 +80,7 @@ def _frame(
             columns[_free(f"{name}_lo", columns)] = pl.Series(lo, nan_to_null=True)
             columns[_free(f"{name}_hi", columns)] = pl.Series(hi, nan_to_null=True)
     ids = pl.Series([*map(str, names)], dtype=pl.String)
-    classes = pl.Series(group.classes.tolist(), dtype=pl.String)
+    classes = pl.Series([*map(str, group.classes.tolist())], dtype=pl.String)
     return pl.DataFrame({_free("id", columns): ids, **columns, _free("decision", columns): classes})
 
 

@@ -28,7 +28,7 @@ def report(
     from streamred.report.findings import investigate
     from streamred.report.page import render
 
-    _check_place(out, Path(subject.path) if isinstance(subject, File) else subject.config)
+    check_place(out, subject)
     data = subject.read()
     with terminal.progress("Reducing"):
         findings = investigate(data)
@@ -52,8 +52,9 @@ def report(
         terminal.print_note(warning)
 
 
-def _check_place(out: Path, source: Path) -> None:
+def check_place(out: Path, subject: Subject) -> None:
     """Before the work, so that a slip costs neither the wait nor the data."""
+    source = Path(subject.path) if isinstance(subject, File) else subject.config
     if out.is_dir() or not out.parent.is_dir():
         raise UsageError(f"--out: {str(out)!r} is not a file in an existing folder. Name one.")
     if out.exists() and source.exists() and out.samefile(source):

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from streamred.cli.options import FILE_HELP, Command, with_table_options
-from streamred.cli.terminal import listed, print_layout, print_note, print_rejections, progress
+from streamred.cli.options import FILE_HELP, Command, parameter_of, with_table_options
+from streamred.cli.terminal import err, listed, print_layout, print_note, print_rejections, progress
 from streamred.cli.topics import DEFAULT_CONFIG, ConfigOption
 from streamred.model.errors import ConfigError, UsageError
 from streamred.model.settings.declarations import settings_of
 from streamred.model.settings.readings import FLAT_NAMES, with_sections
 from streamred.model.settings.table import TableOptions
+from streamred.model.settings.whole import WholeOptions
 
 if TYPE_CHECKING:
     from streamred.batch.algorithms.catalogue import Algorithm
@@ -24,15 +25,17 @@ if TYPE_CHECKING:
     from streamred.service.stored import HeldObjects
 
 _OVERRIDABLE = {*settings_of(TableOptions, "reduct"), "attributes", "hold_out"}
+_AS_READ = WholeOptions()
 
 
 @dataclass(frozen=True)
 class File:
     path: str
     settings: TableOptions
+    whole: WholeOptions = _AS_READ
 
     def read(self, algorithm: "Algorithm | None" = None) -> "Dataset":
-        return read_dataset(self.path, self.settings, algorithm)
+        return read_dataset(self.path, self.settings, algorithm, self.whole)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class StoredTable:
     config: Path
     name: str | None
     overrides: Mapping[str, Any]
+    whole: WholeOptions = _AS_READ
 
     @cached_property
     def held(self) -> "HeldObjects":
@@ -63,7 +67,7 @@ class StoredTable:
         print_layout(data.source.layout)
         if silent := [name for name in self.held.silent if name not in data.names]:
             print_note(f"silent, and so left out: {listed(silent)}. --attributes can name them.")
-        return data
+        return _cut(data, self.whole)
 
 
 Subject = File | StoredTable
@@ -75,6 +79,7 @@ def with_subject(command: Command) -> Command:
     def leading(
         context: typer.Context,
         given: Mapping[str, Any],
+        whole: WholeOptions,
         file: Annotated[str | None, typer.Argument(metavar="[FILE]", help=FILE_HELP)] = None,
         stored: Annotated[
             str | None,
@@ -90,24 +95,38 @@ def with_subject(command: Command) -> Command:
         if (file is None) != bool(typed & {"stored", "config"}):
             raise UsageError("Give either a FILE, or a stored table with --table and --config.")
         if file is not None:
-            return File(file, TableOptions(**with_sections(given)))
+            return File(file, TableOptions(**with_sections(given)), whole)
         if refused := [name for name in given if name in typed - _OVERRIDABLE]:
             raise ConfigError(
                 f"{FLAT_NAMES.get(refused[0], refused[0])}: the table has read its objects "
                 "already. To read them anew, write them to a file with `streamred export`."
             )
-        return StoredTable(config, stored, {name: given[name] for name in typed & _OVERRIDABLE})
+        overrides = {name: given[name] for name in typed & _OVERRIDABLE}
+        return StoredTable(config, stored, overrides, whole)
 
-    ours = inspect.signature(leading).parameters
+    ours = {name: p for name, p in inspect.signature(leading).parameters.items() if name != "whole"}
+    of_whole = settings_of(WholeOptions)
     _, *theirs = inspect.signature(command).parameters.values()
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        subject = leading(**{name: arguments.pop(name) for name in ours})
+        whole = WholeOptions(**{name: arguments.pop(name) for name in of_whole})
+        subject = leading(whole=whole, **{name: arguments.pop(name) for name in ours})
         command(subject, **arguments)
 
-    run.__signature__ = inspect.Signature([*ours.values(), *theirs])  # type: ignore[attr-defined]
+    parameters = [*ours.values(), *theirs, *map(parameter_of, of_whole.values())]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return with_table_options(run)
+
+
+def _cut(data: "Dataset", whole: WholeOptions) -> "Dataset":
+    from streamred.batch.discretization.ranges import cuts_text
+
+    data = data.cut(whole.discretize)
+    if data.cuts:
+        cuts = (f"{name} ({cuts_text(own)})" for name, own in data.cuts.items())
+        err.print(f"  cut into ranges: {listed(cuts)}", style="dim", soft_wrap=True)
+    return data
 
 
 def _is_typed(context: typer.Context, name: str) -> bool:
@@ -116,13 +135,18 @@ def _is_typed(context: typer.Context, name: str) -> bool:
     return source is not None and source.name == "COMMANDLINE"
 
 
-def read_dataset(file: str, table: TableOptions, algorithm: "Algorithm | None" = None) -> "Dataset":
-    from streamred.batch.loading import as_dataset, read_objects
+def read_dataset(
+    file: str,
+    table: TableOptions,
+    algorithm: "Algorithm | None" = None,
+    whole: WholeOptions = _AS_READ,
+) -> "Dataset":
+    from streamred.batch.loading import as_dataset, for_reader, read_objects
 
     if algorithm:
         table = replace(table, alpha=algorithm.alpha_for(table.alpha, table.size) or table.alpha)
     with progress("Reading"):
-        source = read_objects(file, table)
+        source = read_objects(file, for_reader(table, whole))
     print_layout(source.layout)
     print_rejections(source.rejections)
-    return as_dataset(source, table)
+    return _cut(as_dataset(source, table), whole)

@@ -35,7 +35,7 @@ class KnnSample:
         positions: Ints = ANYWHERE,
     ) -> None:
         with np.errstate(all="ignore"):  # extreme values may overflow; the kernel caps distances
-            self._centre, self._scale = _spreads(bounds)
+            self._centre, self._scale = spreads(bounds)
         self._nominal = np.repeat(nominal, 2)
         order = random.permutation(len(labels))  # or ties would favour the oldest class
         self._bounds = np.ascontiguousarray(self.scaled(bounds[order]).T)
@@ -109,7 +109,7 @@ def bounds_of(values: Values, rows: Ints, attributes: Columns | None = None) -> 
     return np.asarray(pairs, np.float64).reshape(len(rows), 2 * pairs.shape[1])
 
 
-def _spreads(bounds: Floats) -> tuple[Floats, Floats]:
+def spreads(bounds: Floats) -> tuple[Floats, Floats]:
     """Each column's median, and the inverse of its spread."""
     # The added NaN stands in for the quantiles of a column with no value.
     ranked = np.full((bounds.shape[1], len(bounds) + 1), np.nan)

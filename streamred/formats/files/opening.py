@@ -103,11 +103,12 @@ def read_table(data: Any, options: ReadOptions | None = None, classes: Any = Non
         records.append(batch.records)
         rejections.extend(batch.rejections)
     group, schema = Group.join(groups), reader.layout.schema
+    places = np.concatenate(records)
     if (sparse := _too_sparse(group, schema)) is not None:
-        group, lines = group[~sparse], np.concatenate(records)[sparse].tolist()
+        group, lines, places = group[~sparse], places[sparse].tolist(), places[~sparse]
         why = why_rejected(schema.max_missing)
         rejections.merge(Rejection("too_many_missing", why, n, unit=reader.unit) for n in lines)
-    return LoadedTable(reader.layout, group, rejections, reader.texts)
+    return LoadedTable(reader.layout, group, rejections, reader.texts, places, reader.unit)
 
 
 def _too_sparse(group: Group, schema: Schema) -> Bools | None:

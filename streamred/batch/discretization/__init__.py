@@ -1,0 +1,1 @@
+"""Supervised discretisation: numbers cut into ranges, which count as categories."""
