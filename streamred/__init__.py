@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING, Any
 from streamred.released import FormerModules
 
 if TYPE_CHECKING:
+    from streamred.batch.discretization.result import Discretization as Discretization
+    from streamred.batch.exceptions.result import Exceptions as Exceptions
+    from streamred.batch.library import discretize as discretize
+    from streamred.batch.library import exceptions as exceptions
     from streamred.batch.library import reduce as reduce
     from streamred.batch.library import rules as rules
     from streamred.batch.library import verify as verify
@@ -23,6 +27,8 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `streamred --help` does not wait for numba.
 _HOMES = {
     "Change": "streamred.model.results",
+    "Discretization": "streamred.batch.discretization.result",
+    "Exceptions": "streamred.batch.exceptions.result",
     "ReadingReducer": "streamred.batch.stream",
     "Reducer": "streamred.engine.reducer",
     "Reduction": "streamred.batch.reduction",
@@ -31,6 +37,8 @@ _HOMES = {
     "Summary": "streamred.model.results",
     "Verification": "streamred.batch.verification",
     "Window": "streamred.model.settings.reduct",
+    "discretize": "streamred.batch.library",
+    "exceptions": "streamred.batch.library",
     "reduce": "streamred.batch.library",
     "rules": "streamred.batch.library",
     "verify": "streamred.batch.library",

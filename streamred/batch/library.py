@@ -1,4 +1,4 @@
-"""`reduce`, `rules` and `verify` as functions.
+"""The commands on files, as functions.
 
 `data` is a path, a pandas or polars frame, an array of (objects, attributes), or intervals: a pair
 `(lo, hi)` of such arrays, or one of (objects, attributes, 2). `classes` has a class for each row;
@@ -12,12 +12,15 @@ from typing import Any
 
 from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.dataset import Dataset
+from streamred.batch.discretization.result import Discretization
+from streamred.batch.exceptions.result import Exceptions
 from streamred.batch.loading import OPTIONS, load, warn_of_reading
 from streamred.batch.reduction import Reduction
 from streamred.batch.rules.ruleset import RuleSet
 from streamred.batch.verification import Verification, check, check_result, read_result
 from streamred.model.errors import UsageError
 from streamred.model.settings.declarations import texts, with_keywords
+from streamred.model.settings.whole import MDL
 
 
 @with_keywords(OPTIONS)
@@ -74,8 +77,45 @@ def verify(
     dataset = _load(data, classes, names, chosen, options)
     if reduct is not None:
         return check(dataset, texts("reduct", reduct), chosen)
-    is_path = isinstance(result, str | PathLike)
-    return check_result(dataset, read_result(result) if is_path else result)
+    return check_result(dataset, _opened(result))
+
+
+@with_keywords(OPTIONS)
+def exceptions(
+    data: Any,
+    classes: Any = None,
+    *,
+    names: Iterable[str] | None = None,
+    reduct: str | Iterable[str] | None = None,
+    result: Any = None,
+    algorithm: str = "auto",
+    time_limit: float | None = None,
+    **options: Any,
+) -> Exceptions:
+    """The objects that a reduct cannot decide, and which labels to check first.
+
+    The reduct is the one that `reduce` finds, unless `reduct` or `result` is given as to `verify`.
+    """
+    if reduct is not None and result is not None:
+        raise UsageError("`reduct` and `result` both name the attributes. Give one.")
+    chosen = Algorithm(algorithm, time_limit=time_limit)
+    dataset = _load(data, classes, names, chosen, options)
+    stated = None if reduct is None else texts("reduct", reduct)
+    return Exceptions(dataset, chosen, stated, _opened(result))
+
+
+@with_keywords(OPTIONS)
+def discretize(
+    data: Any, classes: Any = None, *, names: Iterable[str] | None = None, **options: Any
+) -> Discretization:
+    """Cut numbers into ranges by MDL, or at the cuts that `discretize` gives."""
+    if options.get("discretize") is None:
+        options["discretize"] = MDL
+    return Discretization(_load(data, classes, names, Algorithm(), options))
+
+
+def _opened(result: Any) -> Any:
+    return read_result(result) if isinstance(result, str | PathLike) else result
 
 
 def _load(

@@ -11,7 +11,7 @@ import typer
 from typer.main import get_command
 
 from streamred.cli import daemon, demo, init, tables, topics
-from streamred.cli.analysis import reduce, report, rules
+from streamred.cli.analysis import discretize, exceptions, reduce, report, rules
 from streamred.cli.terminal import safe
 from streamred.model.errors import StreamredError
 
@@ -21,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks can show local values, such as passwords
 )
-for family in demo, daemon, init, topics, tables, reduce, rules, report:
+for family in demo, daemon, init, topics, tables, reduce, rules, exceptions, discretize, report:
     app.add_typer(family.commands)
 
 
