@@ -4,6 +4,7 @@ import os
 from collections import deque
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import psutil
 
 from benchmarks.harness import (
     ALPHA,
+    GROUP,
     against_scan,
     command,
     groups_of,
@@ -20,7 +22,7 @@ from benchmarks.harness import (
     seconds,
     stream,
 )
-from streamred import Reducer, sample
+from streamred import Reducer, Window, sample
 from streamred.formats.files.opening import read_table
 from streamred.model.settings.table import ReadOptions
 from testkit import planted
@@ -139,6 +141,43 @@ def single(bench):
     )
 
 
+def calls(bench):
+    """One object comes, and in most cases one goes. That should cost the same at any size."""
+    costs = [dict(_call_costs(bench, bench.objects // share)) for share in (10, 1)]
+    for case in costs[0]:
+        (small, _), (large, mean) = (cost[case] for cost in costs)
+        yield (
+            f"Library, one object a call, {case}",
+            f"**{large / small:.1f} × the time at ten times the size**: median {small:.0f} µs "
+            f"with {bench.objects // 10:,} held, {large:.0f} µs with {bench.objects:,} "
+            f"(mean {mean:.0f} µs)",
+        )
+
+
+def _call_costs(bench, held, more=2000):
+    lo, hi, labels = bench.plant(held + more)
+    numbers = np.arange(held + more)
+    columns = lo, hi, labels, numbers, numbers.astype(float)  # with ids and times
+    cases = {
+        "growing": {},
+        "deleting without upsert": {},
+        "count window": {"window": held},
+        "count window per class": {"window": Window(objects=held // 4, per_class=True)},
+        "age window": {"window": Window(age=held)},
+        "age window per class": {"window": Window(age=held, per_class=True)},
+    }
+    for alpha, (case, settings) in product([ALPHA, "auto"], cases.items()):
+        reducer = Reducer(planted.names(lo.shape[1]), alpha=alpha, **settings)
+        for start in range(0, held, GROUP):
+            reducer.add(*(column[start : min(start + GROUP, held)] for column in columns))
+        each = np.empty(more)
+        for call in range(more):
+            each[call] = seconds(reducer.add, *(column[held + call, None] for column in columns))
+            if case.startswith("deleting"):
+                each[call] += seconds(reducer.remove, call * (held // more))
+        yield f"{case}, α {alpha}", (np.median(each) * 1e6, each.mean() * 1e6)
+
+
 def real(bench):
     for name in REAL_TABLES if bench.data else ():
         group = read_table(bench.data / "interval" / name, ReadOptions()).group
@@ -233,5 +272,5 @@ def commands(bench):
 
 PARTS = {
     part.__name__: part
-    for part in (headline, shapes, growth, library, single, real, hard, window, commands)
+    for part in (headline, shapes, growth, library, single, calls, real, hard, window, commands)
 }

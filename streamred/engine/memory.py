@@ -32,10 +32,10 @@ def peak(store: Store, regions: Regions, retention: Retention) -> int:
     stored = (rows + held) * (values + ids + store.row_bytes())
     index = int(INDEX_COPIES * regions.most_row_bytes())
     growing = rows * (store.row_bytes() + index + SCRATCH_PER_ROW)
-    # The log of departed ids is copied for a snapshot, and again when it is trimmed.
-    upserts = 3 * retention.nbytes + UPSERT_SCRATCH_PER_ROW * held if settings.upsert else 0
+    # Indexes are copied as they grow, and the log of departed ids for a snapshot too.
+    indexes = 3 * retention.nbytes + (UPSERT_SCRATCH_PER_ROW * held if settings.upsert else 0)
     aside = 2 * retention.aside_bytes  # copied for a snapshot, or when it comes back
-    return stored + growing + upserts + aside + SAMPLE_COPIES * min(held, SAMPLED_ROWS) * values
+    return stored + growing + indexes + aside + SAMPLE_COPIES * min(held, SAMPLED_ROWS) * values
 
 
 def _value_bytes(store: Store) -> int:

@@ -81,7 +81,7 @@ class Reducer:
         if store.settings.alpha == AUTO:
             stored = steering or StoredSteering()
             self._steering = Steering(store, self._regions, self._repair, self._silence, stored)
-        self._retention = Retention(store)
+        self._retention = Retention(store, self.work)
         self._predictions = Predictions(store.settings)
 
     # What it holds
@@ -156,7 +156,7 @@ class Reducer:
             objects=store.held,
             positive=positive,
             dependency=positive / store.held if store.held else 1.0,
-            kept=1 - len(regions.lost) / positive if positive else 1.0,
+            kept=1 - regions.lost / positive if positive else 1.0,
             witnesses={
                 names[column]: (store.name(x), store.name(y))
                 for column, (x, y) in self._repair.witnesses().items()
@@ -216,7 +216,7 @@ class Reducer:
         meta, arrays = self._freeze(values=False)
         meta, converted = convert(meta, arrays(), settings)
         trial = Store(settings, converted, meta.classes, meta.seen)
-        Retention(trial).load(meta, converted)
+        Retention(trial, Work()).load(meta, converted)
         old, new = ((s.window and s.window.age) or np.inf for s in (self.settings, settings))
         if now is not None and new < old:
             rows = trial.living()

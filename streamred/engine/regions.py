@@ -15,6 +15,7 @@ import numpy as np
 from streamred.engine.index.confirm import BOTH_WAYS, ONE_WAY
 from streamred.engine.index.matching import Index, PoorFilterError, ask
 from streamred.engine.relation import apart
+from streamred.engine.storage.lookup import Multimap
 from streamred.engine.storage.store import NOBODY, Columns, Store
 from streamred.model.arrays import NO_ROWS, Attributes, Bools, Ints
 from streamred.model.results import Work
@@ -27,6 +28,9 @@ SHORTEST_WARM_UP = 64  # fewer objects say little about the attributes
 class Regions:
     _blockers: Ints  # these two are the rows of `_partners`, and may be longer than the store
     _confusers: Ints
+    lost: int
+    _lost: list[Ints]  # every lost row, among some that no longer are
+    _dependents: Multimap | None  # rows by a confuser that they have or had; made at a death
 
     def __init__(
         self, store: Store, reduct: Attributes, work: Work, saved: Columns, ignored: Attributes = ()
@@ -59,7 +63,8 @@ class Regions:
 
     @property
     def nbytes(self) -> int:
-        return self._partners.nbytes + self._index.nbytes + self._wide_index.nbytes
+        indexes = self._index, self._wide_index, self._dependents
+        return self._partners.nbytes + sum(index.nbytes for index in indexes if index)
 
     def most_row_bytes(self) -> int:
         """What a row has cost at most so far, in partners and in the two indexes."""
@@ -84,16 +89,27 @@ class Regions:
         # A settled object without a partner is nobody's partner either.
         if not (any(map(len, self._pending)) or (confusers[dead] >= 0).any()):
             return
-        self._boundary -= int((blockers[dead] >= 0).sum())
-        rows = np.flatnonzero(confusers[: store.size] >= 0).astype(np.int32)
-        orphans = rows[store.alive[rows] & ~store.alive[confusers[rows]]]
-        if unblocked := int((blockers[orphans] >= 0).sum()):
-            self._boundary -= unblocked
+        if self._dependents is None or self._dependents.size > 2 * store.size:
+            self._dependents = Multimap()
+            self._note_paired(np.flatnonzero(confusers[: store.size] >= 0))
+            self._work.rows_visited += store.size
+        rows = self._dependents.take(dead)
+        self._work.rows_visited += len(rows)
+        orphans = rows[store.alive[rows] & (confusers[rows] >= 0) & ~store.alive[confusers[rows]]]
+        parted = np.concatenate([dead, orphans])
+        blocked = blockers[parted] >= 0
+        self._boundary -= int(blocked.sum())
+        self.lost -= int(((confusers[parted] >= 0) & ~blocked).sum())
+        if blocked[len(dead) :].any():
             self._index.forget_boundary()
             self._wide_index.forget_boundary()
         blockers[orphans] = confusers[orphans] = NOBODY
         self._pending += [orphans] if len(orphans) else []
-        self._note_lost([])
+
+    def _note_paired(self, rows: Ints) -> None:
+        """These rows have new confusers."""
+        if self._dependents is not None and len(rows):
+            self._dependents.add(self._confusers[rows], rows)
 
     def renumber(self, renumbered: Ints) -> None:
         """Follow a compaction of the store."""
@@ -111,7 +127,8 @@ class Regions:
         self._indexed = 0
         blocked = self._blockers >= 0
         self._boundary = int(blocked.sum())
-        self.lost: Ints = np.flatnonzero((self._confusers >= 0) & ~blocked).astype(np.int32)
+        self._lost = [np.flatnonzero((self._confusers >= 0) & ~blocked).astype(np.int32)]
+        self.lost, self._dependents = len(self._lost[0]), None
 
     def warm_up_sizes(self) -> list[int]:
         """Growing prefixes of a large group that `catch_up` may take one by one.
@@ -140,12 +157,12 @@ class Regions:
         confused: list[Ints] = []
         queries = None if len(rows) == size > LARGE_GROUP else rows  # None: join all with all
         self._ready().match(queries, ask(BOTH_WAYS, self.reduct, self._confusers), confused)
-        if not (confused or self._boundary or len(self.lost)):
+        if not (confused or self._boundary or self.lost):
             return
         # What is similar on C is similar on B, so only these rows can be in a new pair on C.
         if len(suspects := rows[self._confusers[rows] >= 0]):
+            self._note_lost(np.concatenate([NO_ROWS, *confused]))
             self._find_blockers(suspects)
-            self._note_lost(confused)
 
     def _find_blockers(self, suspects: Ints) -> None:
         blocked: list[Ints] = []
@@ -157,21 +174,24 @@ class Regions:
             self._wide_index.match(suspects, question, blocked)
         for rows in blocked:
             self._confusers[rows] = self._blockers[rows]  # holds for whatever B may become
-            self._boundary += len(rows)
+            self._boundary, self.lost = self._boundary + len(rows), self.lost - len(rows)
+            self._note_paired(rows)
 
     def lost_pairs(self, most: int) -> Ints:
         """Lost rows beside their confusers, evenly spread if there are more than `most`."""
-        rows = self.lost[:: len(self.lost) // most + 1]
+        rows = self._lost_rows()[:: self.lost // most + 1]
         return np.column_stack([rows, self._confusers[rows]])
 
     def extend(self, added: Attributes) -> None:
         """Add attributes to B, which frees the lost objects that have no other confuser."""
-        pairs = self.lost_pairs(len(self.lost) + 1)
+        pairs = self.lost_pairs(self.lost + 1)
         self.reduct = tuple(sorted({*self.reduct, *added}))
-        freed = self.lost[apart(self._store.table, pairs, np.array(added, np.int64)).any(axis=1)]
+        freed = pairs[apart(self._store.table, pairs, np.array(added, np.int64)).any(axis=1), 0]
         self._confusers[freed] = NOBODY
         self._ready().match(freed, ask(ONE_WAY, self.reduct, self._confusers), [])
-        self._note_lost([])
+        self._note_paired(still := freed[self._confusers[freed] >= 0])
+        self.lost -= len(freed) - len(still)
+        self.revision += 1
 
     def search_losses_without(self, attribute: int, known: Ints, enough: int) -> Ints:
         """Search for the objects of POS_B that would be lost without the attribute.
@@ -186,7 +206,7 @@ class Regions:
             # The search passes over objects that have a confuser, and gives one to those it finds.
             confusers[known[:, 0]] = known[:, 1]
             # A self-join meets each pair once, but queries are cheaper if few objects need one.
-            if 4 * (self.positive - len(self.lost)) < store.held:
+            if 4 * (self.positive - self.lost) < store.held:
                 newest_first = store.living()[::-1]
                 rows = newest_first[confusers[newest_first] < 0]
                 self._ready().match(rows, ask(ONE_WAY, rest, confusers, enough), closed)
@@ -204,13 +224,14 @@ class Regions:
         """`losses` are all that `search_losses_without` finds."""
         self.reduct = tuple(a for a in self.reduct if a != attribute)
         self._confusers[losses[:, 0]] = losses[:, 1]
-        self._note_lost([losses[:, 0]])
+        self._note_lost(losses[:, 0])
 
     def replace(self, reduct: Attributes) -> None:
         """Take any other B. Every object will look for its confuser again."""
-        self._confusers[self.lost] = NOBODY
+        self._confusers[self._lost_rows()] = NOBODY
         self.reduct, self._pending = reduct, [self._store.living()]
-        self._note_lost([])
+        self._lost, self.lost, self._dependents = [NO_ROWS], 0, None
+        self.revision += 1
 
     def restart(self, reduct: Attributes) -> None:
         """As `replace`, where the scale has changed too, so that no partner or index holds."""
@@ -233,8 +254,21 @@ class Regions:
         self._index.update(self._indexed, self._blockers, self.reduct)
         return self._index
 
-    def _note_lost(self, closed: list[Ints]) -> None:
-        rows = np.concatenate([self.lost, *closed])
-        failed = (self._confusers[rows] >= 0) & (self._blockers[rows] < 0)
-        self.lost = rows[self._store.alive[rows] & failed]
+    def _note_lost(self, rows: Ints) -> None:
+        """These rows had no confuser, and have one now."""
+        self._note_paired(rows)
+        self._lost.append(rows)
+        self.lost += len(rows)
         self.revision += 1
+        if len(self._lost) > 64 + self.lost // 8:
+            self._lost_rows()
+
+    def _lost_rows(self) -> Ints:
+        """In the order in which they were last lost."""
+        rows = np.concatenate(self._lost)[::-1]
+        failed = (self._confusers[rows] >= 0) & (self._blockers[rows] < 0)
+        rows = rows[self._store.alive[rows] & failed]
+        if len(rows) > self.lost:
+            rows = rows[np.sort(np.unique(rows, return_index=True)[1])]
+        self._lost = [rows[::-1]]
+        return self._lost[0]

@@ -93,11 +93,11 @@ class Repair:
     def grow(self, allowed: int) -> None:
         """Add attributes until at most `allowed` objects are lost, or only silent ones help."""
         regions = self._regions
-        while len(regions.lost) > allowed:
+        while regions.lost > allowed:
             pairs = regions.lost_pairs(PAIRS_PER_CHOICE)
             self._add_spares(pairs[:SPARES_PER_CHOICE])
             self._grown_for = self._grown_for if len(self._grown_for) else pairs
-            if not (added := self._choose(pairs, allowed * len(pairs) // len(regions.lost))):
+            if not (added := self._choose(pairs, allowed * len(pairs) // regions.lost)):
                 return
             regions.extend(added)
 
@@ -133,7 +133,7 @@ class Repair:
             return
 
         def affordable() -> int:
-            return max(allowed - len(regions.lost), 0)
+            return max(allowed - regions.lost, 0)
 
         droppable = [a for a in regions.reduct if a not in self._kept]
         if any(len(self._proof(a)) <= affordable() for a in droppable):
@@ -161,7 +161,8 @@ class Repair:
 
     def _take_hints(self) -> None:
         store, hints, self._hints = self._store, self._hints, []
-        rows = {store.name(row): row for row in store.named({n for pair in hints for n in pair})}
+        living, names = store.living(), {name for pair in hints for name in pair}
+        rows = {store.name(row): row for row in living[store.is_named(living, names)]}
         pairs = [[rows[name] for name in pair] for pair in hints if set(pair) <= set(rows)]
         rivals = [[x, y] for x, y in pairs if store.labels[x] != store.labels[y]]
         self._add_spares(np.array(rivals, np.int32).reshape(-1, 2))

@@ -102,3 +102,4 @@ class Work:
     objects_indexed: int = 0
     witness_searches: int = 0
     whole_joins: int = 0
+    rows_visited: int = 0  # to find the objects that leave, and those whose partners they were

@@ -97,7 +97,7 @@ def _exact_need(view: TableView, name: str) -> Need:
         rest = tuple(view.settings.column("", other) for other in view.reduct if other != name)
         whole = _regrown(view, view.objects, tuple(view.columns))
         regions = _regrown(view, objects, rest)
-        if regions.positive - len(regions.lost) >= whole.positive - len(whole.lost):
+        if regions.positive - regions.lost >= whole.positive - whole.lost:
             added = view.names([a for a in regions.reduct if a not in rest])
             return Need({}, [Substitute(added)])
     return Need({}, [])

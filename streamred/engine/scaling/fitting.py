@@ -62,7 +62,7 @@ class ScaleFitter:
     def confused(self) -> float:
         """The share of objects that are outside the reduct's positive region."""
         regions = self._regions
-        return 1 - (regions.positive - len(regions.lost)) / max(self._store.held, 1)
+        return 1 - (regions.positive - regions.lost) / max(self._store.held, 1)
 
     def resolution(self) -> dict[str, float]:
         """For each measurement of the reduct, how far a typical value can move and stay similar."""
@@ -123,7 +123,7 @@ class ScaleFitter:
         """Losses go about as the threshold to the power of the number of attributes."""
         regions = self._regions
         tolerance = SURPRISE / 3 if self._stated_tolerance is None else self._stated_tolerance
-        excess = max(tolerance * regions.positive, 1) / max(2 * len(regions.lost), 1)
+        excess = max(tolerance * regions.positive, 1) / max(2 * regions.lost, 1)
         return float(np.clip(excess ** (1 / len(estimate.attributes)), 0.01, 0.8))
 
     def _use(self, estimate: Estimate, threshold: float) -> None:
@@ -141,19 +141,19 @@ class ScaleFitter:
         return allowed_loss(self._stated_tolerance, positive)
 
     def _is_too_coarse(self) -> bool:
-        return len(self._regions.lost) > self._most_lost()
+        return self._regions.lost > self._most_lost()
 
     def _affordable(self, part: float) -> int:
         """The losses that dropping an attribute may lead to. A fitted tolerance affords no more."""
         return allowed_loss(part * (self._stated_tolerance or 0), self._regions.positive)
 
     def _has_spare(self, part: float) -> bool:
-        most = max(self._affordable(part) - len(self._regions.lost), 0)
+        most = max(self._affordable(part) - self._regions.lost, 0)
         return self._repair.margin(most + 1) <= most
 
     def _state_tolerance(self) -> None:
         if self._stated_tolerance is None:
-            lost, positive = len(self._regions.lost), self._regions.positive
+            lost, positive = self._regions.lost, self._regions.positive
             tolerance = shortest_tolerance(lost, lost + self._repair.margin(1), positive)
             tolerance = max(tolerance, self._store.settings.tolerance or 0.0)
             self._store.rescale(replace(self._store.scale, tolerance=tolerance))

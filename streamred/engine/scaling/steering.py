@@ -111,7 +111,7 @@ class Steering:
     def _is_exact_enough(self) -> bool:
         """An exact reduct may be larger than `size`, or impossible without a silent attribute."""
         regions, store = self._regions, self._store
-        if len(regions.lost) > allowed_loss(store.scale.tolerance, regions.positive):
+        if regions.lost > allowed_loss(store.scale.tolerance, regions.positive):
             return False
         return len(regions.reduct) <= (store.settings.size or len(regions.attributes))
 

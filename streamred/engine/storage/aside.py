@@ -21,13 +21,14 @@ from streamred.engine.storage.clock import (
     Clock,
     Turns,
 )
+from streamred.engine.storage.lookup import Names
 from streamred.engine.storage.store import NOBODY, WINDOW_COLUMNS, Columns, Store
 from streamred.engine.storage.upserts import outlasts
 from streamred.engine.storage.values import rearranged
 from streamred.engine.storage.window import AgeWindow
 from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
 from streamred.model.group import Group
-from streamred.model.results import ObjectName
+from streamred.model.results import ObjectName, Work
 
 _PREFIX = "aside_"  # of its arrays in a state
 _AHEAD = np.inf  # as `left_at`, which is otherwise how many records had come when an object left
@@ -35,9 +36,10 @@ _ID_BYTES = 200  # of an entry in the index of ids
 
 
 class Aside:
-    def __init__(self, table: Store, ages: AgeWindow) -> None:
-        self._table, self._ages = table, ages
+    def __init__(self, table: Store, ages: AgeWindow, work: Work) -> None:
+        self._table, self._ages, self._work = table, ages, work
         self._store = Store(table.settings)
+        self._names = Names(self._store, work)
         self._rows: dict[str, list[int]] = {}  # by id, with upserts; some may be dead
         self._room = PROOF_RECORDS  # for objects that are ahead
         self._nearest = -np.inf  # no object that is ahead has an earlier time
@@ -143,7 +145,7 @@ class Aside:
 
     def delete(self, names: set[ObjectName]) -> None:
         if len(self):
-            self.drop(self._store.named(names))
+            self.drop(self._names.take(names))
 
     def supersede(self, group: Group, start: int, refused: Ints) -> None:
         """Drop the versions that a group, which the table has from `start` on, has overtaken."""
@@ -193,7 +195,7 @@ class Aside:
 
     def _index(self, start: int) -> None:
         if not start:
-            self._rows = {}
+            self._rows, self._names = {}, Names(self._store, self._work)
         if self._table.settings.upsert:
             for row, name in enumerate(self._column("ids")[start:].tolist(), start):
                 self._rows.setdefault(name, []).append(row)

@@ -9,12 +9,14 @@ import numpy as np
 from streamred.engine.state import Meta
 from streamred.engine.storage.aside import Aside
 from streamred.engine.storage.clock import NO_LEAPS
+from streamred.engine.storage.lookup import Names
 from streamred.engine.storage.store import NOBODY, Columns, Store
 from streamred.engine.storage.upserts import Upserts
 from streamred.engine.storage.window import AgeWindow, CountWindow
 from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
 from streamred.model.errors import UsageError
 from streamred.model.group import Group
+from streamred.model.results import Work
 
 
 def most_rows(held: int) -> int:
@@ -23,23 +25,24 @@ def most_rows(held: int) -> int:
 
 
 class Retention:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, work: Work) -> None:
         settings, window = store.settings, store.settings.window
-        self._store = store
+        self._store, self._work, self._names = store, work, Names(store, work)
         self.unknown_deletions = self.late_records = 0
         self._now = nan  # the last real time that was known
         self._upserts = Upserts(store, {}) if settings.upsert else None
         self._per_class = bool(window and window.per_class)
         self._ages = self._aside = self._counts = None
         if window and window.age:
-            self._ages = AgeWindow(store, window.age, per_class=window.per_class)
-            self._aside = Aside(store, self._ages)
+            self._ages = AgeWindow(store, window.age, work, per_class=window.per_class)
+            self._aside = Aside(store, self._ages, work)
         if window and window.objects:
-            self._counts = CountWindow(store, window.objects, per_class=window.per_class)
+            self._counts = CountWindow(store, window.objects, work, per_class=window.per_class)
 
     @property
     def nbytes(self) -> int:
-        return self._upserts.nbytes if self._upserts else 0
+        indexes = self._upserts, self._names, self._ages, self._counts
+        return sum(index.nbytes for index in indexes if index)
 
     @property
     def aside_bytes(self) -> int:
@@ -122,7 +125,7 @@ class Retention:
                 aside.supersede(group, start, refused)
         elif group.deleted is not None and group.deleted.any() and group.ids is not None:
             names = set(group.ids[group.deleted].tolist())
-            store.kill(gone := store.named(names))
+            store.kill(gone := self._names.take(names))
             found = {str(store.name(row)) for row in gone}
             self.unknown_deletions += len(set(map(str, names)) - found)
             if aside:
@@ -140,7 +143,7 @@ class Retention:
         """
         store, upserts = self._store, self._upserts
         clock = self._ages.clock.plus(0) if self._ages else inf
-        store.kill(too_old := self._ages.expired(self._now) if self._ages else NO_ROWS)
+        store.kill(too_old := self._ages.take_expired(self._now) if self._ages else NO_ROWS)
         if upserts:
             # An older version of what is too old is late anyway, unless its class is another.
             indexed = too_old[too_old < back[0]] if len(back) else too_old
@@ -151,9 +154,8 @@ class Retention:
         if not self._counts:
             return too_old, NO_ROWS, NO_ROWS
         if len(back):
-            self._counts.renumber()
-        too_many, misdated = self._counts.take_excess(self._ages)
-        store.kill(too_many)
+            self._counts.note_return()
+        too_many, misdated = self._counts.kill_excess(self._ages)
         if upserts:
             upserts.evict(too_many, clock, remember=True)
         return too_old, too_many, misdated
@@ -162,7 +164,9 @@ class Retention:
         """Drop the dead rows if it is time, and return the renumbering."""
         if self._store.size <= most_rows(self._store.held):
             return None
-        renumbered = self._store.compact()
+        renumbered, self._names = self._store.compact(), Names(self._store, self._work)
+        if self._ages:
+            self._ages.renumber()
         if self._counts:
             self._counts.renumber()
         if self._upserts:

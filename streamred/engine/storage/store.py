@@ -213,15 +213,14 @@ class Store:
         given: str = self.columns["ids"][row] if "ids" in self.columns else ""
         return given or int(self.numbers[row])
 
-    def named(self, names: set[ObjectName]) -> Ints:
-        """The living rows that have one of these ids or, lacking an id, one of these numbers."""
-        texts, rows = {str(name) for name in names}, self.living()
+    def is_named(self, rows: Ints, names: set[ObjectName]) -> Bools:
+        """Whether each row has one of these ids or, lacking an id, one of these numbers."""
         numbered = np.isin(self.numbers[rows], [name for name in names if isinstance(name, int)])
         if "ids" not in self.columns:
-            return rows[numbered]
-        ids = self.columns["ids"][rows]
+            return numbered
+        texts, ids = {str(name) for name in names}, self.columns["ids"][rows]
         known = np.fromiter(map(texts.__contains__, ids.tolist()), np.bool_, len(ids))
-        return rows[np.where(ids == "", numbered, known)]
+        return np.where(ids == "", numbered, known)
 
 
 def _unshared(columns: Columns) -> Columns:

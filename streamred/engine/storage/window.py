@@ -3,6 +3,9 @@
 An object leaves an age window once the stream's clock is `age` past its time. One whose time is
 far ahead of the clock would then stay for too long, so it ages from its *stamp*, which is the clock
 at its arrival. If its time is in the future, it also leaves once `age` of real time has passed.
+
+Nearly every object is *timely*: the clock has reached it, and it was not ahead at its arrival.
+These wait in heaps, so a group looks only at those that leave. It judges all the others anew.
 """
 
 import numpy as np
@@ -18,24 +21,61 @@ from streamred.engine.storage.clock import (
     Turns,
 )
 from streamred.engine.storage.expiry import (
+    BY_TIME,
     mark_expired,
     mark_misdated,
+    mark_timely,
     newest_by_class,
     oldest_rows,
 )
+from streamred.engine.storage.heaps import Heaps
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
+from streamred.model.results import Work
 
 
-def _columns(store: Store) -> tuple[Floats, Floats, Floats]:
-    column, size = store.column, store.size
-    return column("times")[:size], column("stamps")[:size], column("read_at")[:size]
+def _columns(store: Store, rows: Ints | None = None) -> tuple[Floats, Floats, Floats]:
+    """Views of all the rows, or copies of some."""
+    column, which = store.column, slice(store.size) if rows is None else rows
+    return column("times")[which], column("stamps")[which], column("read_at")[which]
 
 
 class AgeWindow:
-    def __init__(self, store: Store, age: float, *, per_class: bool) -> None:
-        self._store, self._age, self._per_class = store, age, per_class
+    def __init__(self, store: Store, age: float, work: Work, *, per_class: bool) -> None:
+        self._store, self._age, self._work, self._per_class = store, age, work, per_class
         self.clock = Clock(age)
+        self.renumber()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(heaps.nbytes for heaps in (self._oldest, self._last_come, self._last_read))
+
+    def renumber(self) -> None:
+        """Sort the rows anew, after a compaction or a change to the stamps of timely ones."""
+        # The last two give the ends of each class's window.
+        self._oldest, self._last_come, self._last_read = (
+            Heaps(self._store, self._work, per_class=self._per_class) for _ in range(3)
+        )
+        self._untimely, self._sorted, self._sorted_at = NO_ROWS, 0, UNSET
+
+    def _sort(self, stop: int) -> Ints:
+        """Put the timely rows below `stop` in the heaps, and return the other living ones."""
+        store, clock = self._store, self.clock.time
+        if clock < self._sorted_at:
+            self.renumber()
+        if self._sorted < stop or len(self._untimely):
+            rows = np.concatenate([self._untimely, np.arange(self._sorted, stop, dtype=np.int32)])
+            self._work.rows_visited += len(rows)
+            is_timely = np.empty(len(rows := rows[store.alive[rows]]), np.bool_)
+            times, stamps, read_at = _columns(store, rows)
+            mark_timely(times, stamps, clock, self._age, is_timely)
+            self._untimely, timely = rows[~is_timely], rows[is_timely]
+            self._oldest.push(timely, times[is_timely])
+            if self._per_class:
+                self._last_come.push(timely, -np.minimum(times, stamps)[is_timely])
+                self._last_read.push(timely, np.fmin(-read_at[is_timely], np.inf))
+        self._sorted, self._sorted_at = stop, clock
+        return self._untimely
 
     def resume(self, saved: StoredClock, leaps: Floats) -> None:
         self.clock = Clock.restore(self._age, saved, leaps)
@@ -53,6 +93,7 @@ class AgeWindow:
         stamps = self._store.column("stamps")[: self._store.size]
         stamps[stamps > after] = UNSTAMPED
         self.clock.unset()
+        self.renumber()
 
     def admit(
         self, start: int, now: float, clock_times: Floats | None = None
@@ -68,13 +109,16 @@ class AgeWindow:
         believed = times[new] if clock_times is None else clock_times
         reading = self.clock.advance(store.numbers[new], believed, now, held)
         if len(reading.stamps) and reading.stamps[0] != UNSTAMPED:
-            waiting = np.flatnonzero(stamps[:start] == UNSTAMPED)
+            waiting = self._sort(start)
+            waiting = waiting[stamps[waiting] == UNSTAMPED]
             places = reading.numbers.searchsorted(store.numbers[waiting])
             stamps[waiting] = np.append(reading.stamps, UNSTAMPED)[places]
             stamps[new] = reading.stamps[doubted:]
             self.restamp(store, reading.turns)
         late = reading.late[doubted:]
-        return late & self._expired(now)[start:] if late.any() else late, reading.turns
+        if late.any():
+            late = late & self._are_expired(np.arange(start, store.size), self._ends(now), now)
+        return late, reading.turns
 
     def restamp(self, store: Store, turns: Turns) -> None:
         """A false run ages from the stream's return, until a leap to it shows that it was true."""
@@ -86,6 +130,8 @@ class AgeWindow:
             np.minimum(stamps, turns.back_to, out=stamps, where=run)
         reached = (turns.leapt_from < times) & (times <= self.clock.plus(STEP))
         np.maximum(stamps, np.minimum(times, self.clock.time), out=stamps, where=reached)
+        if store is self._store:
+            self.renumber()
 
     def inside(self, store: Store, rows: Ints, time: float) -> Bools:
         """Which of these rows would not be too old, were the clock at `time`."""
@@ -102,60 +148,88 @@ class AgeWindow:
         horizon = self.clock.plus(STEP)
         return max(horizon, now + MAX_SKEW) if horizon >= now else horizon
 
-    def misdated(self) -> Bools:
-        """The rows whose times are, or were at their arrival, far ahead of the clock."""
-        misdated = np.empty(self._store.size, np.bool_)
-        mark_misdated(*_columns(self._store), self.clock.plus(0), self._age, misdated)
-        return misdated
+    def misdated(self) -> Ints:
+        """The living rows whose times are, or were at their arrival, far ahead of the clock."""
+        rows = self._sort(self._store.size)
+        is_misdated = np.empty(len(rows), np.bool_)
+        mark_misdated(*_columns(self._store, rows), self.clock.plus(0), self._age, is_misdated)
+        return rows[is_misdated]
 
-    def expired(self, now: float) -> Ints:
-        """The living rows that are past the age."""
-        return np.flatnonzero(self._expired(now)).astype(np.int32)
+    def take_expired(self, now: float) -> Ints:
+        """The living rows that are past the age, which the caller must kill."""
+        ends = self._ends(now)
+        rows, untimely = self._oldest.pop(ends[:, BY_TIME] - self._age), self._untimely
+        if len(untimely):
+            rows = np.append(rows, untimely[self._are_expired(untimely, ends, now)])
+        return np.sort(rows)
 
-    def _expired(self, now: float) -> Bools:
-        store, clock = self._store, self.clock.time
-        rows = store.alive[: store.size], store.labels, *_columns(store)
-        if self._per_class:
-            ends = np.full((len(store.classes.names), 3), UNSET)
-            newest_by_class(*rows, clock, self._age, ends)
-        else:
-            ends = np.array([[clock, clock, now]])
-        expired = np.empty(store.size, np.bool_)
-        mark_expired(*rows, clock, self.clock.position.front, now, self._age, ends, expired)
+    def _ends(self, now: float) -> Floats:
+        store, clock, untimely = self._store, self.clock.time, self._sort(self._store.size)
+        if not self._per_class:
+            return np.array([[clock, clock, now]])
+        rows = np.concatenate([untimely, self._last_come.first(), self._last_read.first()])
+        ends = np.full((len(store.classes.names), 3), UNSET)
+        newest_by_class(store.labels[rows], *_columns(store, rows), clock, self._age, ends)
+        return ends
+
+    def _are_expired(self, rows: Ints, ends: Floats, now: float) -> Bools:
+        store, position, expired = self._store, self.clock.position, np.empty(len(rows), np.bool_)
+        objects = store.labels[rows], *_columns(store, rows)
+        mark_expired(*objects, position.time, position.front, now, self._age, ends, expired)
         return expired
 
 
 class CountWindow:
-    def __init__(self, store: Store, limit: int, *, per_class: bool) -> None:
-        self._store, self._limit, self._per_class = store, limit, per_class
-        self._first = 0  # no row before it is alive
-        self._is_in_order = True  # rows that come back are appended after newer ones
+    def __init__(self, store: Store, limit: int, work: Work, *, per_class: bool) -> None:
+        self._store, self._limit, self._work, self._per_class = store, limit, work, per_class
+        self.renumber()
+
+    @property
+    def nbytes(self) -> int:
+        return self._oldest.nbytes
 
     def renumber(self) -> None:
-        """Follow any change to the rows other than new objects and deaths."""
-        self._first = 0
-        self._is_in_order = bool((np.diff(self._store.numbers[: self._store.size]) > 0).all())
+        """Follow a compaction."""
+        store = self._store
+        self._oldest = Heaps(store, self._work, per_class=self._per_class)
+        self._queued = 0  # the living rows before it are in the heaps
+        self._is_queue = not self._per_class and (np.diff(store.numbers[: store.size]) > 0).all()
 
-    def take_excess(self, ages: AgeWindow | None) -> tuple[Ints, Ints]:
-        """The living rows beyond the limit, which the caller must kill, and the misdated of them.
+    def note_return(self) -> None:
+        """Rows that come back are appended after newer ones, so their order no longer serves."""
+        self._is_queue = False
+
+    def kill_excess(self, ages: AgeWindow | None) -> tuple[Ints, Ints]:
+        """Returns the rows that were beyond the limit, and the misdated of them.
 
         The misdated go first, and then the oldest.
         """
-        store, per_class = self._store, self._per_class
+        store, misdated = self._store, NO_ROWS
         if store.held <= self._limit:
             return NO_ROWS, NO_ROWS
-        held = store.counts[: len(store.classes.names)] if per_class else np.array([store.held])
-        excess = np.maximum(held - self._limit, 0)
-        rows = np.empty(excess.sum(), np.int32)
-        alive, labels = store.alive[: store.size], store.labels
-        misdated = ages.misdated() & alive if ages else None
-        if not self._is_in_order or (misdated is not None and misdated.any()):
-            misdated = ~alive if misdated is None else misdated
-            order = store.by_arrival()
-            order = np.append(order[misdated[order]], order[~misdated[order]])
-            oldest_rows(alive[order], labels[order], excess, per_class, 0, rows)
-            rows = order[rows]
-            return rows, rows[misdated[rows]]
-        if oldest_rows(alive, labels, excess, per_class, self._first, rows) and not per_class:
-            self._first = int(rows[-1]) + 1
-        return rows, NO_ROWS
+        if ages and len(rows := ages.misdated()):
+            rows = rows[np.argsort(store.numbers[rows], kind="stable")]
+            misdated = rows[self._first_of(store.alive[rows], store.labels[rows])]
+            store.kill(misdated)
+        if self._is_queue:  # which needs no heap
+            start = self._queued
+            rows = start + self._first_of(store.alive[start : store.size], store.labels[start:])
+            self._queued = int(rows[-1]) + 1 if len(rows) else start
+            self._work.rows_visited += self._queued - start
+        else:
+            new = np.arange(self._queued, store.size, dtype=np.int32)
+            self._oldest.push(new, store.numbers[new])
+            self._queued, rows = store.size, self._oldest.pop(counts=self._excess())
+            rows = rows[np.argsort(store.numbers[rows], kind="stable")]
+        store.kill(rows)
+        return np.append(misdated, rows) if len(misdated) else rows, misdated
+
+    def _excess(self) -> Ints:
+        store = self._store
+        held = store.counts[: len(store.classes.names)] if self._per_class else [store.held]
+        return np.maximum(np.subtract(held, self._limit), 0)
+
+    def _first_of(self, alive: Bools, labels: Ints) -> Ints:
+        """The places of the first living rows, as many as are in excess."""
+        places = np.empty((excess := self._excess()).sum(), np.int32)
+        return places[: oldest_rows(alive, labels, excess, self._per_class, places)]
