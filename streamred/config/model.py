@@ -1,6 +1,7 @@
 """The daemon's configuration: its shape and its checks."""
 
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +91,12 @@ class TableConfig(TableOptions):
             raise ConfigError("labels.input: the readings are a file, so the log must be one too.")
         if log.file and KEY in (self.labels.by, self.labels.id):
             raise ConfigError("labels: a file has no Kafka key. Name a column.")
+        window, default = self.window, self.labels.default
+        if default and window and not window.per_class and self.labels.wait >= (window.age or inf):
+            raise ConfigError(
+                f"labels.wait: a window would be too old for the table by the time that it gets "
+                f"the class {default!r}. Make this shorter than `window.age`."
+            )
         written = (self.output.topic, rejects_topic(self)) if self.output else ()
         if log.topic and log.topic in (self.input.topic, *written):
             raise ConfigError("labels.input: the table uses this topic already. Name another.")

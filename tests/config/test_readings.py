@@ -140,3 +140,10 @@ def test_the_options_give_the_same_settings():
 def test_an_option_that_needs_another_names_it(options, message):
     with pytest.raises(UsageError, match=message):
         table_of(options)
+
+
+def test_a_wait_that_outlasts_the_age_window_is_refused(loaded):
+    with pytest.raises(ConfigError, match=r"labels\.wait: .*'none'.*window\.age"):
+        loaded(window={"age": "2h"})
+    assert loaded(window={"age": "3h"}) and loaded(window={"age": "2h", "per_class": True})
+    assert loaded(window={"age": "2h"}, labels=TABLE["labels"] | {"default": None})
