@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from streamred.model.arrays import Floats, Ints
-from streamred.model.labels import class_text
+from streamred.model.labels import class_text, label_text
 
 Mark = Literal[".", ","]  # the decimal mark
 
@@ -145,9 +145,9 @@ def unmarked(text: str) -> str:
 
 
 def read_label(text: str, missing: Collection[str]) -> str:
-    """A class or a category; "" if it is missing. `1.0` is `1`, as in messages."""
+    """A class or a category; "" if it is missing. `1.0` is `1`, and `True` is `true`."""
     text = tidy(text)
-    return "" if text in missing else class_text(text)
+    return "" if text in missing else label_text(text)
 
 
 def cell_text(value: Any) -> str:

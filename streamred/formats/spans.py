@@ -7,7 +7,7 @@ from math import inf, isnan
 from streamred.formats.times import seconds
 from streamred.formats.validation import TEXT_RULE, TIME_RULE, quoted
 from streamred.model.decoded import Entry, Rejection
-from streamred.model.labels import class_text, id_text
+from streamred.model.labels import id_text, label_text
 from streamred.model.schema import MAX_TEXT_LENGTH
 from streamred.model.settings.readings import Labels, Span
 
@@ -42,7 +42,7 @@ def _span(labels: Labels, entry: Entry) -> Span | Rejection:
     if entry.deleted and name:
         return Span(key, 0.0, 0.0, "", name, deleted=True)
 
-    decision, given_end = class_text(entry.values.get(class_field)), entry.values.get(end_field, "")
+    decision, given_end = label_text(entry.values.get(class_field)), entry.values.get(end_field, "")
     start = seconds(entry.values.get(start_field))
     end = inf if given_end == "" else seconds(given_end)
     if id_field and not name:

@@ -7,6 +7,8 @@ from hashlib import blake2b
 import numpy as np
 
 _WHOLE = re.compile(r"(-?\d+)\.0+")
+# As Python and spreadsheets write what is `true` or `false` in JSON, a frame or a workbook.
+_TRUTH_VALUES = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
 def class_text(value: object) -> str:
@@ -24,6 +26,11 @@ def class_text(value: object) -> str:
     if isinstance(value, np.generic):
         return class_text(value.item())
     return class_text(str(value))
+
+
+def label_text(value: object) -> str:
+    """As `class_text`, for input that is read: "True" is the text of `true` as well."""
+    return _TRUTH_VALUES.get(text := class_text(value), text)
 
 
 def id_text(value: object) -> str:

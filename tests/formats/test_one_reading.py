@@ -215,3 +215,13 @@ def test_json_that_holds_no_table_says_so(read, text):
 def test_a_file_of_json_shows_its_decimal_mark(read, texts):
     table = read("\n".join(json.dumps({"a": text, "c": 1}) for text in texts))
     assert [row["a"] for row in rows_of(table)] == [1500, 2.5]
+
+
+def test_a_truth_value_is_one_whoever_spells_it(read):
+    frame = pd.DataFrame({"alarm": [True, False, True] * 2, "fault": [False, False, True] * 2})
+    typed = read_table(frame, ReadOptions()).group
+    mixed = "alarm,fault\n" + "TRUE,false\nFalse,FALSE\ntrue,True\n" * 2
+    for text in frame.to_csv(index=False), mixed:
+        written = read(text).group
+        assert written.lo.tolist() == typed.lo.tolist()
+        assert written.classes.tolist() == typed.classes.tolist() == ["false", "false", "true"] * 2

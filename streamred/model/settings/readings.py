@@ -48,9 +48,9 @@ def _window_length(name: str, value: Any) -> float:
 
 
 def _class(name: str, value: Any) -> str:
-    from streamred.model.labels import class_text  # it needs numpy, and --help must not
+    from streamred.model.labels import label_text  # it needs numpy, and --help must not
 
-    if not (label := class_text(value)):
+    if not (label := label_text(value)):
         raise ConfigError(f"{name}: it is empty. Name a class, such as none.")
     return label
 
