@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from streamred.model.settings.reduct import AUTO, Settings
 SHOWING = 200  # rows that show what an attribute is like
 FEW_VALUES = 12  # so few may be a category's codes, and may all differ by chance
 NEARLY_ALL = 0.98  # an id may have a few repeats
+FEWEST_FACTORS = 4  # of a list of all combinations; three may be a calendar's
 CHOSEN_FROM = 4096  # rows; a choice reads no more
 
 
@@ -48,7 +50,8 @@ class Objects:
 
     def in_time_order(self, reduct: Columns) -> bool:
         table = self.values, self.labels, self.rows
-        return drifts(*table, reduct) or drifts(*table, self.attributes)
+        is_ordered = drifts(*table, reduct) or drifts(*table, self.attributes)
+        return is_ordered and not self._is_factorial()
 
     def are_discrete(self, columns: Columns) -> bool:
         """Whether each is a category, or has as few values as one."""
@@ -75,6 +78,15 @@ class Objects:
         return select(
             task_of(values, self.labels[rows], np.arange(len(rows)), self.settings)
         ).chosen
+
+    def _is_factorial(self) -> bool:
+        """Whether it lists each combination of a few values once. Its order is then no time."""
+        levels = [len(np.unique(side)) for side in self._some(self.attributes)[:, 0::2].T]
+        factors = sum(count > 1 for count in levels)
+        if factors < FEWEST_FACTORS or prod(levels) != len(self.rows):
+            return False
+        cases = np.unique(bounds_of(self.values, self.rows, self.attributes), axis=0)
+        return len(cases) == len(self.rows)
 
     def _some(self, columns: Columns | None = None) -> Floats:
         rows = thinned(self.rows, SHOWING, np.random.default_rng(0))

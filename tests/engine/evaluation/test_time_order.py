@@ -149,3 +149,9 @@ def test_a_restored_stream_says_the_same(run):
     before, after = reducer.summary(), pickle.loads(pickle.dumps(reducer)).summary()
     assert (after.evidence, after.warnings) == (before.evidence, before.warnings)
     assert is_flagged(after)
+
+
+def test_a_list_of_all_combinations_is_no_log_however_hard_its_rule():
+    cases = np.indices((3, 3, 2, 3, 4, 2)).reshape(6, -1).T
+    found = reduce(cases, (cases == 0).sum(axis=1) <= 1, categories=[f"x{a}" for a in range(6)])
+    assert found.evidence.held_out == "rows" and not found.warnings
