@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streamred.engine.evaluation.evidence import doubts, evidence_of, flaws
-from streamred.engine.evaluation.holdout import Effort, cross_validate
+from streamred.engine.evaluation.holdout import WHOLE_TABLE, Effort, cross_validate
 from streamred.engine.evaluation.nearest import (
     LOOKED_AT,
     Columns,
@@ -29,7 +29,8 @@ from streamred.model.results import Evidence
 from streamred.model.settings.reduct import AUTO, Settings
 
 RECENT = 1000  # predictions that a stream's evidence covers
-SAMPLE = 384  # objects that a stream predicts from; each prediction reads them all
+# Objects that a stream predicts from. With fewer than a file has, it would report a lower accuracy.
+SAMPLE = WHOLE_TABLE.sample_size
 ROUND = 24  # the fewest objects that are worth predicting at once
 REVIEW = Effort(predictions=400, sample_size=SAMPLE)  # it must not delay an event
 
@@ -75,6 +76,7 @@ class Predictions:
         self._credit = 0.0
         self._in_time_order = False
         self._changes_left = 0  # until the next review
+        self._tested_on = 0  # objects that were held when the score began
         self.is_void = False  # it was scored against classes that proved wrong
         self._sample: KnnSample | None = None
         self._round: _Round | None = None
@@ -136,7 +138,10 @@ class Predictions:
         if is_first:
             self._arrived, self._sample = self._arrived + len(objects.rows), None
         was_reviewed, self._in_time_order = self._is_reviewed, objects.in_time_order(reduct)
-        if starts_anew or was_reviewed or self._is_reviewed:
+        # A young table has few neighbours to go by, and its misses say little of the grown one.
+        is_outgrown = self._tested_on < min(len(objects.rows) / 1.5, SAMPLE)
+        if starts_anew or is_outgrown or was_reviewed or self._is_reviewed:
+            self._tested_on = len(objects.rows)
             self._score = cross_validate(objects, reduct, REVIEW)[1]
             self._id_like, self._sample, self._round = objects.id_like(), None, None
         wait = max(TABLE_SHARE * len(objects.rows), min(AGE_SHARE * self._arrived, LONGEST_WAIT))
@@ -166,6 +171,7 @@ class Predictions:
             "credit": self._credit,
             "in_time_order": self._in_time_order,
             "changes_left": self._changes_left,
+            "tested_on": self._tested_on,
         }
 
     @classmethod
@@ -176,6 +182,7 @@ class Predictions:
         restored._arrived, restored._credit = state["arrived"], state["credit"]
         restored._in_time_order = state.get("in_time_order", False)
         restored._changes_left = state.get("changes_left", 0)
+        restored._tested_on = state.get("tested_on", SAMPLE)
         return restored
 
     def _earn(self, count: int) -> None:

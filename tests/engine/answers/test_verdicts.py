@@ -118,3 +118,15 @@ def test_a_view_is_bounded_in_order_and_has_a_rare_class_whole_and_nothing_delet
         numbers = view.objects.values[:, 0, 0]
         assert 1000 < len(numbers) <= 4096 and (np.diff(numbers) > 0).all() and numbers[0] == first
         assert view.objects.values[:, 1, 0].sum() == (30_000 - first) // 1000
+
+
+@pytest.mark.parametrize("group", [100, 3000])
+def test_an_event_and_a_question_give_about_the_same_accuracy(group):
+    """Classes in a fine pattern, which a small sample of neighbours predicts far worse."""
+    values = np.random.default_rng(0).random((3000, 2))
+    classes = (values * 10).astype(int).sum(axis=1) % 2
+    reducer = Reducer(["x", "y"], keep=["x", "y"])
+    for start in range(0, len(values), group):
+        reducer.add(*[values[start : start + group]] * 2, classes[start : start + group])
+    asked = reducer.what_if([]).accuracy_now
+    assert asked > 0.75 and reducer.summary().evidence.accuracy == pytest.approx(asked, abs=0.05)
