@@ -7,7 +7,7 @@ import numpy as np
 
 from streamred.batch.algorithms.incremental import in_groups
 from streamred.batch.algorithms.searches import Search, Step
-from streamred.batch.algorithms.smallest import DEFAULT_TIME_LIMIT, Smallest, smallest
+from streamred.batch.algorithms.smallest import Smallest, smallest
 from streamred.batch.covers.measures import (
     ENTROPY,
     GENERALISED_DECISION,
@@ -142,8 +142,7 @@ class Algorithm:
         if self.name == "auto":
             return _by_engine(data.at(data.scale))
         if self.name == "smallest":
-            seconds = DEFAULT_TIME_LIMIT if self.time_limit is None else self.time_limit
-            proof = smallest(data.table, data.keep, data.costs, tolerance, seconds)
+            proof = smallest(data.table, data.keep, data.costs, tolerance, self.time_limit)
             return _solution(self.search(data).start_from(proof.reduct).drop(), proof)
         if data.settings.cost:
             raise UsageError(

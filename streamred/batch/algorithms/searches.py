@@ -46,7 +46,8 @@ class Search:
     def __post_init__(self) -> None:
         self.cover = self.table.cover(self.keep)
         boundary = len(self.table.finest.boundary)
-        self._largest_boundary = boundary + allowed_loss(self.tolerance, len(self.table) - boundary)
+        self.allowed_loss = allowed_loss(self.tolerance, len(self.table) - boundary)
+        self._largest_boundary = boundary + self.allowed_loss
 
     @property
     def reduct(self) -> list[int]:

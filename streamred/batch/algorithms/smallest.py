@@ -1,9 +1,8 @@
 """The smallest or cheapest reduct, with proof.
 
-A *demand* is a set of attributes of which every reduct needs one, such as those that tell a rival
-pair apart. HiGHS finds the cheapest set that meets the demands known so far, and its cost is a
-lower bound. If that set is no reduct, its failures yield new demands, and its repair a reduct,
-which is an upper bound. When the two bounds meet, the best reduct is proven.
+HiGHS finds the cheapest set that meets the demands known so far, and its cost is a lower bound. If
+that set is no reduct, its failures yield new demands, and its repair a reduct, which is an upper
+bound. When the two bounds meet, the best reduct is proven.
 """
 
 from collections.abc import Sequence
@@ -14,17 +13,20 @@ from time import monotonic
 
 import numpy as np
 
+from streamred.batch.algorithms.demands import (
+    PAIRS_LOOKED_AT,
+    open_pairs,
+    repaired,
+    seconds_allowed,
+    tightest,
+)
 from streamred.batch.algorithms.searches import Search
 from streamred.batch.covers.cover import Cover
 from streamred.batch.covers.table import DecisionTable
 from streamred.model.arrays import Bools, Floats
 from streamred.model.errors import UsageError
 
-DEFAULT_TIME_LIMIT = 60.0  # seconds
-# These three bound the work of one round. They affect the time, and not what is proven.
-DEMANDS_PER_COVER = 30
-SWAPS_TRIED = 300
-PAIRS_LOOKED_AT = 20_000
+SWAPS_TRIED = 300  # in one round; it affects the time, and not what is proven
 MAX_COST_RATIO = 1e6  # beyond it the solver's rounding could hide the cheapest attribute
 ROUNDING = 1e-6  # in units of the lowest cost
 
@@ -42,7 +44,7 @@ def smallest(
     keep: Sequence[int] = (),
     costs: Floats | None = None,
     tolerance: float = 0.0,
-    time_limit: float = DEFAULT_TIME_LIMIT,
+    time_limit: float | None = None,
 ) -> Smallest:
     """The cheapest reduct that holds `keep`, or the best one found in `time_limit` seconds.
 
@@ -55,9 +57,7 @@ def smallest(
             f"cost: the highest is over {MAX_COST_RATIO:,.0f} times the lowest, too far apart for "
             "a proof. Bring them closer, or exclude what you cannot afford."
         )
-    if not time_limit >= 0:
-        raise UsageError(f"time limit: {time_limit} is no time. Give seconds, from 0.")
-    deadline = monotonic() + time_limit
+    deadline = monotonic() + seconds_allowed(time_limit)
     solver = _Solver(costs / unit, keep, deadline)
     repairs = _Repairs(Search(table, keep=keep, tolerance=tolerance), costs, solver, deadline)
 
@@ -83,14 +83,7 @@ class _Repairs:
 
     def reduct_from(self, attributes: Sequence[int]) -> list[int]:
         table = self.goal.table
-        cover = table.cover(attributes)
-        while not self.goal.suffices(cover):
-            apart = open_pairs(table, cover)
-            self.solver.demand(self._demands(cover, apart))
-            cover = cover.refine([int((apart.sum(axis=0) / self.costs).argmax())])
-        search = Search(table, keep=self.goal.keep, tolerance=self.goal.tolerance)
-        search.start_from(sorted(cover.attributes, key=lambda a: self.costs[a]))
-        search.drop(last_added_first=True)
+        search = repaired(self.goal, attributes, self.costs, self._note)
         if not self.goal.tolerance:
             for rows, blockers in search.needed.values():
                 self.solver.demand(table.apart(rows[:PAIRS_LOOKED_AT], blockers[:PAIRS_LOOKED_AT]))
@@ -106,13 +99,14 @@ class _Repairs:
             elif self.goal.suffices(cover := self.goal.table.cover(candidate)):
                 best = self.reduct_from(candidate)
             else:
-                self.solver.demand(self._demands(cover, open_pairs(self.goal.table, cover)))
+                self._note(cover, open_pairs(self.goal.table, cover))
                 path.append(candidate)
         return best
 
-    def _demands(self, cover: Cover, apart: Bools) -> Bools:
-        if not self.goal.tolerance:
-            return apart
+    def _note(self, cover: Cover, apart: Bools) -> None:
+        self.solver.demand(self._outside(cover, apart) if self.goal.tolerance else apart)
+
+    def _outside(self, cover: Cover, apart: Bools) -> Bools:
         # Under a tolerance no single pair has to be told apart. But no part of a failing set can
         # suffice, so a reduct needs an attribute outside it; the larger the set, the more it says.
         for attribute in apart.sum(axis=0).argsort(kind="stable").tolist():
@@ -120,13 +114,6 @@ class _Repairs:
                 wider = cover.refine([attribute])
                 cover = cover if self.goal.suffices(wider) else wider
         return ~np.isin(self.goal.table.attributes, cover.attributes)[None]
-
-
-def open_pairs(table: DecisionTable, cover: Cover) -> Bools:
-    """Which attributes tell apart the rival pairs that the cover does not; some, if many."""
-    rows, blockers = table.lost(cover)
-    step = len(rows) // PAIRS_LOOKED_AT + 1
-    return table.apart(rows[::step], blockers[::step])
 
 
 class _Solver:
@@ -151,14 +138,10 @@ class _Solver:
 
     def demand(self, demands: Bools) -> None:
         """Note the tightest of these. One that holds another says nothing more, and goes."""
-        demands = demands[demands.sum(axis=1).argsort(kind="stable")]
-        for _ in range(DEMANDS_PER_COVER):
-            if not len(demands):
-                return
-            tightest, known = demands[0], self._demands
-            demands = demands[~demands[:, tightest].all(axis=1)]
-            if known[:, ~tightest].any(axis=1).all():
-                self._demands = np.vstack([known[~known[:, tightest].all(axis=1)], tightest])
+        for demand in tightest(demands):
+            known = self._demands
+            if known[:, ~demand].any(axis=1).all():
+                self._demands = np.vstack([known[~known[:, demand].all(axis=1)], demand])
 
     def near(self, attributes: list[int], cost: float) -> list[int] | None:
         """A set below `cost` that meets every demand, with at most two attributes swapped."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamred.batch.algorithms.demands import open_pairs
 from streamred.batch.algorithms.searches import Search
-from streamred.batch.algorithms.smallest import open_pairs
 from streamred.batch.covers.table import DecisionTable
 from streamred.model.arrays import Floats
 

@@ -1,0 +1,108 @@
+"""The rival pairs that the table has shown so far, as bitmaps that refute a set without it.
+
+`together[attribute, word]` has a bit for each pair, set if the attribute does not tell it apart.
+The AND over a set's attributes leaves the pairs that the set confuses. A set is refuted when more
+words than `allowed` are left with a bit.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamred.batch.algorithms.demands import open_pairs, tightest
+from streamred.batch.algorithms.searches import Search
+from streamred.batch.covers.cover import Cover
+from streamred.jit.kernels import kernel
+from streamred.model.arrays import Bools, Ints
+
+Bitmaps = NDArray[np.uint32]  # (attributes, words)
+BITS = 32  # in a word
+
+
+def as_bitmaps(sets: Bools) -> Bitmaps:
+    """From (sets, attributes): for each attribute, a bit for each set."""
+    padded = np.zeros((sets.shape[1], -(-len(sets) // BITS) * BITS), bool)
+    padded[:, : len(sets)] = sets.T
+    return np.packbits(padded, axis=1, bitorder="little").view(np.uint32)
+
+
+class Counterexamples(ABC):
+    def __init__(self, goal: Search, words: int) -> None:
+        self._table, self.allowed = goal.table, goal.allowed_loss
+        self.together = np.zeros((len(goal.table.attributes), words), np.uint32)
+
+    @staticmethod
+    def against(goal: Search) -> "Counterexamples":
+        return _ByObject(goal) if goal.allowed_loss else _Demands(goal)
+
+    @abstractmethod
+    def learn(self, cover: Cover) -> None:
+        """Note pairs that a cover confuses."""
+
+    @abstractmethod
+    def tidy(self) -> None:
+        """Put first the words that refute most, since a test ends as soon as it can."""
+
+    def best_first(self) -> Ints:
+        """The attributes, by how many of the pairs they tell apart."""
+        return np.bitwise_count(self.together).sum(axis=1).argsort(kind="stable")
+
+
+class _Demands(Counterexamples):
+    """With no tolerance, any one pair refutes a set. So the words are simply filled in turn."""
+
+    def __init__(self, goal: Search) -> None:
+        super().__init__(goal, 0)
+        self._demands: list[Bools] = []
+
+    def learn(self, cover: Cover) -> None:
+        full = len(self._demands) // BITS
+        self._demands += map(np.copy, tightest(open_pairs(self._table, cover)))
+        newest = as_bitmaps(~np.array(self._demands[full * BITS :]))
+        self.together = np.hstack([self.together[:, :full], newest])
+
+    def tidy(self) -> None:
+        if self._demands:
+            self._demands.sort(key=np.count_nonzero)
+            self.together = as_bitmaps(~np.array(self._demands))
+
+
+class _ByObject(Counterexamples):
+    """A tolerance counts objects, so each has a word, for the rivals that are most like it."""
+
+    def __init__(self, goal: Search) -> None:
+        objects = len(goal.table)
+        super().__init__(goal, objects)
+        self._words = np.arange(objects)  # of each row
+        self._likeness = np.zeros((objects, BITS), np.uint16)  # attributes that confuse each pair
+        self._losses = np.zeros(objects, np.int64)
+
+    def learn(self, cover: Cover) -> None:
+        rows, blockers = self._table.lost(cover)
+        self._losses[rows] += 1
+        confused = np.bitwise_and.reduce(self.together[list(cover.attributes)])
+        new = confused[self._words[rows]] == 0
+        rows, apart = rows[new].astype(np.int64), self._table.apart(rows[new], blockers[new])
+        _replace_least_alike(self.together, self._likeness, self._words, rows, apart)
+
+    def tidy(self) -> None:
+        order = np.argsort(-self._losses, kind="stable")
+        self.together = self.together.take(self._words[order], axis=1)
+        self._words[order] = np.arange(len(order))
+        self._losses //= 2  # the sets grow longer, and recent ones say more about the next
+
+
+@kernel
+def _replace_least_alike(
+    together: Bitmaps, likeness: NDArray[np.uint16], words: Ints, rows: Ints, apart: Bools
+) -> None:
+    for pair in range(len(rows)):
+        row, place, alike = rows[pair], 0, 0
+        for other in range(BITS):
+            place = other if likeness[row, other] < likeness[row, place] else place
+        for attribute in range(len(together)):
+            others = together[attribute, words[row]] & ~(1 << place)
+            together[attribute, words[row]] = others | (not apart[pair, attribute]) << place
+            alike += not apart[pair, attribute]
+        likeness[row, place] = min(alike, 2**16 - 1)
