@@ -146,3 +146,48 @@ def test_letters_that_the_locale_lacks_are_spelled_out(tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_bytes("größe,c\n1,x\n1,x\n2,y\n".encode())
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert "gr\\xf6\\xdfe" in streamred("reduce", tmp_path / "t.csv", "--alpha", "0.8").stdout
+
+
+TWO_WAYS = "a,b,c,d,class\nx,x,x,x,p\ny,y,x,x,q\nz,x,y,x,r\n" + "x,x,x,x,p\n" * 9
+
+
+def test_all_reducts_are_listed_with_their_shares(run):
+    found = json.loads(run("reduce", "--all", "--json", text=TWO_WAYS).stdout)
+    assert found["reducts"] == [["a"], ["b", "c"]]
+    assert (found["complete"], found["complete_up_to"], found["cut_by"]) == (True, 4, None)
+    assert found["shares"] == {"a": 0.5, "b": 0.5, "c": 0.5, "d": 0}
+    assert found["reduct"] in found["reducts"]
+    shown = run("reduce", "--all", text=TWO_WAYS).stdout
+    for phrase in "complete: 2 reducts", "(the default)", "50%  a, b, c", "need not predict":
+        assert phrase in shown
+
+
+@pytest.mark.parametrize(
+    ("options", "cut_by", "phrase"),
+    [
+        (
+            ["--limit", "1"],
+            "limit",
+            "the shortest 1 reduct. It has all those of up to 1 attribute.",
+        ),
+        (["--size", "1"], "size", "cut by --size"),
+        (["--time-limit", "0"], "time", "may not be the shortest. None has fewer than 1 attr"),
+    ],
+)
+def test_a_cut_list_says_why_and_what_is_known(run, options, cut_by, phrase):
+    found = json.loads(run("reduce", "--all", *options, "--json", text=TWO_WAYS).stdout)
+    assert (len(found["reducts"]), found["complete"], found["cut_by"]) == (1, False, cut_by)
+    assert phrase in run("reduce", "--all", *options, text=TWO_WAYS).stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        (["--limit", "3"], "Add --all"),
+        (["--all", "--limit", "-1"], "no number of reducts"),
+        (["--all", "--time-limit", "nan"], "no time"),
+        (["--all", "--algorithm", "cear"], "another measure"),
+    ],
+)
+def test_a_list_that_makes_no_sense_is_refused(run, options, phrase):
+    assert phrase in str(run("reduce", *options).exception)

@@ -44,9 +44,10 @@ class Candidates:
         width, reducts = len(known.together), as_bitmaps(shorter)
         roles = np.full((length - len(keep), width), FREE, np.int64)
         roles[0, list(keep)] = CHOSEN
-        cursor, scratch = np.zeros(2, np.int64), np.zeros((3, width + 1), np.int64)
+        cursor, order = np.zeros(2, np.int64), known.best_first()
+        possible, branches, lost = np.zeros((3, width + 1), np.int64)
         self._known = known
-        self._walk = _Walk(roles, cursor, known.best_first(), reducts, *scratch, reducts[:0])
+        self._walk = _Walk(roles, cursor, order, reducts, possible, branches, lost, reducts[:0])
 
     def __iter__(self) -> Iterator[list[int] | None]:
         walk, known = self._walk, self._known
@@ -93,7 +94,7 @@ def _count(words: Bitmaps, others: Bitmaps) -> int:
 
 @inlined
 def _rule_out_completions(walk: _Walk, roles: Ints) -> None:
-    """Rule out each attribute that is all that some shorter reduct lacks, and clear the branches."""
+    """Rule out each attribute that is all that a shorter reduct lacks, and clear the branches."""
     size = walk.shorter.shape[1]
     lacks, lacks_one = walk.words[0, :size], walk.words[1, :size]
     for word in range(size):

@@ -81,7 +81,7 @@ class Algorithm:
         for option, value, users in (
             ("group size", self.group_size, ["giar"]),
             ("base", self.base, INCREMENTAL),
-            ("time limit", self.time_limit, ["smallest"]),
+            ("time limit", self.time_limit, ["smallest", "the list of all reducts"]),
         ):
             if value is not None and self.name not in users:
                 raise UsageError(f"{option}: {self.name} has none. It is for {' or '.join(users)}.")

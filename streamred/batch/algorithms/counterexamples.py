@@ -46,7 +46,7 @@ class Counterexamples(ABC):
 
     def best_first(self) -> Ints:
         """The attributes, by how many of the pairs they tell apart."""
-        return np.bitwise_count(self.together).sum(axis=1).argsort(kind="stable")
+        return np.argsort(np.bitwise_count(self.together).sum(axis=1), kind="stable")
 
 
 class _Demands(Counterexamples):

@@ -1,8 +1,10 @@
 """What `reduce` and `verify` found, for people."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from streamred.batch.covers.measures import POSITIVE_REGION
+from streamred.batch.listing import AllReducts
 from streamred.batch.reduction import Optimality, Reduction, Round
 from streamred.batch.verification import Verification
 from streamred.cli.analysis.printing import (
@@ -16,8 +18,10 @@ from streamred.cli.analysis.printing import (
 )
 from streamred.cli.terminal import listed, out
 from streamred.model.results import Evidence, ObjectName, Scale
+from streamred.model.settings.reduct import EXACT_ALPHA
 from streamred.report import wording
 
+SHOWN_REDUCTS = 25  # unless --limit says how many
 SHOWN_SIGNIFICANCES = 5  # in a round of the trace; --json has them all
 
 
@@ -52,9 +56,60 @@ def print_reduction(found: Reduction, *, core: bool, trace: bool, substitutes: b
         print_table(
             "Substitutes", ["if this fails", "use", "accuracy", "class that loses most"], rows
         )
-    if found.is_fitted:
-        out.print()
-        say(wording.VALID_AND_GOOD, "dim")
+
+
+def print_caveat(sequel: str = "") -> None:
+    out.print()
+    say(f"{wording.VALID_AND_GOOD} {sequel}".rstrip(), "dim")
+
+
+def print_listing(found: AllReducts, *, whole: bool) -> None:
+    """It follows the default answer, as `print_reduction` shows that."""
+    default, count = found.default, len(found.reducts)
+    rows = [
+        [len(reduct), names_text(reduct) + "  (the default)" * (reduct == default.reduct)]
+        for reduct in found.reducts[: None if whole else SHOWN_REDUCTS]
+    ]
+    print_table("Reducts, shortest first", ["size", "attributes"], rows)
+    if len(rows) < count:
+        say(f"  and {count - len(rows):,} more; --limit {count} or --json shows them", "dim")
+    by_share = defaultdict(list)
+    for name, share in found.shares.items():
+        by_share[f"{min(max(share, 0.01), 0.99) if share % 1 else share:.0%}"].append(name)
+    shares = [[share, listed(names)] for share, names in by_share.items()]
+    print_table("Shares of the listed reducts", ["in", "attributes"], shares)
+    out.print()
+    say(_completeness(found), "bold green" if found.complete else "bold yellow")
+    if default.is_fitted:
+        say(
+            f"They are reducts at the fitted scale: {wording.scale(found.scale, {})}. "
+            f"For exact reducts, state an α, such as --alpha {EXACT_ALPHA}."
+        )
+    else:
+        say(f"No scale was fitted: they are the reducts at {wording.scale(found.scale, {})}.")
+    if count > 1 or not found.complete:
+        say(f"The default answer at this scale, as above: {names_text(default.reduct)}")
+        print_caveat("The shortest need not predict best.")
+
+
+def _completeness(found: AllReducts) -> str:
+    count, up_to = counted(len(found.reducts), "reduct"), found.complete_up_to
+    if found.complete:
+        return f"The list is complete: {count}."
+    if found.reducts and len(found.reducts[0]) <= up_to:
+        known = f"It has all those of up to {counted(up_to, 'attribute')}."
+    else:
+        known = f"None has fewer than {counted(up_to + 1, 'attribute')}."
+    if found.cut_by == "limit":
+        return (
+            f"The list was cut by the limit, at the shortest {count}. {known} --limit allows more."
+        )
+    if found.cut_by == "size":
+        return f"The list was cut by --size, at {count}. {known}"
+    return (
+        f"The list was cut by time, at {count}, which may not be the shortest. {known} "
+        "--time-limit allows more."
+    )
 
 
 def _print_evidence(evidence: Evidence, hold_out: str | None) -> None:
@@ -98,8 +153,7 @@ def print_verification(found: Verification, measure: str, stated: Scale) -> None
     if found:
         _print_witnesses(found.witnesses)
     if found and is_fitted:
-        out.print()
-        say(f"{wording.VALID_AND_GOOD} `streamred reduce` gives that for its own choice.", "dim")
+        print_caveat("`streamred reduce` gives that for its own choice.")
 
 
 def _print_trace(found: Reduction) -> None:

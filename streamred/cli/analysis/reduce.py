@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from streamred.cli.analysis.subject import StoredTable, Subject, with_subject
-from streamred.cli.options import JsonOption, TimeLimit, split_names
+from streamred.cli.options import JsonOption, split_names
 from streamred.cli.terminal import (
     print_json,
     print_note,
@@ -36,7 +36,16 @@ def reduce(
     substitutes: Annotated[
         bool, typer.Option("--substitutes", help="Show what could replace each attribute.")
     ] = False,
-    time_limit: TimeLimit = None,
+    list_all: Annotated[
+        bool, typer.Option("--all", help="List every reduct, shortest first.")
+    ] = False,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", help="For --all: the most to list (1,000); 0 is all.")
+    ] = None,
+    time_limit: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="For --all and smallest: when to stop looking (60)."),
+    ] = None,
     group_size: Annotated[
         int | None, typer.Option(metavar="N", help="For giar: objects in a group (10,000).")
     ] = None,
@@ -45,23 +54,35 @@ def reduce(
     ] = None,
     json: JsonOption = False,
 ) -> None:
-    """Find one reduct of a file or a table: attributes that are enough, with none to spare."""
+    """Find a reduct of a file or a table: attributes that are enough, with none to spare."""
     from streamred.batch.algorithms.catalogue import Algorithm
+    from streamred.batch.listing import Listing
     from streamred.batch.reduction import Reduction
-    from streamred.cli.analysis.findings import print_reduction
+    from streamred.cli.analysis.findings import print_caveat, print_listing, print_reduction
 
-    chosen = Algorithm(algorithm, group_size, base, time_limit)
+    if limit is not None and not list_all:
+        raise UsageError("--limit is for the list of reducts. Add --all, or leave it out.")
+    listing = Listing(limit, time_limit) if list_all else None
+    if listing:
+        chosen = listing.algorithm(algorithm, group_size, base)
+    else:
+        chosen = Algorithm(algorithm, group_size, base, time_limit)
     data = subject.read(chosen)
     relation = data.settings.relation
     if algorithm == "granularity" and relation != "dominance" and not data.table.nominal:
         print_note(f"The relation is {relation}. For the paper's, add --relation dominance.")
-    with progress("Reducing"):
-        reduction = Reduction(data, chosen)
-        result = reduction.as_dict(core=core, trace=trace, substitutes=substitutes)
+    with progress("Listing reducts" if list_all else "Reducing"):
+        listed = listing.of(data, chosen) if listing else None
+        reduction = listed.default if listed else Reduction(data, chosen)
+        result = (listed or reduction).as_dict(core=core, trace=trace, substitutes=substitutes)
     if json:
         print_json(result)
     else:
         print_reduction(reduction, core=core, trace=trace, substitutes=substitutes)
+        if listed:
+            print_listing(listed, whole=limit is not None)
+        elif reduction.is_fitted:
+            print_caveat()
     for warning in reduction.warnings:
         print_note(warning)
 
