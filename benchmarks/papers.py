@@ -10,10 +10,11 @@ import os
 import platform
 import sys
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from textwrap import fill
-from time import perf_counter
+from time import perf_counter, process_time
 from unittest.mock import patch
 
 import numpy as np
@@ -26,7 +27,9 @@ from streamred.batch.algorithms.incremental import in_groups
 from streamred.batch.algorithms.searches import Search
 from streamred.batch.covers import partitions
 from streamred.batch.covers.table import DecisionTable
+from streamred.batch.dataset import Dataset
 from streamred.batch.loading import load
+from streamred.engine.evaluation.objects import FEW_VALUES
 from streamred.engine.reducer import Reducer
 
 PAGE = Path(__file__).parents[1] / "docs/benchmarks/experiments.md"
@@ -35,34 +38,40 @@ INTERVALS += " beijing_daily"
 WIDENED = "iris qsar_biodeg"
 GRANULE_TABLES = "ticdata2000 student_por qsar_biodeg zoo kr_vs_kp flag german lung_cancer"
 GROWTH_TABLES = "shuttle_landing zoo iris haberman cmc car letter"
+MEASURED_TABLES = "qsar_biodeg flag german"
 BASELINES = "car", "cear", "bgrap", "bgrag"
 PUBLISHED_SPEED_UPS = {
     "lung_cancer": (9.6, 15.7, 5.0, 2.5),
     "flag": (3.9, 7.6, 1.7, 4.6),
     "german": (3.6, 6.5, 1.3, 9.5),
 }
+TEN_FOLDS = KFold(10, shuffle=True, random_state=0)
 STUDENT_ROUNDS = [[32, 30, 31, 3], [7, 26, 28, 25, 29, 9, 5]]
 STUDENT_REDUCT = [7, 25, 26, 28, 30, 31, 32]
 CREDITS = """Interval tables: hydraulic (Helwig, Pignanelli, Schütze), occupancy (Candanedo,
 Feldheim) and Beijing (Song Chen) are the minima and maxima of UCI readings over windows; water flow
-(Andrade, de Carvalho, Pimentel) is from the R package dataSDA. Nominal tables, from UCI and not
-discretised: zoo and flag (Forsyth), lung cancer (Hong, Yang), German credit (Hofmann), kr-vs-kp
+(Andrade, de Carvalho, Pimentel) is from the R package dataSDA. Nominal tables, from
+UCI: zoo and flag (Forsyth), lung cancer (Hong, Yang), German credit (Hofmann), kr-vs-kp
 (Shapiro), Student Performance (Cortez, Silva), QSAR (Mansouri and others), ticdata2000 (van der
 Putten), shuttle landing (Cestnik), iris (Fisher), Haberman, CMC (Lim), car (Bohanec), letter
 (Slate). Each is a CSV file with the class last and `?` for a missing value."""
 
 
+def dataset(folder, kind, name, **options):
+    return load(folder / kind / f"{name}.csv", None, {"max_missing": 1, **options})
+
+
 def read(folder, kind, name, **options):
-    return load(folder / kind / f"{name}.csv", None, {"max_missing": 1, **options}).table
+    return dataset(folder, kind, name, **options).table
 
 
-def timed(work, repeats=3):
+def timed(work, repeats=3, clock=perf_counter):
     """The best time in milliseconds, and the result."""
     times = []
     for _ in range(repeats):
-        start = perf_counter()
+        start = clock()
         result = work()
-        times.append(perf_counter() - start)
+        times.append(clock() - start)
     return 1000 * min(times), result
 
 
@@ -127,10 +136,9 @@ def incremental(folder):
     the reduct, so single objects cost little more than groups."""
 
 
-def accuracies(table, columns):
-    """Ten-fold 5-NN (Hamming) and categorical naive Bayes. A gap is one more value."""
+def accuracies(table, columns, folds=TEN_FOLDS):
+    """Of 5-NN (Hamming) and categorical naive Bayes. A gap is one more value."""
     codes = np.array([np.unique(table.lo[:, c], return_inverse=True)[1] for c in columns]).T
-    folds = KFold(10, shuffle=True, random_state=0)
     models = KNeighborsClassifier(metric="hamming"), CategoricalNB(min_categories=codes.max(0) + 1)
     return [cross_val_score(model, codes, table.labels, cv=folds).mean() for model in models]
 
@@ -167,7 +175,8 @@ def granules(folder):
     yield markdown(["Table", "Size", "Rounds of mag-qpr", *names], speeds)
     ours = f"**Here {', '.join(long)}.**" if long else "So do we."
     yield f"""The paper needs at most 3 rounds on every table. {ours}
-    How it prepared its tables is unknown, and ours are not discretised. Its ticdata2000 took
+    How it prepared its tables is unknown, and these are not
+    [discretised](#attribute-granules-after-discretisation). Its ticdata2000 took
     127 s, in Matlab. How many times as fast `mag-qpr` is, here and in the paper:"""
     rows = [
         [name, *(f"{a:.1f} / {b}" for a, b in zip(ratios[name], theirs, strict=True))]
@@ -182,6 +191,63 @@ def granules(folder):
     chosen on the whole table, so these figures flatter it a little."""
     labelled = zip([*GRANULE_TABLES.split(), "Mean"], [*scores, np.mean(scores, 0)], strict=True)
     rows = [[name, *(f"{100 * a:.1f} / {100 * b:.1f}" for a, b in row)] for name, row in labelled]
+    yield markdown(["Table", "All attributes", *names], rows)
+
+
+def with_codes_named(folder, name):
+    """Only measurements are to be cut. A column of few values is nominal already."""
+    data = dataset(folder, "nominal", name)
+    counts = [len(np.unique(values)) for values in data.table.lo.T]
+    codes = [a for a, count in zip(data.names, counts, strict=True) if count <= FEW_VALUES]
+    return dataset(folder, "nominal", name, categories=codes)
+
+
+def held_out_accuracies(data, discretize, algorithms):
+    """Of all attributes and of each algorithm's reduct. No cut or reduct has seen the fold."""
+    scores = []
+    for fold in TEN_FOLDS.split(data.table.labels):
+        source = replace(data.source, group=data.source.group[fold[0]])
+        training = Dataset(source, data.settings).cut(discretize)
+        table = data.cut(training.cuts).table
+        choices = table.attributes, *(solve(a, training.table).reduct for a in algorithms)
+        scores.append([accuracies(table, columns, [fold]) for columns in choices])
+    return np.mean(scores, 0)
+
+
+def discretised(folder):
+    names = "mag-qpr", *BASELINES
+    shapes, speeds, scores, gaps = [], [], {}, {}
+    for name in MEASURED_TABLES.split():
+        data = with_codes_named(folder, name)
+        for discretize, form in (None, "as read"), ("mdl", "MDL"):
+            table, title = data.cut(discretize).table, f"{name}, {form}"
+            runs = [timed(partial(solve, a, table), 25, process_time) for a in names]
+            times, found = zip(*runs, strict=True)
+            rounds = sum(step.action == "add" for step in found[0].steps)
+            lengths = [len(search.reduct) for search in found]
+            shapes.append([title, f"{table.positive.mean():.3f}", rounds, *lengths])
+            scores[title] = held_out_accuracies(data, discretize, names)
+            if theirs := PUBLISHED_SPEED_UPS.get(name):
+                pairs = [(t / times[0], b) for t, b in zip(times[1:], theirs, strict=True)]
+                speeds.append([title, *(f"{a:.1f} / {b}" for a, b in pairs)])
+                gaps.setdefault(form, []).extend(abs(np.log(a / b)) for a, b in pairs)
+    factors = [f"{np.exp(np.mean(logs)):.1f}" for logs in gaps.values()]
+    means = [np.mean([*scores.values()][form::2], 0)[1:].mean(0) for form in (0, 1)]
+    before, after = (f"{100 * a:.1f} / {100 * b:.1f}" for a, b in means)
+
+    yield "## Attribute granules after discretisation"
+    yield f"""Three of those tables hold measurements, which tell objects apart by their noise. Here
+    each column of more than {FEW_VALUES} values is [cut by MDL](../guide/discretization.md).
+    Student Performance stays as read, since that gives the paper's own result. Cells are the
+    reducts' lengths."""
+    yield markdown(["Table", "Dependency", "Rounds of mag-qpr", *names], shapes)
+    yield "How many times as fast `mag-qpr` is, here by CPU time and in the paper:"
+    yield markdown(["Table", *BASELINES], speeds)
+    yield f"""Our ratios differ from the paper's by a mean factor of {factors[0]} as read, and of
+    {factors[1]} with MDL."""
+    yield f"""Ten-fold accuracy as above, but with the cuts and the reducts found anew without each
+    fold. **The reducts' mean goes from {before} as read to {after} with MDL.**"""
+    rows = [[t, *(f"{100 * a:.1f} / {100 * b:.1f}" for a, b in row)] for t, row in scores.items()]
     yield markdown(["Table", "All attributes", *names], rows)
 
 
@@ -262,7 +328,7 @@ def page(folder):
     kernels compiled and the file already read, on {os.cpu_count()} {platform.machine()} cores and
     Python {platform.python_version()}. [Algorithms](../reference/algorithms.md) describes each
     method."""
-    for experiment in incremental, granules, granularity, growth:
+    for experiment in incremental, granules, discretised, granularity, growth:
         yield from experiment(folder)
     yield "## Data"
     yield folder_contents()
