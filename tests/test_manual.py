@@ -34,7 +34,7 @@ PAGES = {
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 SOURCE_FOLDERS = [".ci", "benchmarks", "deploy", "scripts", "streamred", "testkit", "tests"]
 COMMANDS = typer.main.get_command(app).commands
-ON_FILES = "reduce|rules|verify|report|init"  # the others need a broker
+ON_FILES = "reduce|rules|verify|report|init|exceptions|discretize"  # the others need a broker
 
 
 def blocks(page, language):

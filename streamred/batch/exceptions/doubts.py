@@ -4,7 +4,7 @@ The scale has no part in this. At a fine one a wrong label is similar to nothing
 and at a coarse one it takes all its neighbours into the boundary with it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp
 
 import numpy as np
@@ -59,7 +59,8 @@ def _space(data: Dataset, labels: Ints) -> Space:
     The first keeps noise from drowning the distance. The second finds what matters only together.
     """
     group, rows = data.source.group, np.arange(len(labels))
-    objects = Objects((group.lo, group.hi), labels, rows, data.settings)
+    unsteered = replace(data.settings, size=None, keep=(), cost={})
+    objects = Objects((group.lo, group.hi), labels, rows, unsteered)
     sample = balanced_sample(labels, rows, CHOSEN_FROM, np.random.default_rng(0))
     bounds, nominal = bounds_of(objects.values, sample), objects.nominal.repeat(2)
     owners = np.arange(len(nominal)) // 2

@@ -123,9 +123,16 @@ def _cut(data: "Dataset", whole: WholeOptions) -> "Dataset":
     from streamred.batch.discretization.ranges import cuts_text
 
     data = data.cut(whole.discretize)
-    if data.cuts:
-        cuts = (f"{name} ({cuts_text(own)})" for name, own in data.cuts.items())
+    flat = [name for name, own in data.cuts.items() if own in ([], {"lo": [], "hi": []})]
+    if cuts := [
+        f"{name} ({cuts_text(own)})" for name, own in data.cuts.items() if name not in flat
+    ]:
         err.print(f"  cut into ranges: {listed(cuts)}", style="dim", soft_wrap=True)
+    if flat:
+        print_note(
+            f"These got no cut, and so tell nothing apart: {listed(flat)}. "
+            "If their numbers are codes, name them in --categories."
+        )
     return data
 
 

@@ -24,6 +24,7 @@ def test_each_answers_as_on_the_exported_file_under_the_stored_settings(rig, com
         ("reduce", {"--alpha": 0.9, "--exclude": "a", "--algorithm": "car"}),
         ("rules", {}),
         ("verify", {"--reduct": "b"}),
+        ("reduce", {"--discretize": "mdl"}),
         ("report", {"--out": tmp_path / "t.html"}),
     ]:
         on_file, on_table = (
@@ -52,6 +53,9 @@ def test_verify_checks_the_tables_own_reduct_at_its_fitted_scale_without_silent_
     assert found["is_reduct"] and "silent, and so left out: heat" in done.stderr
     assert (found["reduct"], found["scale"]) == (rig.read(OUTPUT)[-1]["reduct"], present["scale"])
     assert found["positive"] == present["positive"]
+    own = json.loads(command("exceptions", "--table", "t", "--json").stdout)
+    assert (own["reduct"], own["scale"]) == (found["reduct"], found["scale"])
+    assert own["counts"]["given_up"] == found["lost"]
     assert command("verify", "--table", "t", "--reduct", "s1").exit_code == 1
     exact = json.loads(command("verify", "--table", "t", "--alpha", 0.3, "--json").stdout)
     assert exact["scale"] == {"alpha": 0.3, "radius": {}, "tolerance": 0}
