@@ -12,9 +12,9 @@ from typing import Any
 _MOVED = {
     "batch.algorithms.Algorithm": "batch.algorithms.catalogue.Algorithm",
     "batch.algorithms.Solution": "batch.algorithms.catalogue.Solution",
-    "batch.rules.CoreRow": "batch.rules.ruleset.CoreRow",
-    "batch.rules.Rule": "batch.rules.ruleset.Rule",
-    "batch.rules.RuleSet": "batch.rules.ruleset.RuleSet",
+    "batch.rules.CoreRow": "batch.rules.certain.CoreRow",
+    "batch.rules.Rule": "batch.rules.rule.Rule",
+    "batch.rules.RuleSet": "batch.rules.certain.CertainRules",
     "batch.searches.Step": "batch.algorithms.searches.Step",
     "batch.smallest.Smallest": "batch.algorithms.smallest.Smallest",
     "engine.evidence.Verdict": "engine.evaluation.evidence.Verdict",

@@ -1,4 +1,4 @@
-"""The selector inside scikit-learn."""
+"""The selector and the classifier inside scikit-learn."""
 
 import pickle
 
@@ -12,10 +12,11 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from streamred.batch.library import reduce, verify
+from streamred.batch.library import reduce, rules, verify
 from streamred.engine.reducer import Reducer
 from streamred.model.errors import DataError
-from streamred.sklearn import ReductSelector
+from streamred.sklearn import ReductSelector, RuleClassifier
+from tests.batch.rules.printed import plant
 
 
 def sensors(seed, size=300):
@@ -26,7 +27,14 @@ def sensors(seed, size=300):
     return columns, np.where(heat > 1, "hot", "cold")
 
 
-@parametrize_with_checks([ReductSelector(), ReductSelector(algorithm="car", widen=0.5)])
+@parametrize_with_checks(
+    [
+        ReductSelector(),
+        ReductSelector(algorithm="car", widen=0.5),
+        RuleClassifier(),
+        RuleClassifier(alpha=0.8, widen=0.5),
+    ]
+)
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -234,3 +242,28 @@ def test_a_frame_and_its_array_give_one_selection(seed):
         )
     ]
     assert supports == [supports[0]] * 4 and supports[0][seed] and supports[0][5]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_the_classifier_has_the_rules_of_the_function_and_no_rows(frame):
+    (columns, _, classes), new = plant(0, 2000, missing=0.02), plant(1, missing=0.1)[0]
+    model, found = RuleClassifier().fit(frame(columns), classes), rules(columns, classes)
+    assert [*map(str, model.rules_.rules)] == [*map(str, found.rules)]
+    assert model.predict(frame(new)).tolist() == found.predict(new).tolist()
+    assert len(pickle.dumps(model)) < 10_000
+
+
+@pytest.mark.parametrize("pair", [("NA", "?"), ("1", "1.0"), (False, True), (-1.0, 7.0)])
+def test_the_classifier_gives_classes_back_as_they_came(pair):
+    table = np.arange(40.0)[:, None]
+    classes = np.repeat(pair, 20)
+    predicted = RuleClassifier().fit(table, classes).predict(table)
+    assert predicted.dtype == classes.dtype and (predicted == classes).all()
+
+
+def test_the_classifier_takes_an_array_in_the_order_of_its_frame():
+    columns, _, classes = plant(0)
+    frame = pd.DataFrame(columns)[["heat_hi", "shake_lo", "heat_lo", "shake_hi"]]
+    model = RuleClassifier(max_features=2).fit(frame, classes)
+    with pytest.warns(UserWarning, match="feature names"):
+        assert (model.predict(frame.to_numpy()) == model.predict(frame)).all()

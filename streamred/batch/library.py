@@ -16,7 +16,8 @@ from streamred.batch.discretization.result import Discretization
 from streamred.batch.exceptions.result import Exceptions
 from streamred.batch.loading import OPTIONS, load, warn_of_reading
 from streamred.batch.reduction import Reduction
-from streamred.batch.rules.ruleset import RuleSet
+from streamred.batch.rules.finding import Method
+from streamred.batch.rules.ruleset import FoundRules
 from streamred.batch.verification import Verification, check, check_result, read_result
 from streamred.model.errors import UsageError
 from streamred.model.settings.declarations import texts, with_keywords
@@ -48,11 +49,12 @@ def rules(
     names: Iterable[str] | None = None,
     algorithm: str | None = None,
     time_limit: float | None = None,
+    max_rules: int | None = None,
     **options: Any,
-) -> RuleSet:
-    """Core values and minimal rules, by default over bgrap's reduct, or with costs over auto's."""
-    chosen = Algorithm.for_rules(algorithm, bool(options.get("cost")), time_limit)
-    return RuleSet(_load(data, classes, names, chosen, options), chosen)
+) -> FoundRules:
+    """A few rules that classify. An `alpha` or an `algorithm` asks for certain, minimal ones."""
+    method = Method.of(options, algorithm, time_limit, max_rules)
+    return method.find(_load(data, classes, names, method.algorithm, options), options)
 
 
 @with_keywords(OPTIONS)

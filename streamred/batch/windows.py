@@ -13,6 +13,7 @@ from streamred.formats.schema import LoadedTable
 from streamred.model.decoded import Rejections
 from streamred.model.errors import DataError
 from streamred.model.group import Group
+from streamred.model.schema import NO_CLASS
 from streamred.model.settings.readings import Readings, Span
 from streamred.model.settings.reduct import Settings
 from streamred.model.settings.table import TableOptions
@@ -47,6 +48,8 @@ def read_windows(
     aggregator = Aggregator(readings, options.labels, _NoTable(options.settings(layout.schema)))
     for batch in reader.batches():
         rejections.extend(batch.rejections)
+        if options.decision == NO_CLASS:  # only a window that has a class becomes an object
+            batch.group.classes[:] = NO_CLASS
         if len(batch.group):
             aggregator.gather(batch.group)
     objects = aggregator.process(spans=log.spans if log else (), final=True)

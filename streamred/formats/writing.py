@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from streamred.model.errors import UsageError
 from streamred.model.group import Group
@@ -51,15 +52,33 @@ def write_objects(
 ) -> None:
     """`texts` names the categories. A failure leaves any earlier file as it was."""
     check_suffix(path)
-    frame = objects_frame(schema, group, names, texts)
-    partial = path.with_name(f".{path.name}.partial")
+    write_frame(path, objects_frame(schema, group, names, texts))
+
+
+def write_frame(path: Path, frame: "pl.DataFrame") -> None:
+    with replacing(path) as file:
+        if path.suffix.lower() in _PARQUET:
+            frame.write_parquet(file)
+        else:
+            write_csv(file, frame)
+
+
+def write_csv(file: IO[bytes], frame: "pl.DataFrame") -> None:
+    # With text in quotes, a spreadsheet that splits at semicolons finds no new cell.
+    _without_formulas(frame).write_csv(file, quote_style="non_numeric")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is whole."""
+    partial = path.parent / f".{path.name}.partial"
     try:
         with partial.open("wb") as file:
-            if path.suffix.lower() in _PARQUET:
-                frame.write_parquet(file)
-            else:  # with text in quotes, a spreadsheet that splits at semicolons finds no new cell
-                _without_formulas(frame).write_csv(file, quote_style="non_numeric")
+            yield file
         partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # the user has not heard of the other name
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

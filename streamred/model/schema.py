@@ -5,6 +5,7 @@ from functools import cached_property
 
 STANDARD_INPUT = "-"  # as a file's name
 KEY = "@key"  # as an id: the Kafka key
+NO_CLASS = "@none"  # as a decision: the rows are yet to be classified
 DELETED = "deleted"  # with upserts, the field that marks a deletion
 PAIR_SUFFIXES = ("_lo", "_hi"), ("_min", "_max")  # of two fields that make an interval
 

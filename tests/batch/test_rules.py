@@ -68,7 +68,7 @@ def test_rules_are_certain_minimal_and_decide_the_positive_region(kind, seed):
 def test_support_is_counted_beyond_one_word_of_rows():
     table = np.random.default_rng(0).integers(3, size=(1000, 4))
     labels = np.where(table[:, 0] == 0, 0, table[:, 2])
-    for rule in rules(table, labels).rules:
+    for rule in rules(table, labels, alpha=0.8).rules:
         rows = np.all([table[:, int(a[1:])] == v for a, v in rule.conditions.items()], axis=0)
         assert (rule.support, {*labels[rows]}) == (rows.sum(), {int(rule.decision)})
 

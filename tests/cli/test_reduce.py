@@ -64,7 +64,7 @@ def test_rules_in_three_forms(run):
     found = json.loads(run("rules", "--json").stdout)
     assert found["core_values"]["u4"] == ["b", "d"]
     rule = {"conditions": {"d": 2}, "decision": "2", "support": 3, "example": "u5"}
-    assert found["rules"][0] == rule
+    assert rule.items() <= found["rules"][0].items()
     lines = run("rules", "--csv").stdout.splitlines()
     assert lines[:2] == ['"a","b","d","class","support"', '"","",2,"2",3']
     assert run("rules", "--csv", "--core-values").stdout.splitlines()[4] == '"u4","",1,1,"0"'

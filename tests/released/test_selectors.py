@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from streamred import verify
+from streamred import RuleSet, rules, verify
 from streamred.sklearn import ReductSelector
 from tests.released.selectors import cases
 from tests.released.selectors.cases import CLASSES, FITTED, SELECTORS, TABLES
@@ -37,6 +37,8 @@ def as_said(value, said):
     value = json.loads(json.dumps(value))
     if isinstance(value, dict) and isinstance(said, dict):
         return {key: as_said(value[key], said[key]) for key in said.keys() & value.keys()}
+    if isinstance(value, list) and isinstance(said, list) and len(value) == len(said):
+        return [*map(as_said, value, said)]
     return value
 
 
@@ -101,6 +103,14 @@ def test_a_reduction_says_all_that_it_said_and_can_be_pickled_again(name):
 def test_other_results_open(name, describe):
     found, said = opened(name)
     assert as_said(describe(found), said) == said
+
+
+def test_stored_rules_classify_and_can_be_saved(tmp_path):
+    found, fresh = opened("rules")[0], rules(TABLES["pandas"], CLASSES, alpha=0.8, exclude="mode")
+    assert isinstance(found, RuleSet) and found.rules == fresh.rules
+    found.save(tmp_path / "rules.json")
+    score = RuleSet.load(tmp_path / "rules.json").test(TABLES["pandas"], CLASSES, fallback="none")
+    assert score.accuracy == score.coverage == found.decided / found.objects > 0
 
 
 @pytest.mark.parametrize("name", ["held", "rules"])

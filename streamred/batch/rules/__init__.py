@@ -1,1 +1,1 @@
-"""Core values and decision rules."""
+"""Decision rules: finding them, applying them and storing them."""

@@ -1,85 +1,155 @@
-"""Core values and minimal rules, over the attributes of a reduct."""
+"""Rules that classify, whichever way they were found."""
 
-import csv
-import io
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from streamred.batch.algorithms.catalogue import Algorithm
-from streamred.batch.algorithms.searches import Search
 from streamred.batch.dataset import Dataset, Value
-from streamred.batch.rules.conditions import cover_with_rules
-from streamred.formats.writing import is_formula
-from streamred.model.results import ObjectName
-
-
-@dataclass(frozen=True)
-class Rule:
-    """Every object that is similar to all the conditions has this class. None can be left out."""
-
-    conditions: dict[str, Value]
-    decision: str
-    support: int  # how many objects match
-    example: ObjectName  # the object whose values these are
-
-    def __str__(self) -> str:
-        tests = [
-            f"{name} {'~' if isinstance(value, tuple) else '='} {value_text(value)}"
-            for name, value in self.conditions.items()
-        ]
-        return f"{' and '.join(tests) or 'always'} -> {self.decision}"
-
-
-@dataclass(frozen=True)
-class CoreRow:
-    name: ObjectName
-    values: dict[str, Value]
-    decision: str
+from streamred.batch.rules import saved
+from streamred.batch.rules.conditions import Range, Values
+from streamred.batch.rules.reading import Reading
+from streamred.batch.rules.voting import NOTHING, Fallback, Prediction, Score, Voter
+from streamred.formats.schema import LoadedTable
+from streamred.formats.terms import in_python, worded
+from streamred.formats.writing import csv_text
+from streamred.model.arrays import NO_ROWS, Bools, Ints
+from streamred.model.errors import DataError, UsageError
+from streamred.model.results import ObjectName, Status
+from streamred.model.schema import NO_CLASS
 
 
 class RuleSet:
-    """Rules that together decide every object in the reduct's positive region."""
+    """`data` is whatever `streamred.rules` takes, and is read as the first table was.
 
-    def __init__(
-        self,
-        data: Dataset,
-        algorithm: Algorithm,
-        on_progress: Callable[[int, int], None] | None = None,
-    ) -> None:
-        solution = algorithm.solve(data)
-        data = data.at(solution.scale) if solution.scale and algorithm.fits_scale(data) else data
-        table = data.table
-        self._data, self._columns = data, solution.reduct
-        self.reduct, self.status = data.named(solution.reduct), data.status(solution.positive)
-        self.decision = data.source.layout.schema.decision
+    Its columns are found by name, and only those that the rules test are needed. `options` say
+    where it differs, such as `separator` or `decision`.
+    """
 
-        decided = np.ones(len(table), bool)
-        decided[table.cover(self._columns).boundary] = False
-        self.objects, self.decided = len(table), int(decided.sum())
-        self._cores = np.zeros((len(table), len(self._columns)), bool)
-        for column, (rows, _) in Search(table).core(self._columns).items():
-            self._cores[rows, self._columns.index(column)] = decided[rows]
-
-        self.rules: list[Rule] = []
-        for row, columns, support in cover_with_rules(table, self._columns, self._cores, decided):
-            conditions = self._values(row, columns)
-            self.rules.append(Rule(conditions, data.class_of(row), support, data.object_name(row)))
-            if on_progress:
-                on_progress(row, len(table))
-        self.rules.sort(key=lambda rule: -rule.support)
+    def __init__(self, voter: Voter, reading: Reading) -> None:
+        self.voter, self.reading = voter, reading
+        self.rules, self.classes = list(voter.rules), list(voter.classes)
+        self.certain, self.decision = voter.certain, reading.decision
+        tested = {test.attribute for rule in self.rules for test in rule.tests}
+        self.tested = [name for name in reading.columns if name in tested]
+        self.reduct, self.cuts = self.tested, reading.cuts
 
     def __repr__(self) -> str:
         return f"RuleSet(reduct={self.reduct}, {len(self.rules):,} rules)"
 
+    @staticmethod
+    def load(path: str | PathLike[str]) -> "RuleSet":
+        """Rules that `save` wrote."""
+        return RuleSet(*saved.load(path))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """As JSON, with all that predicting needs, and no rows."""
+        saved.save(path, self.voter, self.reading)
+
+    def predict(self, data: Any, *, fallback: Fallback = "nearest", **options: Any) -> Any:
+        """An array with each row's class, as text."""
+        return self.vote(data, fallback=fallback, **options).classes
+
+    @worded(in_python)
+    def vote(self, data: Any, *, fallback: Fallback = "nearest", **options: Any) -> Prediction:
+        """Each row's class, with its votes and the rule that decides it."""
+        return self.apply(self.read_whole(data, options), fallback)
+
+    @worded(in_python)
+    def test(
+        self, data: Any, classes: Any = None, *, fallback: Fallback = "nearest", **options: Any
+    ) -> Score:
+        """How well the rules do on rows whose classes are known."""
+        table = self.reading.read(data, self.tested, options, classes)
+        if rejections := table.rejections:
+            first = in_python(str(rejections[0]))
+            warnings.warn(f"Skipped {len(rejections):,} of the rows, such as {first}", stacklevel=3)
+        return self.score(table, fallback)
+
+    def read(self, data: Any, options: Mapping[str, Any]) -> LoadedTable:
+        """Rows to classify. A class column, if they have one, is not looked at."""
+        return self.reading.read(data, self.tested, {**options, "decision": NO_CLASS})
+
+    def read_whole(self, data: Any, options: Mapping[str, Any]) -> LoadedTable:
+        table = self.read(data, options)
+        if table.rejections:
+            raise DataError(f"{table.layout.source}, {table.rejections[0]}")
+        return table
+
+    def apply(self, table: LoadedTable, fallback: Fallback) -> Prediction:
+        """A rejected row keeps its place, so that the answers line up with the input."""
+        tally, group = self.voter.tally(values_of(table), fallback), table.group
+
+        gaps = _gaps(table)
+
+        def spaced(values: Any, filler: Any) -> Any:
+            return np.insert(values, gaps, filler) if len(gaps) else values
+
+        objects: Any = np.arange(1, len(group) + len(gaps) + 1)
+        if group.ids is not None:
+            ids = spaced(group.ids.astype(object), "")
+            objects = np.where(ids == "", objects.astype(object), ids)
+        classes = np.array([*self.classes, None], object)[spaced(tally.label, NOTHING)]
+        votes, against = spaced(tally.votes, 0), spaced(tally.against, 0)
+        return Prediction(objects, classes, votes > 0, spaced(tally.rule, NOTHING), votes, against)
+
+    def score(self, table: LoadedTable, fallback: Fallback) -> Score:
+        return Score.of(
+            self.apply(replace(table, places=None), fallback), table.group.classes, fallback
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `streamred rules --json` prints."""
+        rules = [rule.as_dict() for rule in self.rules]
+        return {"reduct": self.reduct, "certain": self.certain, "rules": rules}
+
+    def to_csv(self, *, core_values: bool = False) -> str:
+        """A row for each rule. An empty cell is any value, and no cell is a formula."""
+        if core_values:
+            raise UsageError("core_values: that table comes with certain rules. Give an `alpha`.")
+        header = [*self.reduct, self.decision, "support"]
+        rows = [[*self.cells(r.conditions), r.decision, r.support] for r in self.rules]
+        for name, column in self._more_columns().items():
+            header.append(name)
+            for row, cell in zip(rows, column, strict=True):
+                row.append(cell)
+        return to_csv(header, rows)
+
+    def _more_columns(self) -> dict[str, list[Any]]:
+        if not self.certain:
+            figures = "confidence", "weight"
+            return {name: [round(getattr(r, name), 4) for r in self.rules] for name in figures}
+        # The cell of a widened value does not show what it matches.
+        tests = (test for rule in self.rules for test in rule.tests)
+        is_widened = any(isinstance(t, Range) or getattr(t, "radius", 0) for t in tests)
+        return {"rule": [*map(str, self.rules)]} if is_widened else {}
+
+    def cells(self, values: dict[str, Value]) -> list[Value]:
+        return [values.get(name) for name in self.reduct]
+
+
+class FoundRules(RuleSet, ABC):
+    """Rules together with the table that they came from."""
+
+    _data: Dataset
+    status: Status
+    objects: int
+    decided: int  # how many of them a rule of their own class is for
+
+    @abstractmethod
+    def _core_marks(self) -> Bools:
+        """(objects, reduct): which values are core values."""
+
     @cached_property
     def core_values(self) -> dict[ObjectName, list[str]]:
-        """For each object, the attributes without whose value its class is no longer certain."""
+        """For each object, the attributes without whose value its class is no longer decided."""
         found: list[list[str]] = [[] for _ in range(self.objects)]
-        for name, cores in zip(self.reduct, self._cores.T, strict=True):
+        for name, cores in zip(self.reduct, self._core_marks().T, strict=True):
             for row in np.flatnonzero(cores).tolist():
                 found[row].append(name)
         named: dict[ObjectName, list[str]] = {}
@@ -90,36 +160,24 @@ class RuleSet:
             named[key] = attributes
         return named
 
-    def core_table(self) -> Iterator[CoreRow]:
-        """Each object with its core values, in the table's order."""
-        for row, cores in enumerate(self._cores):
-            values = self._values(row, [self._columns[place] for place in cores.nonzero()[0]])
-            yield CoreRow(self._data.object_name(row), values, self._data.class_of(row))
-
     def as_dict(self) -> dict[str, Any]:
-        """What `streamred rules --json` prints."""
-        return {
-            "reduct": self.reduct,
-            "status": self.status,
-            "objects": self.objects,
-            "decided": self.decided,
-            "core_values": {str(name): names for name, names in self.core_values.items()},
-            "rules": [vars(rule) for rule in self.rules],
-        } | self._data.reading()
+        counts = {"status": self.status, "objects": self.objects, "decided": self.decided}
+        cores = {str(name): names for name, names in self.core_values.items()}
+        return super().as_dict() | counts | {"core_values": cores} | self._data.reading()
 
-    def to_csv(self, *, core_values: bool = False) -> str:
-        """The rules or the core-value table. An empty cell is any value, and no cell a formula."""
-        if core_values:
-            rows = ([r.name, *self.cells(r.values), r.decision] for r in self.core_table())
-            return _csv(["object", *self.reduct, self.decision], rows)
-        rows = ([*self.cells(r.conditions), r.decision, r.support] for r in self.rules)
-        return _csv([*self.reduct, self.decision, "support"], rows)
 
-    def cells(self, values: dict[str, Value]) -> list[Value]:
-        return [values.get(name) for name in self.reduct]
+def values_of(table: LoadedTable) -> Values:
+    return Values(table.layout.schema.attributes, table.group.lo, table.group.hi)
 
-    def _values(self, row: int, columns: Iterable[int]) -> dict[str, Value]:
-        return {self._data.names[column]: self._data.value(row, column) for column in columns}
+
+def classes_of(data: Dataset) -> list[str]:
+    """By their codes in the table."""
+    return [*map(data.class_of, np.unique(data.table.labels, return_index=True)[1].tolist())]
+
+
+def commonest_first(data: Dataset) -> list[str]:
+    classes, order = classes_of(data), np.argsort(-np.bincount(data.table.labels), kind="stable")
+    return [classes[label] for label in order.tolist()]
 
 
 def value_text(value: Value) -> str:
@@ -128,15 +186,20 @@ def value_text(value: Value) -> str:
     return "" if value is None else str(value)
 
 
-def _csv(header: list[str], rows: Iterable[list[Any]]) -> str:
-    def cell(value: Value) -> Value:
-        if isinstance(value, tuple):
-            return value_text(value)
-        return f"'{value}" if isinstance(value, str) and is_formula(value) else value
+def to_csv(header: list[str], rows: Iterable[list[Any]]) -> str:
+    return csv_text(
+        header, ([value_text(c) if isinstance(c, tuple) else c for c in r] for r in rows)
+    )
 
-    text = io.StringIO()
-    # Text is always quoted, so that a spreadsheet that splits at semicolons finds no new cell.
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(map(cell, header))
-    writer.writerows(map(cell, row) for row in rows)
-    return text.getvalue()
+
+def _gaps(table: LoadedTable) -> Ints:
+    """For each rejected row, how many objects come before it. A window has no such place."""
+    if table.places is None or table.layout.schema.raw:
+        return NO_ROWS
+    records = [rejection.record for rejection in table.rejections]
+    if len(records) < len(table.rejections):  # only the first are kept
+        raise DataError(
+            f"{len(table.rejections):,} rows of {table.layout.source} cannot be read. "
+            f"The first, {table.rejections[0]}"
+        )
+    return np.searchsorted(table.places, records)

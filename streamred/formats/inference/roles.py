@@ -99,7 +99,7 @@ def _roles(schema: Schema) -> set[str | None]:
 
 
 def _with_class(table: TableProfile, schema: Schema, used: Iterable[str]) -> Schema:
-    if table.options.labels:
+    if not schema.decision:
         return schema
     taken = {*_roles(replace(schema, decision="")), *used}
     decision = _role(table, "decision", table.options.decision) or _last_column(table, taken)

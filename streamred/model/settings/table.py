@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from streamred.model.errors import ConfigError
-from streamred.model.schema import Schema
+from streamred.model.schema import NO_CLASS, Schema
 from streamred.model.settings.declarations import (
     non_negative,
     number,
@@ -120,7 +120,7 @@ class ReadOptions(CommonOptions):
         if readings := self.readings:
             values |= {"raw": True, "id": readings.by, "max_missing": 1.0}
             values |= {"sensor": readings.name, "value": readings.value}
-        if self.labels:
+        if self.labels or self.decision == NO_CLASS:
             values["decision"] = ""
         return Schema(**{name: value for name, value in values.items() if value is not None})
 

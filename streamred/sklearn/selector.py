@@ -2,7 +2,6 @@
 
 # ruff: noqa: N803, N806 (scikit-learn calls its table X)
 
-import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,6 +9,11 @@ from typing import Any, Self
 from zlib import crc32
 
 import numpy as np
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.dataset import Dataset
@@ -17,9 +21,10 @@ from streamred.batch.loading import load, numbered, warn_of_reading
 from streamred.batch.reduction import Reduction
 from streamred.engine.reducer import Reducer
 from streamred.formats.cells import tidy
-from streamred.formats.files.frames import column_names, flat_classes
+from streamred.formats.files.frames import column_names
+from streamred.formats.terms import worded
 from streamred.model.arrays import Bools
-from streamred.model.errors import ConfigError, DataError, UsageError
+from streamred.model.errors import DataError, UsageError
 from streamred.model.group import Group
 from streamred.model.labels import class_text
 from streamred.model.results import Summary
@@ -31,22 +36,10 @@ from streamred.model.settings.declarations import (
 )
 from streamred.model.settings.reduct import AUTO
 from streamred.model.settings.table import TableOptions
+from streamred.sklearn.inputs import SETTINGS, in_estimator, validated
 
-try:
-    from sklearn import get_config
-    from sklearn.base import BaseEstimator
-    from sklearn.feature_selection import SelectorMixin
-    from sklearn.utils.metaestimators import available_if
-    from sklearn.utils.validation import check_is_fitted, validate_data
-except ImportError as error:
-    raise ImportError(
-        "ReductSelector needs scikit-learn. In a clone of streamred, run: pip install '.[sklearn]'"
-    ) from error
-
-# `X` and `y` are no file, and have no times to go by, so of the other settings only a window fits.
-_SETTINGS = settings_of(TableOptions, "reduct", "columns")
-_SETTINGS["window"] = settings_of(TableOptions)["window"]
-del _SETTINGS["size"]  # scikit-learn calls it max_features
+# `X` and `y` have no times to go by, so of a stream's settings only a window fits.
+_SETTINGS = SETTINGS | {"window": settings_of(TableOptions)["window"]}
 _DEFAULTS = {name: keyword_default(declared) for name, declared in _SETTINGS.items()}
 _GROUPS = "(groups)"  # the column that `groups` becomes in a frame
 
@@ -93,7 +86,7 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         """Add objects to those seen so far. New classes may come, so `classes` is not needed."""
         if (reducer := getattr(self, "_reducer", None)) is None:
             if hasattr(self, "reduct_"):
-                self._validated(X, y, reset=False)
+                validated(self, X, y, reset=False)
                 warnings.warn(
                     "`fit` kept no rows, so `partial_fit` starts anew. To go on from `fit`, "
                     "set keep_rows=True.",
@@ -130,7 +123,7 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _first_batch(self, X: Any, y: Any, groups: Any) -> Dataset:
         """It settles how every batch is read. `widen` becomes a radius, so that its σ stays."""
-        X, y = self._validated(X, y, reset=True)
+        X, y = validated(self, X, y, reset=True)
         self._started_with = self._checked_settings()
         X, holding_out = _with_groups(X, groups)
         options = self._options() | holding_out
@@ -149,7 +142,7 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
                 )
         if (groups is not None) != getattr(self, "_has_groups", False):
             raise UsageError("groups: give them with every batch, or with none.")
-        X, y = self._validated(X, y, reset=False)
+        X, y = validated(self, X, y, reset=False)
         X, holding_out = _with_groups(X, groups)
         columns, schema = self._layout.columns, self._layout.schema
         as_at_first = {
@@ -166,21 +159,9 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         return data
 
     def _checked_settings(self) -> dict[str, Any]:
-        try:
+        with worded(in_estimator):
             table = TableOptions(**self._options(), window=self.window)
-        except (ConfigError, UsageError) as error:
-            raise type(error)(re.sub("^size", "max_features", str(error))) from None
         return {name: getattr(table, name) for name in _SETTINGS} | {"max_features": table.size}
-
-    def _validated(self, X: Any, y: Any, *, reset: bool) -> tuple[Any, Any]:
-        y = y if y is None else flat_classes(y)
-        if hasattr(X, "columns"):  # each keeps its own type
-            validate_data(self, X, y, reset=reset, skip_check_array=True)
-            return _with_names(X), y
-        X, y = validate_data(
-            self, X, y, reset=reset, accept_sparse=True, dtype=None, ensure_all_finite="allow-nan"
-        )
-        return X.toarray() if hasattr(X, "toarray") else X, y
 
     def transform(self, X: Any) -> Any:
         """The selected columns. A frame's others are not converted, so they may be of any type."""
@@ -237,14 +218,6 @@ def _fill(reducer: Reducer, data: Dataset) -> Summary | Reduction:
 
 def _merits(data: Dataset) -> dict[str, float]:
     return dict(zip(data.names, data.table.merits(data.costs).tolist(), strict=True))
-
-
-def _with_names(frame: Any) -> Any:
-    """Numbered columns are called as an array's are."""
-    if all(isinstance(name, str) for name in frame.columns):
-        return frame
-    is_numbered = not any(isinstance(name, str | tuple) for name in frame.columns)
-    return frame.set_axis(numbered(frame.shape[1]) if is_numbered else column_names(frame), axis=1)
 
 
 def _with_groups(X: Any, groups: Any) -> tuple[Any, dict[str, str]]:

@@ -1,0 +1,1 @@
+"""Few, wide and nearly certain rules, by weighted covering."""

@@ -1,0 +1,42 @@
+"""The parameters and the tables that both estimators take."""
+
+# ruff: noqa: N803, N806 (scikit-learn calls its table X)
+
+import re
+from typing import Any
+
+from sklearn.utils.validation import validate_data
+
+from streamred.batch.loading import numbered
+from streamred.formats.files.frames import column_names, flat_classes
+from streamred.model.settings.declarations import settings_of
+from streamred.model.settings.table import TableOptions
+
+SETTINGS = settings_of(TableOptions, "reduct", "columns")  # `X` and `y` are no file
+del SETTINGS["size"]  # scikit-learn calls it max_features
+NO_CLASSES = "no_validation"  # scikit-learn's word for a `y` that is not given
+
+
+def in_estimator(message: str) -> str:
+    return re.sub("^size", "max_features", message)
+
+
+def validated(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[Any, Any]:
+    """`X` as a frame with names or as a dense array, and `y` as one column."""
+    y = y if y is None or y is NO_CLASSES else flat_classes(y)
+    if hasattr(X, "columns"):  # each keeps its own type
+        validate_data(estimator, X, y, reset=reset, skip_check_array=True)
+        return _with_names(X), y
+    checked = validate_data(
+        estimator, X, y, reset=reset, accept_sparse=True, dtype=None, ensure_all_finite="allow-nan"
+    )
+    X, y = (checked, y) if y is NO_CLASSES else checked
+    return X.toarray() if hasattr(X, "toarray") else X, y
+
+
+def _with_names(frame: Any) -> Any:
+    """Numbered columns are called as an array's are."""
+    if all(isinstance(name, str) for name in frame.columns):
+        return frame
+    is_numbered = not any(isinstance(name, str | tuple) for name in frame.columns)
+    return frame.set_axis(numbered(frame.shape[1]) if is_numbered else column_names(frame), axis=1)
