@@ -128,13 +128,15 @@ def drifting_slowly(
 
 def _residuals(bounds: Floats, classes: Ints) -> tuple[Ints, Floats]:
     """For each bound that varies: its attribute, and its ranks less their class's mean."""
-    owners, lines, sizes = [], [], np.bincount(classes)
+    owners, lines = [], []
     for side, bound in enumerate(bounds.T):
         if side % 2 and not (bounds[:, side - 1] < bound).any():
             continue  # a point's two bounds are one
         _, codes, counts = np.unique(bound, return_inverse=True, return_counts=True)
         ranks = (counts.cumsum() - counts / 2)[codes]
-        line = ranks - (np.bincount(classes, ranks) / sizes)[classes]
+        known = bound == bound  # or the end of an unplugged sensor would look like a drift
+        means = np.bincount(classes, known * ranks) / np.maximum(np.bincount(classes, known), 1)
+        line = known * (ranks - means[classes])
         # What a class all but decides has only a few stray values left, which show nothing.
         if np.count_nonzero(abs(line) > abs(line).max() / 4) >= FEWEST_ROWS / 3:
             owners.append(side // 2)

@@ -155,3 +155,10 @@ def test_a_list_of_all_combinations_is_no_log_however_hard_its_rule():
     cases = np.indices((3, 3, 2, 3, 4, 2)).reshape(6, -1).T
     found = reduce(cases, (cases == 0).sum(axis=1) <= 1, categories=[f"x{a}" for a in range(6)])
     assert found.evidence.held_out == "rows" and not found.warnings
+
+
+def test_unplugging_a_sensor_puts_no_table_in_time_order():
+    values = np.random.default_rng(0).normal(size=(900, 4))
+    values[500:, 3] = np.nan
+    assert reduce(values, values[:, 0] > 0).evidence.held_out == "rows"
+    assert streamed(values, values[:, 0] > 0).summary().evidence.held_out in ("rows", "later")
