@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from streamred.jit.kernels import kernel
+from streamred.jit.kernels import inlined, kernel
 from streamred.model.arrays import Bools, Floats, Ints
 
 Columns = Sequence[int] | Ints
@@ -15,6 +15,7 @@ Singles = NDArray[np.float32]
 NEAREST = 5  # the k of k-NN
 LOOKED_AT = 20  # for each row of a sample, so many rows' classes are read, however many there are
 MISSING_DISTANCE = 0.3  # about that of two values drawn at random, once they are scaled
+CLEARLY_MORE = 1 + 1e-9  # or rounding, which depends on who is held out, would break a tie
 NO_GUESS = -1
 ANYWHERE = np.empty((0, 3), np.int64)  # in place of positions, where every member may vote
 
@@ -138,6 +139,7 @@ def _guess(
     zero, far, unknown = np.float32(0), np.float32(1), np.float32(MISSING_DISTANCE)
     distances = np.empty(len(labels), np.float32)
     nearest, voters = np.empty(NEAREST + 1, np.int64), np.empty_like(class_sizes)
+    tally = np.zeros(len(class_sizes))
     for row in range(len(asked)):
         for label in range(len(voters)):
             voters[label] = class_sizes[label]
@@ -171,11 +173,34 @@ def _guess(
                     found += 1
                 if found == NEAREST:
                     worst = distances[nearest[NEAREST - 1]]
-        best = 0.0
-        for candidate in range(found):
-            label, votes = labels[nearest[candidate]], 0.0
-            for rank in range(found):
-                if labels[nearest[rank]] == label:
-                    votes += 1 / (rank + 1) / voters[label]
-            if votes > best:
-                best, guesses[row] = votes, label
+        guesses[row] = _vote(distances, labels, nearest[:found], voters, tally)
+
+
+@inlined
+def _vote(distances: Singles, labels: Ints, nearest: Ints, voters: Ints, tally: Floats) -> int:
+    """The nearer have more say. All that are as far as the last share what is left of it.
+
+    Or else the same few would decide for every object that has a common value.
+    """
+    if not len(nearest):
+        return NO_GUESS
+    last, left, tied = distances[nearest[-1]], 0.0, 0
+    for rank in range(len(nearest)):
+        if distances[nearest[rank]] < last:
+            tally[labels[nearest[rank]]] += 1 / (rank + 1)
+        else:
+            left += 1 / (rank + 1)
+    for member in range(len(labels)):
+        tied += distances[member] == last
+    if tied == 1:
+        tally[labels[nearest[-1]]] += left
+    else:
+        for member in range(len(labels)):
+            if distances[member] == last:
+                tally[labels[member]] += left / tied
+    best, guess = 0.0, NO_GUESS
+    for label in range(len(tally)):
+        if tally[label] > best * voters[label] * CLEARLY_MORE:
+            best, guess = tally[label] / voters[label], label
+        tally[label] = 0
+    return guess

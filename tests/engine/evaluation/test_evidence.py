@@ -211,3 +211,19 @@ def test_a_reduct_that_is_larger_than_asked_says_so():
         bits, bits, bits.sum(axis=1).astype(int) % 2, [0, 1], NAMES[:2], alpha="auto", size=1
     )
     assert "2 in place of 1" in verdict.warnings[0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_all_equal_neighbours_vote_so_that_no_few_decide_for_a_common_value(seed):
+    random = np.random.default_rng(seed)
+    is_foggy = random.random(1000) < 0.25
+    is_wet = random.random(1000) < np.where(is_foggy, 0.6, 0.25)
+    best = (is_foggy[is_wet].mean() + 1 - is_foggy[~is_wet].mean()) / 2
+    found = reduce(is_foggy[:, None] * 1.0, is_wet, keep=["x0"])
+    assert found.evidence.accuracy == pytest.approx(best, abs=0.01)
+
+
+@pytest.mark.parametrize("rare", range(100, 108))
+def test_an_attribute_that_never_varies_scores_chance(rare):
+    classes = np.random.default_rng(0).permutation(300) < rare
+    assert reduce(np.ones((300, 1)), classes, keep=["x0"]).evidence.accuracy == 0.5
