@@ -1,8 +1,13 @@
-"""The README's picture of the live page: `python -m scripts.make_picture`. It needs Chromium."""
+"""The manual's pictures of the page and the report: `python -m scripts.make_picture`.
+
+It needs Chromium.
+"""
 
 import subprocess
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from streamred.sample import WEATHER
 from testkit.command import STREAMRED
 from testkit.runners.browser import chromium
 from testkit.servers import LOOPBACK, free_port
@@ -17,7 +22,9 @@ def main():
         try:
             next(line for line in demo.stdout if "The page stays" in line)
             with chromium() as browser:
-                draw(browser.new_page(viewport={"width": 1080, "height": 800}), port)
+                page = browser.new_page(viewport={"width": 1080, "height": 800})
+                draw(page, port)
+                draw_report(page)
         finally:
             demo.terminate()
 
@@ -30,6 +37,17 @@ def draw(page, port):
         height = bottom["y"] + bottom["height"] + 20 - start
         clip = {"x": 0, "y": start, "width": 1080, "height": height}
         page.screenshot(path=PICTURES / f"{name}.png", clip=clip, full_page=True)
+
+
+def draw_report(page):
+    with TemporaryDirectory() as folder:
+        report = Path(folder, "report.html")
+        command = [*STREAMRED, "report", WEATHER.name, "--out", report]
+        subprocess.run(command, cwd=WEATHER.parent, check=True, capture_output=True)
+        page.goto(report.as_uri())
+    last = page.locator("section").nth(1).bounding_box()
+    clip = {"x": 0, "y": 0, "width": 1080, "height": last["y"] + last["height"] + 20}
+    page.screenshot(path=PICTURES / "report.png", clip=clip, full_page=True)
 
 
 if __name__ == "__main__":
