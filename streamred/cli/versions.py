@@ -42,8 +42,8 @@ def print_version(
         say(safe(f"Table {event.table}, {event.time}: {facts}"), "dim")
     cause = versions.cause(event, noun)
     say(safe(f"Cause: {event.cause}. {cause}" if dated and event.cause else cause))
-    if event.resolution:
-        say(safe(f"Values count as alike: {wording.resolutions(event.resolution)}."))
+    for line in wording.alike(event.resolution, event.kept):
+        say(safe(line))
     stayed = [name for name in event.reduct if name not in event.added] if in_full else []
     for name in [*event.added, *stayed][:SHOWN_NAMES]:
         why = versions.added(noun, is_witnessed=name in event.witnesses)

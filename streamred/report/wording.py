@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 SHOWN_NAMES, SHOWN_SUBSTITUTES = 30, 8  # the JSON has them all
 GREAT_LOSS = 0.1  # of a class's recall, beyond what luck gives
+WEAK_PROOF = 0.5  # a tolerance above this lets the reduct lose most of the positive region
 VALID_AND_GOOD = (
     "The proof shows that a set is valid at its scale, as others may be. "
     "Only the evidence shows that it is good."
@@ -63,9 +64,22 @@ def held_out(evidence: Evidence, hold_out: str | None) -> Iterator[str]:
 def scale(fitted: Scale, resolution: Mapping[str, float]) -> str:
     """In the attributes' own units, where those are known."""
     settings = f"α {fitted.alpha:.10g}, tolerance {fitted.tolerance:g}"
+    if fitted.tolerance > WEAK_PROOF:
+        settings += ", so the proof says little: go by the accuracy"
     if resolution:
         return f"{resolutions(resolution)} ({settings})"
     return f"{settings}, with radii" if any(fitted.radius.values()) else settings
+
+
+def alike(resolution: Mapping[str, float], kept: float) -> Iterator[str]:
+    """How a version's proof reads the values, and whether that leaves much of it."""
+    if resolution:
+        yield f"Values count as alike: {resolutions(resolution)}."
+    if 1 - kept > WEAK_PROOF:
+        yield (
+            f"The reduct keeps only {kept:.0%} of the positive region, since different classes "
+            "share its values. So the proof says little: go by the accuracy."
+        )
 
 
 def resolutions(resolution: Mapping[str, float]) -> str:

@@ -40,6 +40,7 @@ def test_what_the_demo_says_is_true():
     for version, event in zip(versions, events, strict=True):
         reduct = version.splitlines()[0].split(": ")[1].split(", ")
         assert reduct == event.reduct and version.count("±") == len(reduct)
+        assert ("the proof says little" in " ".join(version.split())) == (event.kept < 0.5)
         for claim in version.split("\n+ ")[1:]:
             pair = [days[day] for day in re.findall(r"[A-Z]{3}-2013-\d\d-\d\d", claim)]
             assert pair[0]["weather"] != pair[1]["weather"]
