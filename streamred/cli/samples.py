@@ -80,7 +80,7 @@ class Scratch:
             {RECORD_TIME: time} | ({RECORD_KEY: key} if key else {})
             for time, key in zip(records.timestamps.tolist(), keys, strict=True)
         ]
-        sample, objects = sample_of_messages(unpacked.messages, extras)
+        sample, objects = sample_of_messages(unpacked.messages.items(), extras)
         return self._written(f"topic {topic}", (json.dumps(o).encode() for o in objects)), sample
 
     def of_log(self, servers: Servers, topic: str) -> str | None:
@@ -88,7 +88,7 @@ class Scratch:
         if (records := _newest(servers, topic)) is None or not len(records):
             return None
         # Whole, since a sample of objects has no deletions, and those withdraw spans.
-        messages = _unpacked(servers, topic, records).messages
+        messages = _unpacked(servers, topic, records).messages.items()
         return self._written(f"topic {topic}", (b" ".join(m.splitlines()) for m in messages))
 
     def _written(self, name: str, lines: Iterable[bytes]) -> str:
@@ -122,13 +122,9 @@ def _newest(servers: Servers, name: str) -> "Records | None":
             while position.offset < ends[partition] and size <= _SAMPLED_BYTES // len(filled):
                 fetched = fetch_next(cluster, topic, partition, position)
                 parts.append(fetched.records)
-                position, size = fetched.after(position), size + _size(fetched.records.values)
+                position, size = fetched.after(position), size + fetched.records.nbytes
     records = Records.join(parts)
     return records[records.timestamps.argsort(kind="stable")]
-
-
-def _size(values: Iterable[bytes | None]) -> int:
-    return sum(len(value or b"") for value in values)
 
 
 def _unpacked(servers: Servers, topic: str, records: "Records") -> "Unpacked":
@@ -139,11 +135,10 @@ def _unpacked(servers: Servers, topic: str, records: "Records") -> "Unpacked":
     unpacker = Unpacker(
         [], None, servers.schema_registry, deletes=True, machine_keys=True, reads_key=True
     )
-    unpacked = unpacker.unpack(records.values.tolist(), records.keys.tolist())
-    scanned = replace(unpacked, messages=[*unpacked.messages])
-    for piece in unpacker.scan(scanned):  # it adds to the refusals, which the two share
+    unpacked = unpacker.unpack(records.values, records.keys)
+    for piece in unpacker.scan(unpacked):
         for row, fault in piece.shape_faults().items():
-            scanned.refused.setdefault(piece.place(row)[0], fault)
+            unpacked.refused.setdefault(piece.place(row)[0], fault)
     for fault, count in Counter(unpacked.refused.values()).most_common(1):
         cause = f"Topic {topic}, {count:,} of its newest {len(records):,} messages: {fault[1]}"
         if 2 * len(unpacked.refused) > len(records):

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 from streamred.jit.kernels import Function
+from streamred.model.arrays import Bytes
 
 WORDS = 8
 BITS = 64 * WORDS  # in a set
@@ -100,6 +102,15 @@ def _prefetch(b: Any, array: Any, at: Any) -> None:
 @_lowered(types.none, _prefetch)
 def prefetch(array: NDArray[Any], at: int) -> None:
     """A hint that this place will be read soon."""
+
+
+def _copy_bytes(b: Any, target: Any, place: Any, source: Any, first: Any, size: Any) -> None:
+    cgutils.raw_memcpy(b, b.gep(target, [place]), b.gep(source, [first]), size, 1)
+
+
+@_lowered(types.none, _copy_bytes)
+def copy_bytes(target: Bytes, place: int, source: Bytes, first: int, size: int) -> None:
+    target[place : place + size] = source[first : first + size]
 
 
 # Sets

@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, NamedTuple
 
-import msgspec
 import numpy as np
 from crc32c import crc32c
 from kafka.record import MemoryRecords
-from numpy.typing import NDArray
 
+from streamred.jit.blobs import Blobs
 from streamred.jit.kernels import inlined, kernel
+from streamred.jit.varints import varint
 from streamred.kafka.compression import CHUNK_BYTES, decompress, opened
 from streamred.model.arrays import Bytes, Ints
 from streamred.model.schema import MAX_MESSAGE_BYTES
@@ -32,7 +32,6 @@ _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20  # a
 _OLD_ATTRIBUTES_AT, _OLD_VALUE_AT = 17, (26, 34)  # in a compressed message of format 0 or 1
 _MOST_OLD_BYTES = 64 << 20  # the client decompresses such a message whole
 _NO_TIMESTAMP = -1
-_NIL, _BINARY, _ARRAY = 0xC0, 0xC6, 0xDD  # in MessagePack; the last two have a length of 4 bytes
 
 
 class Clipped(bytes):
@@ -41,40 +40,57 @@ class Clipped(bytes):
     length: int  # of the whole, as is the checksum
     crc: int
 
-    def checksum(self, seed: int) -> int:
-        """`crc32c(whole, seed)`. A CRC is linear, so zeros can stand in for the missing bytes."""
-        seeded, plain, zeros = seed, 0, memoryview(bytes(CHUNK_BYTES))
-        for start in range(0, self.length, CHUNK_BYTES):
-            chunk = zeros[: self.length - start]
-            seeded, plain = crc32c(chunk, seeded), crc32c(chunk, plain)
-        return self.crc ^ seeded ^ plain
-
 
 @dataclass(frozen=True)
 class Records:
     offsets: Ints
     timestamps: Ints  # milliseconds
-    keys: NDArray[np.object_]  # bytes or None, as are the values
-    values: NDArray[np.object_]
-    sizes: Ints  # of the key and the value together
+    keys: Blobs
+    values: Blobs
+    # For the keys and then the values, the length and the checksum of each that is `Clipped`.
+    wholes: Ints | None = None
 
     @staticmethod
     def of(rows: Sequence[Row] = ()) -> "Records":
-        kinds = np.int64, np.int64, object, object
-        columns = (np.array([row[n] for row in rows], kind) for n, kind in enumerate(kinds))
-        sizes = [len(key or b"") + len(value or b"") for _, _, key, value in rows]
-        return Records(*[*columns, np.array(sizes, np.int64)])
+        offsets, timestamps = (np.array([row[n] for row in rows], np.int64) for n in (0, 1))
+        keys, values = [row[2] for row in rows], [row[3] for row in rows]
+        wholes = np.zeros((len(rows), 2, 2), np.int64)
+        for column, items in enumerate([keys, values]):
+            for row, item in enumerate(items):
+                if isinstance(item, Clipped):
+                    wholes[row, column] = item.length, item.crc
+        columns = offsets, timestamps, Blobs.of(keys), Blobs.of(values)
+        return Records(*columns, wholes if wholes.any() else None)
 
     @staticmethod
-    def join(parts: Sequence["Records"]) -> "Records":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return Records(*map(np.concatenate, columns))
+    def join(parts: Sequence["Records"], order: Ints | None = None) -> "Records":
+        """`order` is as in `Blobs.join`."""
+        rows, wholes = slice(None) if order is None else order, None
+        if any(part.wholes is not None for part in parts):
+            wholes = np.concatenate([part._wholes() for part in parts])[rows]
+        return Records(
+            np.concatenate([part.offsets for part in parts])[rows],
+            np.concatenate([part.timestamps for part in parts])[rows],
+            Blobs.join([part.keys for part in parts], order),
+            Blobs.join([part.values for part in parts], order),
+            wholes,
+        )
 
     def __len__(self) -> int:
         return len(self.offsets)
 
     def __getitem__(self, rows: slice | Ints) -> "Records":
-        return Records(*(column[rows] for column in vars(self).values()))
+        columns = self.offsets[rows], self.timestamps[rows], self.keys[rows], self.values[rows]
+        return Records(*columns, None if self.wholes is None else self.wholes[rows])
+
+    @property
+    def sizes(self) -> Ints:
+        """Of the key and the value together."""
+        return self.keys.sizes + self.values.sizes
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.keys.text) + len(self.values.text)
 
     def split(self, offset: int) -> tuple["Records", "Records"]:
         """Those before `offset`, and the rest."""
@@ -83,16 +99,28 @@ class Records:
 
     def checksum(self, seed: int) -> int:
         """The CRC-32C of the whole keys that are not empty, joined by NUL, and then the values."""
-        is_whole = self.sizes.max(initial=0) <= MAX_MESSAGE_BYTES
-        for column in self.keys, self.values:
-            items = list(filter(None, column.tolist()))
-            if is_whole:
-                seed = crc32c(b"\0".join(items), seed)
+        for column, blobs in enumerate([self.keys, self.values]):
+            filled = np.flatnonzero(blobs.sizes)
+            if self.wholes is None:
+                text = (blobs if len(filled) == len(blobs) else blobs[filled]).text
+                seed = crc32c(text[:-1].data, seed)
                 continue
-            for n, item in enumerate(items):
-                seed = crc32c(b"\0" if n else b"", seed)
-                seed = item.checksum(seed) if isinstance(item, Clipped) else crc32c(item, seed)
+            for n, row in enumerate(filled.tolist()):
+                seed, (length, crc) = crc32c(b"\0" if n else b"", seed), self.wholes[row, column]
+                seed = _continued(seed, length, crc) if length else crc32c(blobs.item(row), seed)
         return seed
+
+    def _wholes(self) -> Ints:
+        return np.zeros((len(self), 2, 2), np.int64) if self.wholes is None else self.wholes
+
+
+def _continued(seed: int, length: int, crc: int) -> int:
+    """`crc32c(whole, seed)`. A CRC is linear, so zeros can stand in for the missing bytes."""
+    seeded, plain, zeros = seed, 0, memoryview(bytes(CHUNK_BYTES))
+    for start in range(0, length, CHUNK_BYTES):
+        chunk = zeros[: length - start]
+        seeded, plain = crc32c(chunk, seeded), crc32c(chunk, plain)
+    return int(crc) ^ seeded ^ plain
 
 
 class Batch(NamedTuple):
@@ -188,15 +216,11 @@ def unpack(batches: Sequence[Batch], bodies: Sequence[bytes | memoryview]) -> tu
     _, offsets, times, has_own_time = np.repeat(heads[:taken], counts[:taken], axis=0).T
     rows = rows[: len(offsets)]
 
-    def cut(column: int) -> NDArray[np.object_]:
-        # msgspec makes the objects in C, several times as fast as slicing does in Python.
-        items = msgspec.msgpack.decode(_as_message_pack(data, rows, column).data)
-        return np.fromiter(items, object, len(items))
+    def cut(column: int) -> Blobs:
+        return Blobs.cut(data, rows[:, column], rows[:, column + 1] - rows[:, column])
 
     times = times + has_own_time * rows[:, _TIME]
-    sizes = (rows[:, _KEY + 1] - rows[:, _KEY]).clip(0)
-    sizes += (rows[:, _VALUE + 1] - rows[:, _VALUE]).clip(0)
-    return Records(offsets + rows[:, _OFFSET], times, cut(_KEY), cut(_VALUE), sizes), taken
+    return Records(offsets + rows[:, _OFFSET], times, cut(_KEY), cut(_VALUE)), taken
 
 
 def stream(batch: Batch) -> Iterator[Row]:
@@ -263,22 +287,9 @@ def old_rows(frame: memoryview, magic: int) -> list[Row]:
 
 
 @inlined
-def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """A zigzag number and the place after it, which is past `end` if the number is unsound."""
-    number = shift = 0
-    while at < end and shift < 63:
-        byte = int(data[at])
-        number |= (byte & 0x7F) << shift
-        at, shift = at + 1, shift + 7
-        if byte < 0x80:
-            return (number >> 1) ^ -(number & 1), at
-    return 0, end + 1
-
-
-@inlined
 def _span(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
     """The start and end of bytes that follow their length, and the next place. Null ends first."""
-    length, at = _varint(data, at, end)
+    length, at = varint(data, at, end)
     return at, at + length, at + max(length, 0)
 
 
@@ -291,12 +302,12 @@ def _locate(data: Bytes, ends: Ints, counts: Ints, rows: Ints) -> int:
             return batch
         for row in rows[filled : filled + counts[batch]]:
             at, record_end, _ = _span(data, at, end)
-            _, at = _varint(data, at, end)  # attributes, of which there are none so far
-            row[_TIME], at = _varint(data, at, end)
-            row[_OFFSET], at = _varint(data, at, end)
+            _, at = varint(data, at, end)  # attributes, of which there are none so far
+            row[_TIME], at = varint(data, at, end)
+            row[_OFFSET], at = varint(data, at, end)
             row[_KEY], row[_KEY + 1], at = _span(data, at, end)
             row[_VALUE], row[_VALUE + 1], at = _span(data, at, end)
-            headers, at = _varint(data, at, end)
+            headers, at = varint(data, at, end)
             for _ in range(headers):
                 key_start, key_end, at = _span(data, at, end)
                 if not key_start <= key_end <= end:
@@ -308,29 +319,3 @@ def _locate(data: Bytes, ends: Ints, counts: Ints, rows: Ints) -> int:
             return batch
         filled += counts[batch]
     return len(ends)
-
-
-@inlined
-def _put_head(packed: Bytes, at: int, kind: int, length: int) -> int:
-    packed[at] = kind
-    for byte in range(4):
-        packed[at + 1 + byte] = length >> 8 * (3 - byte) & 0xFF
-    return at + 5
-
-
-@kernel
-def _as_message_pack(data: Bytes, rows: Ints, column: int) -> Bytes:
-    """An array of the keys or the values. Pages beyond the end are never touched."""
-    packed = np.empty(len(data) + 5 * (len(rows) + 1), np.uint8)
-    at = _put_head(packed, 0, _ARRAY, len(rows))
-    for row in rows:
-        start, length = row[column], row[column + 1] - row[column]
-        if length < 0:
-            packed[at], at = _NIL, at + 1
-            continue
-        at = _put_head(packed, at, _BINARY, length)
-        source, target = data[start : start + length], packed[at : at + length]
-        for byte in range(length):
-            target[byte] = source[byte]
-        at += length
-    return packed[:at]

@@ -57,7 +57,8 @@ class Segment:
             self.next_offset = max(self._batches[sound].base_offset, offset)
             self.damage = "its records are malformed"
         if self._rows:
-            records = Records.join([Records.of(self._rows), records])
+            first, self._rows = Records.of(self._rows), []
+            records = Records.join([first, records])
         self.records = records.split(offset)[1]
 
     @property

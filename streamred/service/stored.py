@@ -99,6 +99,6 @@ def _texts_in_input(
         while position.offset < end and len(found) < len(codes):
             fetched = fetch_next(cluster, topic, partition, position)
             records, position = fetched.records, fetched.after(position)
-            met = decoder.decode(records.values.tolist(), records.keys.tolist()).texts
+            met = decoder.decode(records.values, records.keys).texts
             found |= {code: met[code] for code in codes & met.keys()}
     return found

@@ -17,9 +17,11 @@ def batch(values, codec=None, magic=2, first=0):
 
 def rows(records):
     """The offset, timestamp, key and value of each."""
-    *columns, sizes = (column.tolist() for column in vars(records).values())
+    columns = records.offsets.tolist(), records.timestamps.tolist(), records.keys, records.values
     found = list(zip(*columns, strict=True))
-    assert sizes == [len(key or b"") + len(value or b"") for _, _, key, value in found]
+    assert records.sizes.tolist() == [
+        len(key or b"") + len(value or b"") for _, _, key, value in found
+    ]
     return found
 
 

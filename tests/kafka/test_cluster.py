@@ -196,7 +196,7 @@ def test_an_unclean_election_is_noticed_and_an_offline_partition_shows(connect):
                 patiently(lambda: fetch_from(position))
             assert caught.value.resume_at == 100
         fetched = patiently(lambda: fetch_from(kept))
-        assert fetched.records.values.tolist() == [b"new"] * 150
+        assert list(fetched.records.values) == [b"new"] * 150
         assert fetched.epochs[0][1] > position.epoch
 
         with brokers.admin() as admin:

@@ -24,9 +24,11 @@ from streamred.formats.messages.entries import EntryDecoder
 from streamred.formats.messages.json import JsonDecoder
 from streamred.formats.messages.meanings import FileHints
 from streamred.formats.messages.paths import by_path, walk
-from streamred.formats.messages.unpacking import Unpacker, runs, split
+from streamred.formats.messages.pieces import split
+from streamred.formats.messages.unpacking import Unpacker, runs
 from streamred.formats.messages.values import abridged, labels, load_json, number
 from streamred.formats.schema import Layout
+from streamred.jit.blobs import Blobs
 from streamred.model.arrays import Ints
 from streamred.model.decoded import Decoded, Entry, Rejection
 from streamred.model.errors import DataError
@@ -68,7 +70,8 @@ def _whole(file: Input, encoding: str) -> tuple[str, Callable[[], Iterator[Batch
     content = content.decode(encoding, "surrogateescape").encode(errors="surrogateescape")
     content = content.removeprefix(codecs.BOM_UTF8)
     most = len(content) // _SHORTEST_OBJECT + MAX_OBJECTS_PER_MESSAGE
-    _, objects, _, [verdict] = split([content], scanner.field_table([]), most_objects=most)
+    piece = split([content], scanner.field_table([]), most_objects=most)
+    objects, [verdict] = piece.objects, piece.verdicts
     if verdict == scanner.TOO_MANY:
         raise DataError(f"{file.name} is an array whose items are too short to be rows of a table.")
     if verdict:
@@ -281,7 +284,8 @@ class JsonReader:
 
     def batches(self) -> Iterator[Decoded]:
         most = min(BATCH_ROWS, _BATCH_CELLS // len(self.layout.schema.attributes))
-        for all_lines, messages in self._messages():
+        for all_lines, listed in self._messages():
+            messages = Blobs.of(listed)
             for start, end in runs(self._decoder.estimate_objects(messages), most):
                 lines, decoded = all_lines[start:end], self._decoder.decode(messages[start:end])
                 rejections = _on_lines(decoded.rejections, lines, self.unit)

@@ -6,8 +6,8 @@ import numpy as np
 
 from streamred.formats.cells import is_true, tidy
 from streamred.formats.messages.paths import by_path, hint
+from streamred.formats.messages.pieces import Piece
 from streamred.formats.messages.unpacking import (
-    Piece,
     Timestamps,
     Unpacker,
     Values,

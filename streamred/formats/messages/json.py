@@ -12,10 +12,11 @@ from streamred.formats.cells import without_sentinels
 from streamred.formats.messages import scanner
 from streamred.formats.messages.causes import Causes
 from streamred.formats.messages.meanings import FileHints, Meanings, ReleasedMeanings
+from streamred.formats.messages.pieces import Piece
+from streamred.formats.messages.registry.avro_scanner import NUMBER, TEXT, TIME
 from streamred.formats.messages.scanner import END, NOWHERE, POSITION, RECORD, START
 from streamred.formats.messages.unpacking import (
     PIECE_BYTES,
-    Piece,
     Timestamps,
     Unpacker,
     Values,
@@ -31,6 +32,7 @@ from streamred.formats.validation import (
     quoted,
     validate,
 )
+from streamred.jit.blobs import Blobs
 from streamred.model.arrays import Bools, Bytes, Floats, Ints
 from streamred.model.decoded import Decoded, Reason, Rejection
 from streamred.model.group import Group
@@ -76,6 +78,11 @@ class Plan:
             slots = [self.slots.setdefault(field, len(self.slots)) for field in names]
             self.columns[column, : len(slots)] = slots
 
+        self.kinds = [TEXT] * self.text_slots + [NUMBER] * (len(self.slots) - self.text_slots)
+        time = self.slots.get(schema.time or "")
+        if time is not None and texts.count(str(schema.time)) == 1 and time not in self.columns:
+            self.kinds[time] = TIME
+
     def holds_values(self) -> Bools:
         """For each slot, and then one for all further slots, whether it is an attribute's."""
         slots = [*self.columns.ravel(), *(self.slots[f] for f in self.categories.values())]
@@ -109,6 +116,7 @@ class JsonDecoder:
             machine_keys=schema.raw,
             reads_key=schema.id == KEY,
             flat=flat,
+            kinds=self._plan.kinds,
         )
 
     def decode(
@@ -118,7 +126,7 @@ class JsonDecoder:
         timestamps: Timestamps | None = None,
         schemas: Mapping[int, int] | None = None,
     ) -> Decoded:
-        unpacked = self._unpacker.unpack(values, keys, timestamps, schemas)
+        unpacked = self._unpacker.unpack(values := Blobs.of(values), keys, timestamps, schemas)
         written = None if timestamps is None else np.asarray(timestamps, np.float64).clip(0) / 1000
         parts, width = [], len(self.schema.attributes)
         sparse = self.schema.upsert and estimate_objects(values).sum() * width > _DENSE_CELLS
@@ -168,15 +176,16 @@ class JsonDecoder:
         )
 
     def _decode_objects(self, piece: Piece, keys: Texts | None, written: Floats | None) -> Decoded:
-        schema, plan, (text, objects, fields, _) = self.schema, self._plan, piece
+        schema, plan, (text, objects, fields) = self.schema, self._plan, piece[:3]
         faults = piece.shape_faults()
         unread = list(faults)
         objects[unread, scanner.LAST_FIELD] = objects[unread, scanner.FIRST_FIELD]
         bounds = np.empty((2, len(objects), len(plan.columns)))
         spans = np.zeros((plan.text_slots, len(objects), 2), np.int32)
         pending = np.empty((bounds.size, 5), np.int32)
+        has_commas = self._meanings.has_commas
         waiting = scanner.read_bounds(
-            text, objects, fields, plan.columns, self._meanings.has_commas, spans, bounds, pending
+            text, objects, fields, piece.numbers, plan.columns, has_commas, spans, bounds, pending
         )
 
         marked = np.zeros(len(objects), bool)

@@ -30,8 +30,13 @@ def converter(name: object, scale: Any = 0) -> Converter | None:
         return partial(decimal, scale=scale)
     if name == "io.debezium.data.VariableScaleDecimal":
         return _scaled_decimal
-    unit = _NANOSECONDS.get(str(name).removeprefix("local-"))
+    unit = nanoseconds_of(name)
     return partial(moment, nanoseconds=unit) if unit else None
+
+
+def nanoseconds_of(name: object) -> int:
+    """The unit of the logical type of this name; 0 if it is no time."""
+    return _NANOSECONDS.get(str(name).removeprefix("local-"), 0)
 
 
 def moment(count: Any, nanoseconds: int) -> Any:

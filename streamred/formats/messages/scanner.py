@@ -43,6 +43,13 @@ _MOST_PROBES = 32  # texts made to collide then count as different, and cost no 
 _FNV_START, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
+def path_hash(path: str) -> int:
+    code = int(_FNV_START)
+    for byte in path.encode(errors="surrogatepass"):
+        code = (code ^ byte) * int(_FNV_PRIME) % 2**64
+    return code
+
+
 def field_table(names: Sequence[str]) -> tuple[Hashes, Ints]:
     """An open-addressed table from the hash of a name to its index."""
     size = 1 << (4 * len(names)).bit_length()
@@ -51,9 +58,7 @@ def field_table(names: Sequence[str]) -> tuple[Hashes, Ints]:
         # An escaped character beyond 16 bits reaches the hash as two surrogates.
         units = np.frombuffer(name.encode("utf-16-le"), "<u2")
         for spelling in {name, "".join(map(chr, units))}:
-            code = int(_FNV_START)
-            for byte in spelling.encode(errors="surrogatepass"):
-                code = (code ^ byte) * int(_FNV_PRIME) % 2**64
+            code = path_hash(spelling)
             place = (code >> 32) % size
             while slots[place] != NOWHERE:
                 place = (place + 1) % size
@@ -82,8 +87,16 @@ def _skip_digits(text: Bytes, at: int) -> int:
 
 
 @inlined
-def _mix(code: np.uint64, byte: int) -> np.uint64:
+def mix(code: np.uint64, byte: int) -> np.uint64:
     return (code ^ np.uint64(byte)) * _FNV_PRIME
+
+
+@inlined
+def slot_of(code: np.uint64, hashes: Hashes, slots: Ints) -> int:
+    place = np.int64(code >> np.uint64(32)) & len(slots) - 1
+    while slots[place] != NOWHERE and hashes[place] != code:
+        place = place + 1 & len(slots) - 1
+    return np.int64(slots[place])  # type: ignore[return-value]
 
 
 @inlined
@@ -96,9 +109,9 @@ def _string(text: Bytes, at: int, code: np.uint64) -> tuple[int, np.uint64]:
         if byte < _SPACE:
             return NOWHERE, code
         if byte != _ESCAPE:
-            code = _mix(code, byte)
+            code = mix(code, byte)
         elif _UNESCAPED[_at(text, at)]:
-            code = _mix(code, _UNESCAPED[_at(text, at)])
+            code = mix(code, _UNESCAPED[_at(text, at)])
             at += 1
         elif _at(text, at) != _U:
             return NOWHERE, code
@@ -110,10 +123,10 @@ def _string(text: Bytes, at: int, code: np.uint64) -> tuple[int, np.uint64]:
                 unit = unit * 16 + _HEX[_at(text, digit)]
             at += 5
             if unit >= 0x800:
-                code = _mix(_mix(code, 0xE0 | unit >> 12), 0x80 | unit >> 6 & 0x3F)
+                code = mix(mix(code, 0xE0 | unit >> 12), 0x80 | unit >> 6 & 0x3F)
             elif unit >= 0x80:
-                code = _mix(code, 0xC0 | unit >> 6)
-            code = _mix(code, unit if unit < 0x80 else 0x80 | unit & 0x3F)
+                code = mix(code, 0xC0 | unit >> 6)
+            code = mix(code, unit if unit < 0x80 else 0x80 | unit & 0x3F)
     return at + 1, code
 
 
@@ -172,7 +185,7 @@ def _walk(
             if _at(text, at) != _QUOTE:
                 return NOWHERE, 0, shape, found
             is_nested = 1 < depth == reached
-            code = _mix(np.uint64(levels[depth - 1, 0]), _POINT) if is_nested else _FNV_START
+            code = mix(np.uint64(levels[depth - 1, 0]), _POINT) if is_nested else _FNV_START
             at, code = _string(text, at, code)
             if at == NOWHERE:
                 return NOWHERE, 0, shape, found
@@ -182,14 +195,11 @@ def _walk(
             at = _skip_space(text, at + 1)
             is_text = _at(text, at) == _QUOTE
             holds_json = is_text and _at(text, at + 1 + (_at(text, at + 1) == _ARRAY)) == _OBJECT
-            shape = _mix(shape ^ code, 2 * depth + holds_json)
+            shape = mix(shape ^ code, 2 * depth + holds_json)
             if depth == reached:
-                place = np.int64(code >> np.uint64(32)) & len(slots) - 1
-                while slots[place] != NOWHERE and hashes[place] != code:
-                    place = place + 1 & len(slots) - 1
-                levels[depth, 0] = np.int64(code)
-                if slots[place] != NOWHERE:
-                    fields[found, SLOT], fields[found, VALUE_START] = slots[place], at
+                levels[depth, 0], slot = np.int64(code), slot_of(code, hashes, slots)
+                if slot != NOWHERE:
+                    fields[found, SLOT], fields[found, VALUE_START] = slot, at
                     fields[found, LEVEL], levels[depth, 1] = depth, found
                     found += 1
 
@@ -302,6 +312,7 @@ def read_bounds(
     text: Bytes,
     objects: Ints,
     fields: Ints,
+    numbers: Floats,
     plan: Ints,
     has_commas: Bools,
     spans: Ints,
@@ -311,11 +322,12 @@ def read_bounds(
     """Fill `bounds` (2, objects, attributes), and the `spans` (slots, objects, 2) of texts.
 
     A row of `plan` holds an attribute's slots: its own, then pairs of a lower and an upper bound.
-    Slots from `len(spans)` on are for numbers only. A value that is left for a library adds its
-    side, object, attribute and span to `pending`; their count is returned.
+    Slots from `len(spans)` on are for numbers only. `numbers` is as in `Piece`. A value that is
+    left for a library adds its side, object, attribute and span to `pending`; their count is
+    returned.
     """
-    # For each slot: its object + 1, its span, and its rank.
-    seen = np.zeros((max(plan.max() + 1, len(spans)) + 1, 4), np.int64)
+    # For each slot: its object + 1, its span, its rank, and its row of `fields`.
+    seen = np.zeros((max(plan.max() + 1, len(spans)) + 1, 5), np.int64)
     waiting = 0
     for row in range(len(objects)):
         for found in range(objects[row, FIRST_FIELD], objects[row, LAST_FIELD]):
@@ -324,7 +336,7 @@ def read_bounds(
             rank = (row + 1 << 8) - fields[found, LEVEL]
             if slot >= len(seen) - 1 or rank < seen[slot, 3]:
                 continue
-            seen[slot, 3] = rank
+            seen[slot, 3], seen[slot, 4] = rank, found
             if _at(text, start) == _N:
                 start = end = 0
             seen[slot, 0], seen[slot, 1], seen[slot, 2] = row + 1 if end else 0, start, end
@@ -342,6 +354,12 @@ def read_bounds(
                 slot = high if side else low
                 bounds[side, row, column] = np.nan
                 if seen[slot, 0] <= row:
+                    continue
+                if len(numbers) and not np.isnan(numbers[seen[slot, 4]]):
+                    bounds[side, row, column] = numbers[seen[slot, 4]]
+                    continue
+                if side and low == high and not in_array and waiting == before:
+                    bounds[1, row, column] = bounds[0, row, column]
                     continue
                 start = _skip_space(text, at + 1) if in_array else seen[slot, 1]
                 bounds[side, row, column], end = _number(text, start)
@@ -375,8 +393,8 @@ def distinct(text: Bytes, spans: Ints) -> tuple[Ints, Ints]:
     for row in range(len(spans)):
         start, length, code = spans[row, 0], spans[row, 1] - spans[row, 0], _FNV_START
         for at in range(start, start + length):
-            code = _mix(code, _at(text, at))
-        place = np.int64(_mix(code ^ code >> np.uint64(29), 0) >> np.uint64(24)) & size - 1
+            code = mix(code, _at(text, at))
+        place = np.int64(mix(code ^ code >> np.uint64(29), 0) >> np.uint64(24)) & size - 1
         for _ in range(_MOST_PROBES):
             known = table[place]
             if known == NOWHERE or _equal(text, firsts[known, 0], firsts[known, 1], start, length):

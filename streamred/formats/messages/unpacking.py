@@ -5,19 +5,28 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamred.formats.messages import envelopes, scanner
 from streamred.formats.messages.paths import by_path
-from streamred.formats.messages.registry.framing import HEADER_BYTES, UNFRAMED, is_framed, unframe
-from streamred.formats.messages.registry.schemas import schemas_of
-from streamred.formats.messages.scanner import DEPTH, END, NOWHERE, POSITION, RECORD, START
-from streamred.formats.messages.values import load_json
+from streamred.formats.messages.pieces import Piece, split
+from streamred.formats.messages.registry import avro_scanner
+from streamred.formats.messages.registry.framing import (
+    HEADER_BYTES,
+    UNFRAMED,
+    is_framed,
+    readers_of,
+    schema_ids,
+    unframe,
+)
+from streamred.formats.messages.registry.schemas import Reader, schemas_of
+from streamred.formats.messages.scanner import DEPTH, NOWHERE, POSITION, RECORD
+from streamred.formats.messages.values import is_utf8, load_json
 from streamred.formats.validation import Fault, Texts
-from streamred.model.arrays import Bytes, Ints
+from streamred.jit.blobs import Blobs
+from streamred.model.arrays import Bools, Ints
 from streamred.model.decoded import Rejection
 from streamred.model.labels import id_text
 from streamred.model.schema import (
@@ -33,83 +42,40 @@ Values = Sequence[bytes | None]
 Timestamps = Sequence[int] | Ints
 
 PIECE_BYTES = 1 << 20  # scanned at a time, so that it stays in the cache
-_BRACE, _BRACKET, _QUOTE = b'{["'
+_BRACE, _BRACKET = b"{["
+_BOM = b"\xef\xbb\xbf"
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"{,:["))
 _LINE_PROTOCOL = re.compile(rb"[\w.-]{1,200}(?:,\S{1,2000})? [\w.-]{1,200}=")  # Telegraf's default
 _LONG_MESSAGE_BYTES = 1000  # a shorter batch of Telegraf's has too few objects to matter
 _LONGEST_KEY_BYTES = 100_000  # that is read as JSON; Connect puts a schema into each
-
-
-class Piece(NamedTuple):
-    """Some messages as one buffer, and what the scanner has found in it."""
-
-    text: Bytes
-    objects: Ints
-    fields: Ints
-    verdicts: Ints
-
-    def source(self, row: int) -> bytes:
-        return self.text[self.objects[row, START] : self.objects[row, END]].tobytes()
-
-    def place(self, row: int) -> tuple[int, int | None]:
-        """The object's record, and its position if it is in an array."""
-        record, position = int(self.objects[row, RECORD]), int(self.objects[row, POSITION])
-        return record, None if position == NOWHERE else position
-
-    def rejection(self, row: int, fault: Fault) -> Rejection:
-        return Rejection(*fault, *self.place(row), self.source(row))
-
-    def shape_faults(self) -> dict[int, Fault]:
-        """By row, the items that cannot be read as objects."""
-        deep: Fault = "too_large", f"it is nested over {MAX_NESTING} deep. Send flat objects."
-        faults = dict.fromkeys(np.flatnonzero(self.objects[:, DEPTH] > MAX_NESTING).tolist(), deep)
-        for row in np.flatnonzero(self.text[self.objects[:, START]] != _BRACE).tolist():
-            start = self.objects[row, START]
-            is_quoted = self.text[start] == _QUOTE and self.text[start + 1] in (_BRACE, _BRACKET)
-            cause = "JSON inside a string" if is_quoted else "not an object"
-            remedy = (
-                "Encode it only once." if is_quoted else "Send one object, or an array of them."
-            )
-            faults.setdefault(row, ("malformed", f"this is {cause}. {remedy}"))
-        return faults
-
-
-def split(
-    messages: Sequence[bytes],
-    table: tuple[scanner.Hashes, Ints],
-    reach: int = 1,
-    most_objects: int = MAX_OBJECTS_PER_MESSAGE,
-) -> Piece:
-    text = np.frombuffer(b"\0".join([*messages, b"\0"]), np.uint8)
-    sizes = _sizes(messages)
-    ends = np.cumsum(sizes + 1) - 1
-    # Enough for the densest JSON. Pages that the scanner does not reach are never touched.
-    capacity = np.where(text[ends - sizes] == _BRACE, 0, np.minimum(sizes // 2, most_objects)) + 1
-    objects = np.empty((capacity.sum(), 8), np.int64)
-    fields = np.empty((len(text) // 4 + 1, 4), np.int32)
-    stack, verdicts = np.empty(len(text), np.uint8), np.empty(len(messages), np.int32)
-    count = scanner.scan(text, ends, *table, reach, most_objects, objects, fields, stack, verdicts)
-    found = objects[count - 1, scanner.LAST_FIELD] if count else 0
-    return Piece(text, objects[:count], fields[:found], verdicts)
+_TOMBSTONE: Fault = (
+    "tombstone",
+    f"a tombstone deletes only with `upsert: true`, and `id: '{KEY}'` or the id among its key's "
+    "fields.",
+)
 
 
 @dataclass
 class Unpacked:
     """Records on their way. The message of one that is refused is empty."""
 
-    values: Values
-    messages: list[bytes]
+    values: Blobs
+    messages: Blobs
     refused: dict[int, Fault] = field(default_factory=dict)
     keys: Texts | None = None  # where a field is the key
     schemas: dict[int, int] = field(default_factory=dict)  # as in `Decoded`
+    pieces: list[Piece] | None = None  # where the frames were scanned as they are
 
-    def refuse(self, record: int, fault: Fault) -> None:
-        self.messages[record] = b""
-        self.refused.setdefault(record, fault)
+    def change(self, outcomes: Mapping[int, bytes | Fault]) -> None:
+        """Give each of these records another message, or refuse it."""
+        faults = {at: new for at, new in outcomes.items() if not isinstance(new, bytes)}
+        self.refused |= faults | self.refused
+        texts = {at: new if isinstance(new, bytes) else b"" for at, new in outcomes.items()}
+        self.messages = self.messages.replaced(texts)
 
     def rejections(self) -> list[Rejection]:
         refused = self.refused.items()
-        return [Rejection(*fault, at, raw=self.values[at] or b"") for at, fault in refused]
+        return [Rejection(*fault, at, raw=self.values.item(at)) for at, fault in refused]
 
 
 class Unpacker:
@@ -117,7 +83,8 @@ class Unpacker:
 
     With `deletes`, a tombstone becomes a deletion of `id`; where that is None, of whatever its key
     holds. With `machine_keys`, a key of JSON with one field stands for that field's value.
-    With `flat`, nothing nested is read.
+    With `flat`, nothing nested is read. `kinds` says what each field is read as, and lets Avro
+    be scanned without becoming JSON.
     """
 
     def __init__(
@@ -131,12 +98,14 @@ class Unpacker:
         machine_keys: bool = False,
         reads_key: bool = False,
         flat: bool = False,
+        kinds: Sequence[int] = (),
     ) -> None:
         self._id, self._flat = id, flat
         self._registry = schemas_of(registry) if registry else None
         self._deletes, self._machine_keys, self._reads_key = deletes, machine_keys, reads_key
         names = list(dict.fromkeys([*fields, *envelopes.MARKS]))
         self._table = scanner.field_table(names)
+        self._kinds = np.array([*kinds, *[avro_scanner.TEXT] * len(names)]) if kinds else None
         self._marks = [*map(names.index, envelopes.MARKS)]
         self._reach = 1 if flat else min(max(name.count(".") for name in names) + 1, MAX_NESTING)
         self._envelopes = envelopes.Envelopes(fields, id, decision, deletes and id is None)
@@ -149,71 +118,95 @@ class Unpacker:
         schemas: Mapping[int, int] | None = None,
     ) -> Unpacked:
         """All that can be done before scanning. The arguments are those of `Decoder.decode`."""
-        keys = keys or [None] * len(values)
-        unpacked = Unpacked(values, [value or b"" for value in values])
-        tombstones = [at for at in _places(_sizes(unpacked.messages) == 0) if values[at] is None]
+        values = Blobs.of(values)
+        keys = Blobs.of(keys) if keys else Blobs.nothing(len(values))
+        unpacked, tombstones = Unpacked(values, values), _places(values.nulls)
         framed_keys: dict[bytes, bytes] = {}
         if self._registry if schemas is None else schemas:
-            needed = range(len(keys)) if self._reads_key else tombstones if self._deletes else []
+            needed = np.full(len(keys), self._reads_key) | (values.nulls & self._deletes)
             framed_keys = self._unframe(unpacked, keys, needed, timestamps, schemas)
         if self._reads_key:
-            texts = {key: self._key_text(key or b"", framed_keys) for key in dict.fromkeys(keys)}
-            unpacked.keys = np.fromiter(map(texts.__getitem__, keys), object, len(keys))
+            different, codes = _distinct(keys)
+            texts = [self._key_text(key, framed_keys) for key in different]
+            unpacked.keys = np.array(texts, object)[codes]
+        stand_ins: dict[int, bytes | Fault] = {}
         for record in tombstones:
-            key = keys[record] or b""
-            if stand_in := self._deletes and self._deletion(framed_keys.get(key, key)):
-                unpacked.messages[record] = stand_in
-            else:
-                need = f"`upsert: true`, and `id: '{KEY}'` or the id among its key's fields"
-                unpacked.refuse(record, ("tombstone", f"a tombstone deletes only with {need}."))
-        _screen(unpacked)
+            key = keys.item(record)
+            stand_in = self._deletes and self._deletion(framed_keys.get(key, key))
+            stand_ins[record] = stand_in or _TOMBSTONE
+        unpacked.change(stand_ins)
+        if unpacked.pieces is None:
+            _screen(unpacked)
         return unpacked
 
     def scan(self, unpacked: Unpacked) -> Iterator[Piece]:
-        """The objects. It refuses what is not JSON, and leaves plain JSON in `messages`."""
-        messages = unpacked.messages
-        for first, last in runs(_sizes(messages) + 1, PIECE_BYTES):
-            piece = split(messages[first:last], self._table, self._reach)
-            if not self._flat and self._open_envelopes(piece, unpacked, first):
-                piece = split(messages[first:last], self._table, self._reach)
+        """The objects. It adds what is not JSON to the refused."""
+        return iter(unpacked.pieces or (piece for _, piece in self._scan(unpacked)))
+
+    def _scan(self, unpacked: Unpacked) -> Iterator[tuple[Blobs, Piece]]:
+        for first, last in runs(unpacked.messages.sizes + 1, PIECE_BYTES):
+            messages = unpacked.messages[first:last]
+            piece = split(messages, self._table, self._reach)
+            if not self._flat and (opened := self._opened(piece)):
+                piece = split(messages := messages.replaced(opened), self._table, self._reach)
             piece.objects[:, RECORD] += first
             for record in _places(piece.verdicts):
                 if first + record not in unpacked.refused:
-                    fault = _explain(messages[first + record], piece.verdicts[record])
-                    unpacked.refuse(first + record, fault)
-            yield piece
+                    fault = _explain(messages.item(record), piece.verdicts[record])
+                    unpacked.refused[first + record] = fault
+            yield messages, piece
 
     def plain(self, values: Values) -> list[bytes]:
         """Each message as plain JSON; empty if it is none."""
-        unpacked = self.unpack(values)
-        for _ in self.scan(unpacked):
-            pass
-        return unpacked.messages
+        return [
+            b"" if verdict else message
+            for messages, piece in self._scan(self.unpack(values))
+            for message, verdict in zip(messages.items(), piece.verdicts.tolist(), strict=True)
+        ]
 
     def _unframe(
         self,
         unpacked: Unpacked,
-        keys: Values,
-        needed: Sequence[int],
+        keys: Blobs,
+        needed: Bools,
         timestamps: Timestamps | None,
         schemas: Mapping[int, int] | None,
     ) -> dict[bytes, bytes]:
         """Turn framed values to JSON. Return the JSON of the `needed` keys that are framed."""
-        framed = [at for at, message in enumerate(unpacked.messages) if is_framed(message)]
+        ids, key_ids = schema_ids(unpacked.values), schema_ids(keys)
         # A binary key may start with a zero too, but seldom with two. Schema ids are small.
-        latest = {key: at for at in needed if (key := keys[at]) and is_framed(key) and not key[1]}
-        frames = [*(unpacked.messages[at] for at in framed), *latest]
-        written = (
-            None if timestamps is None else np.asarray(timestamps)[[*framed, *latest.values()]]
-        )
-        results, unpacked.schemas = unframe(frames, written, self._registry, schemas)
-        for record, result in zip(framed, results, strict=False):
-            if isinstance(result, bytes):
-                unpacked.messages[record] = result
-            else:
-                unpacked.refuse(record, result)
-        of_keys = zip(latest, results[len(framed) :], strict=True)
+        key_ids[~needed | (key_ids >= 1 << 24)] = 0
+        written = None if timestamps is None else np.tile(np.asarray(timestamps), 2)
+        readers = readers_of(np.concatenate([ids, key_ids]), written, self._registry, schemas)
+        unpacked.schemas = {number: reader.digest for number, reader in readers.items()}
+        unpacked.pieces = self._scan_avro(unpacked.values, ids, readers)
+        if unpacked.pieces is None and len(framed := np.flatnonzero(ids)):
+            results = unframe(unpacked.values[framed].items(), readers)
+            unpacked.change(dict(zip(framed.tolist(), results, strict=True)))
+        frames, _ = _distinct(keys[np.flatnonzero(key_ids)])
+        of_keys = zip(frames, unframe(frames, readers), strict=True)
         return {key: result for key, result in of_keys if isinstance(result, bytes)}
+
+    def _scan_avro(
+        self, frames: Blobs, ids: Ints, readers: dict[int, Reader]
+    ) -> list[Piece] | None:
+        """None unless every message is Avro that its scanner can take, and no envelope."""
+        programs = {n: one.program for n, one in readers.items() if one.program is not None}
+        if self._kinds is None or not programs or not np.isin(ids, [*programs]).all():
+            return None
+
+        def as_json(frame: bytes) -> bytes:
+            [message] = unframe([frame], readers)
+            return message if isinstance(message, bytes) else frame
+
+        pieces, shared = [], (programs, self._table, self._kinds, as_json)
+        for first, last in runs(frames.sizes + 1, PIECE_BYTES):
+            piece = avro_scanner.split(frames[first:last], HEADER_BYTES, ids[first:last], *shared)
+            if piece is None or len(envelopes.marks(piece.text, piece.fields, self._marks)):
+                return None
+            piece.objects[:, RECORD] += first
+            pieces.append(piece)
+        return pieces
 
     def _key_text(self, key: bytes, framed: Mapping[bytes, bytes]) -> str:
         if key in framed or (self._machine_keys and key.startswith(b"{")):
@@ -241,9 +234,11 @@ class Unpacker:
             fields = {self._id: own}
         return envelopes.deletion(json.dumps(fields).encode())
 
-    def _open_envelopes(self, piece: Piece, unpacked: Unpacked, first: int) -> bool:
-        """Whether any message has changed."""
+    def _opened(self, piece: Piece) -> dict[int, bytes]:
+        """The messages that have envelopes, without them."""
         objects, marks = piece.objects, envelopes.marks(piece.text, piece.fields, self._marks)
+        if not len(marks):
+            return {}
         rows = np.unique(np.searchsorted(objects[:, scanner.LAST_FIELD], marks, side="right"))
         changed: dict[int, bytes] = {}
         for row in rows[objects[rows, DEPTH] <= MAX_NESTING].tolist():
@@ -251,34 +246,35 @@ class Unpacker:
             if len(source) <= MAX_PARSED_BYTES:
                 opened = self._envelopes.open(source, is_alone=is_alone)
                 changed |= {} if opened is source else {row: opened}
+        messages = {}
         for record in np.unique(objects[list(changed), RECORD]).tolist():
             start, end = np.searchsorted(objects[:, RECORD], [record, record + 1]).tolist()
             if objects[start, POSITION] == NOWHERE:
-                unpacked.messages[first + record] = changed[start]
+                messages[record] = changed[start]
             else:
                 items = (changed.get(row) or piece.source(row) for row in range(start, end))
-                unpacked.messages[first + record] = b"[%b]" % b",".join(items)
-        return bool(changed)
+                messages[record] = b"[%b]" % b",".join(items)
+        return messages
 
 
 def estimate_objects(values: Values) -> Ints:
     """About how many objects or rejections each message gives."""
-    messages = [value or b"{" for value in values]
-    firsts = np.frombuffer(bytes(map(itemgetter(0), messages)), np.uint8)
-    counts = np.ones(len(messages), np.int64)
-    for record in _places((firsts != _BRACE) | (_sizes(messages) > _LONG_MESSAGE_BYTES)):
-        message = messages[record]
-        if is_framed(message):
-            is_array = message[HEADER_BYTES : HEADER_BYTES + 2] == b"[{"
-        else:
-            is_array = message[0] != _BRACE or b'"metrics"' in message[:20]
-        counts[record] = _items(message) if is_array else 1
+    messages = Blobs.of(values)
+    counts, sizes, firsts = np.ones(len(messages), np.int64), messages.sizes, messages.bytes_at(0)
+    is_array = (firsts != _BRACE) & (sizes > 0)
+    if is_array.any():
+        body = messages.bytes_at(HEADER_BYTES), messages.bytes_at(HEADER_BYTES + 1)
+        is_array &= (schema_ids(messages) == 0) | ((body[0] == _BRACKET) & (body[1] == _BRACE))
+    for record in _places((firsts == _BRACE) & (sizes > _LONG_MESSAGE_BYTES)):
+        is_array[record] = b'"metrics"' in messages.item(record)[:20]
+    for record in _places(is_array):
+        counts[record] = _items(messages.item(record))
     return counts
 
 
 def are_objects(messages: Sequence[bytes]) -> list[bool]:
     """Whether each is one valid JSON object, which could also be an item of an array."""
-    unpacked = Unpacked(messages, [*messages])
+    unpacked = Unpacked(blobs := Blobs.of(messages), blobs)
     _screen(unpacked)
     verdicts = split(unpacked.messages, scanner.field_table([])).verdicts.tolist()
     starts = (message.startswith(b"{") and b'"metrics"' not in message[:20] for message in messages)
@@ -298,8 +294,12 @@ def _items(array: bytes) -> int:
     return min(max(braces, commas - colons - brackets + 2, 1), MAX_OBJECTS_PER_MESSAGE)
 
 
-def _sizes(messages: Sequence[bytes]) -> Ints:
-    return np.fromiter(map(len, messages), np.int64, len(messages))
+def _distinct(keys: Blobs) -> tuple[list[bytes], Ints]:
+    """The different keys, and which of them each is."""
+    spans = np.stack([keys.starts[:-1], keys.starts[1:] - 1], axis=1, dtype=np.int32)
+    firsts, codes = scanner.distinct(keys.text, spans)
+    text = keys.text.tobytes()
+    return [text[start:end] for start, end in firsts.tolist()], codes
 
 
 def _places(marked: Any) -> list[int]:
@@ -320,13 +320,12 @@ def _key_value(key: bytes) -> Any:
 
 def _screen(unpacked: Unpacked) -> None:
     """Refuse what cannot be scanned."""
-    messages, sizes = unpacked.messages, _sizes(unpacked.messages)
-    is_ascii = np.fromiter(map(bytes.isascii, messages), bool, len(messages))
-    for record in _places((sizes == 0) | (sizes > MAX_MESSAGE_BYTES) | ~is_ascii):
-        if fault := _refusal(messages[record]):
-            unpacked.refuse(record, fault)
-        else:
-            messages[record] = messages[record].removeprefix(b"\xef\xbb\xbf")
+    messages, sizes = unpacked.messages, unpacked.messages.sizes
+    suspect = (sizes == 0) | (sizes > MAX_MESSAGE_BYTES) | (messages.bytes_at(0) == _BOM[0])
+    if not is_utf8(messages.text):
+        suspect |= np.maximum.reduceat(messages.text, messages.starts[:-1]) > 0x7F
+    found = {record: messages.item(record) for record in _places(suspect)}
+    unpacked.change({at: _refusal(text) or text.removeprefix(_BOM) for at, text in found.items()})
 
 
 def _refusal(value: bytes) -> Fault | None:

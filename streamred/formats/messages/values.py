@@ -30,6 +30,13 @@ _Integer = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
 _plain_labels = msgspec.json.Decoder(list[_Text | _Integer]).decode
 
 
+def is_utf8(text: Bytes) -> bool:
+    try:
+        return bool(text.max(initial=0) < 0x80 or str(text.data, "utf-8"))
+    except UnicodeDecodeError:
+        return False
+
+
 def load_json(text: bytes) -> Any:
     """Whatever the scanner lets through: NaN, lone surrogates and numbers of any length too."""
     return json.loads(text.decode(), parse_int=lambda n: int(n) if len(n) < 300 else float(n))

@@ -66,12 +66,11 @@ class TopicGroup:
         """
         numbers = sorted(parts)
         order = np.argsort(np.concatenate([merge_times(parts[p]) for p in numbers]), kind="stable")
-        records = Records.join([parts[p] for p in numbers])[order]
+        records = Records.join([parts[p] for p in numbers], order)
         partitions = np.repeat(numbers, [len(parts[p]) for p in numbers])[order]
-        keys, values = records.keys.tolist(), records.values.tolist()
         places = np.stack([partitions, records.offsets, records.timestamps], dtype="<i8")
         checksum = records.checksum(crc32c(places.data))
-        decoded = decoder.decode(values, keys, records.timestamps, schemas)
+        decoded = decoder.decode(records.values, records.keys, records.timestamps, schemas)
         return cls(ranges, partitions, records, checksum, decoder, decoded, read_at)
 
     @cached_property
@@ -123,10 +122,8 @@ class TopicGroup:
         return f"{subject}: {rejection.message}", place
 
     def reject(self, rows: Bools, reason: Reason, message: str) -> Self:
-        values = self.records.values.tolist()
-        return replace(
-            self, decoded=self.decoder.reject(values, self.decoded, rows, reason, message)
-        )
+        decoded = self.decoder.reject(self.records.values, self.decoded, rows, reason, message)
+        return replace(self, decoded=decoded)
 
 
 class Buffer:
@@ -134,14 +131,18 @@ class Buffer:
 
     def __init__(self, offset: int, epoch: int | None = None) -> None:
         self.start = self.fetched = offset
-        self.records = Records.of()
+        self._hold()
         # The first offset and the leader epoch, at each change of epoch.
         self._epochs = [] if epoch is None else [(offset - 1, epoch)]
 
     def extend(self, fetched: Fetched) -> None:
-        self.records = Records.join([self.records, fetched.records])
+        self._hold(self.records, fetched.records)
         self.fetched = fetched.next_offset
         self._epochs += fetched.epochs
+
+    def _hold(self, *parts: Records) -> None:
+        self.records = Records.join(parts) if parts else Records.of()
+        self._held_bytes = self.records.nbytes
 
     def position(self, offset: int) -> Position:
         """For an offset from `start` to `fetched`."""
@@ -153,6 +154,8 @@ class Buffer:
 
     def advance(self, end: int) -> None:
         self.start, self.records = end, self.records.split(end)[1]
+        if 4 * self.records.nbytes < self._held_bytes:  # a slice keeps all of its buffer alive
+            self._hold(self.records)
         passed = sum(first < end for first, _ in self._epochs)
         del self._epochs[: max(passed - 1, 0)]
 
@@ -163,4 +166,4 @@ class Buffer:
 
 
 def is_overfull(buffers: Iterable[Buffer]) -> bool:
-    return sum(int(buffer.records.sizes.sum()) for buffer in buffers) > _MAX_BUFFERED_BYTES
+    return sum(buffer.records.nbytes for buffer in buffers) > _MAX_BUFFERED_BYTES

@@ -158,12 +158,12 @@ class TopicReader:
         schema = self._decoder.schema
         if not schema.upsert or schema.id == KEY:
             return schema.upsert
-        keys = records.keys[:1].tolist()
+        keys = records.keys[:1]
         return bool(keys) and not self._decoder.decode([None], keys).rejections
 
     def _weigh(self, records: Records) -> Floats:
         """About how many objects or dead letters each record gives; more if it is very long."""
-        objects = self._decoder.estimate_objects(records.values.tolist())
+        objects = self._decoder.estimate_objects(records.values)
         weights: Floats = np.maximum(objects, records.sizes * (self._size / MAX_GROUP_BYTES))
         return weights
 

@@ -21,7 +21,7 @@ _DRAFT = "http://json-schema.org/draft-07/schema#"  # a name, which nobody fetch
 _SETTINGS = {"subject.name.strategy.type": "TOPIC"}
 
 
-def record(name, **fields):
+def record(name, /, **fields):
     listed = [{"name": field, "type": kind} for field, kind in fields.items()]
     return {"type": "record", "name": name, "fields": listed}
 

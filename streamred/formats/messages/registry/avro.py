@@ -9,8 +9,10 @@ import msgspec
 from fastavro.read import LOGICAL_READERS
 
 from streamred.formats.messages.logical import converter
+from streamred.formats.messages.registry.avro_program import program_of
 from streamred.formats.messages.registry.client import UnusableSchemaError
 from streamred.formats.validation import Fault
+from streamred.model.arrays import Ints
 from streamred.model.schema import MAX_NESTING
 
 # The one logical type left in a schema. fastavro's own would lose a message to an odd value in a
@@ -32,8 +34,8 @@ for _type in "int", "long", "bytes", "fixed", "record":
     LOGICAL_READERS[f"{_type}-{_CONVERTED}"] = _convert
 
 
-def reader(schemas: Sequence[Any]) -> Callable[[bytes], bytes | Fault]:
-    """For the last of `schemas`, which may use the types that those before it define."""
+def reader(schemas: Sequence[Any]) -> tuple[Callable[[bytes], bytes | Fault], Ints]:
+    """A reader and a program for the last of `schemas`, which may use the others' types."""
     named: dict[str, Any] = {}
     try:
         parsed = [fastavro.parse_schema(_prepared(schema), named) for schema in schemas]
@@ -53,7 +55,7 @@ def reader(schemas: Sequence[Any]) -> Callable[[bytes], bytes | Fault]:
             return _MISMATCH
         return msgspec.json.encode(record["value"]) if stream.tell() == len(value) else _MISMATCH
 
-    return read
+    return read, program_of(value_field["type"], bounded.named, _CONVERTED)
 
 
 def _prepared(schema: Any) -> Any:

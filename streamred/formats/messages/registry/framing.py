@@ -5,8 +5,9 @@ from math import inf
 
 import numpy as np
 
-from streamred.formats.messages.registry.schemas import Schemas
+from streamred.formats.messages.registry.schemas import Reader, Schemas
 from streamred.formats.validation import Fault
+from streamred.jit.blobs import Blobs
 from streamred.model.arrays import Ints
 from streamred.model.errors import ConfigError
 from streamred.model.schema import MAX_PARSED_BYTES
@@ -20,36 +21,48 @@ def is_framed(message: bytes) -> bool:
     return len(message) >= HEADER_BYTES and b"\0\0\0\0\1" <= message[:HEADER_BYTES] < b"\0\x80"
 
 
-def unframe(
-    frames: Sequence[bytes],
+def schema_ids(messages: Blobs) -> Ints:
+    """0 for a message that is not framed."""
+    ids = np.zeros(len(messages), np.int64)
+    could_be = (messages.bytes_at(0) == 0) & (messages.sizes >= HEADER_BYTES)
+    for place in range(1, HEADER_BYTES) if could_be.any() else ():
+        ids = ids << 8 | messages.bytes_at(place)
+    return np.where(could_be & (ids < 1 << 31), ids, 0)
+
+
+def readers_of(
+    ids: Ints,
     timestamps: Ints | None,
     registry: Schemas | None,
     recorded: Mapping[int, int] | None,
-) -> tuple[list[bytes | Fault], dict[int, int]]:
-    """Each one's JSON or fault, and the digest of each schema. A replay has them `recorded`."""
-    if not frames:
-        return [], {}
+) -> dict[int, Reader]:
+    """For each id but 0. A replay has their digests `recorded`."""
+    if not len(framed := np.flatnonzero(ids)):
+        return {}
     if registry is None:
         raise ConfigError(
             "schema_registry: missing, and the table's journal holds messages that were read "
             "through one. Set it again."
         )
-    ids = np.frombuffer(b"".join(frame[1:HEADER_BYTES] for frame in frames), ">i4")
-    if recorded is None:
-        written = dict.fromkeys(np.unique(ids).tolist(), -inf)
-        if timestamps is not None:
-            order = np.argsort(timestamps)
-            written |= zip(ids[order].tolist(), (timestamps[order] / 1000).tolist(), strict=True)
-        readers = registry.find(written)
-    else:
-        readers = registry.recall({n: recorded.get(n, 0) for n in np.unique(ids).tolist()})
-    results = [
-        readers[number].read(frame[HEADER_BYTES:])
+    framed = framed[np.argsort(ids[framed], kind="stable")]
+    firsts = np.flatnonzero(np.diff(ids[framed], prepend=0))
+    numbers = ids[framed[firsts]].tolist()
+    if recorded is not None:
+        return registry.recall({number: recorded.get(number, 0) for number in numbers})
+    if timestamps is None:
+        return registry.find(dict.fromkeys(numbers, -inf))
+    newest = np.maximum.reduceat(timestamps[framed], firsts) / 1000
+    return registry.find(dict(zip(numbers, newest.tolist(), strict=True)))
+
+
+def unframe(frames: Sequence[bytes], readers: Mapping[int, Reader]) -> list[bytes | Fault]:
+    """Each one's JSON or fault."""
+    return [
+        readers[int.from_bytes(frame[1:HEADER_BYTES])].read(frame[HEADER_BYTES:])
         if len(frame) <= MAX_PARSED_BYTES
         else _long(frame)
-        for number, frame in zip(ids.tolist(), frames, strict=True)
+        for frame in frames
     ]
-    return results, {number: reader.digest for number, reader in readers.items()}
 
 
 def _long(frame: bytes) -> Fault:

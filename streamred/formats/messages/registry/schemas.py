@@ -24,6 +24,7 @@ from streamred.formats.messages.registry.client import (
 )
 from streamred.formats.messages.values import convert_json
 from streamred.formats.validation import Fault
+from streamred.model.arrays import Ints
 from streamred.model.errors import ConfigError, DataError
 from streamred.model.settings.inputs import RegistryConfig
 
@@ -38,6 +39,7 @@ class Reader(NamedTuple):
 
     read: Callable[[bytes], bytes | Fault]
     digest: int = 0
+    program: Ints | None = None  # for Avro's scanner
 
 
 class _Miss(NamedTuple):
@@ -138,7 +140,7 @@ class Schemas:
 
     def _fetch(self, number: int) -> Reader:
         client = self._client
-        root = client.schema(number)
+        root, program = client.schema(number), None
         if root.kind == "JSON":  # JSON reads without its schema, so no reference is followed
             parsed = _parsed(root.schema)
             read, canonical = partial(_json, convert=connect_converter(parsed)), _canonical(parsed)
@@ -147,10 +149,10 @@ class Schemas:
             read, canonical = module.reader(root.schema, client.references(root, serialized=True))
         elif root.kind in (None, "AVRO"):
             parts = [*map(_parsed, [*client.references(root).values(), root.schema])]
-            read, canonical = _extra("avro", number).reader(parts), _canonical(parts)
+            (read, program), canonical = _extra("avro", number).reader(parts), _canonical(parts)
         else:
             raise UnusableSchemaError(f"its type is {root.kind}")
-        return Reader(read, zlib.crc32(canonical) or 1)
+        return Reader(read, zlib.crc32(canonical) or 1, program)
 
 
 @cache
