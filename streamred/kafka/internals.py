@@ -4,6 +4,7 @@ tests/kafka/test_internals.py fails when one of these names moves, or is used in
 """
 
 import random
+import socket
 import ssl
 import time
 from types import SimpleNamespace
@@ -21,6 +22,7 @@ from streamred.kafka.errors import KafkaError, LoginError
 Node = int | str  # the client's name for a connection to a broker
 
 _NEVER_MS = 7 * 86_400_000  # for the client's own request timer, which runs on through a throttle
+_RECEIVED_BYTES = 1 << 20
 _POLL_SECONDS = 0.02  # while a connection takes no requests
 
 
@@ -44,15 +46,8 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
         return connection
 
     async def _build_transport(self, node: Any, timeout_at: float | None = None) -> Any:
-        """A broker hangs up as it refuses a login, and the client would drop those last bytes."""
         transport = await super()._build_transport(node, timeout_at)
-        receive = transport._sock_recv
-
-        def receive_first() -> tuple[bytes, Exception | None]:
-            data, error = receive()
-            return data, None if data else error  # the next read meets the hang-up again
-
-        transport._sock_recv = receive_first
+        transport._sock_recv = lambda: _receive(transport._sock)
         return transport
 
     def _watch_login(self, connection: Any) -> None:
@@ -80,6 +75,23 @@ class Connections(KafkaConnectionManager):  # type: ignore[misc]
                     f"kafka: the TLS handshake failed ({reason}). Check that ssl_cafile vouches "
                     "for the broker under this host name, and that the broker trusts ssl_certfile."
                 )
+
+
+def _receive(link: socket.socket) -> tuple[bytes, Exception | None]:
+    """The client's own takes 4 kB at a time, and waits for the GIL after each.
+
+    It also drops the last bytes before a hang-up, which is how a broker refuses a login.
+    """
+    chunks, failure = [], None
+    try:
+        while chunk := link.recv(_RECEIVED_BYTES):
+            chunks.append(chunk)
+        failure = errors.KafkaConnectionError("socket disconnected")
+    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        pass
+    except OSError as error:
+        failure = errors.KafkaConnectionError(error)
+    return b"".join(chunks), None if chunks else failure  # the next read meets the hang-up again
 
 
 def _login_failure(error: Exception) -> KafkaError:

@@ -24,6 +24,7 @@ OWNERS = {
     "_manager": KafkaAdminClient,
     "_net": KafkaConnectionManager,
     "_sasl_authenticate": KafkaConnection,
+    "_sock": KafkaTCPTransport,
     "_sock_recv": KafkaTCPTransport,
 }
 
