@@ -4,6 +4,8 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 INSTALLED_DEV := .venv/installed-dev
 
+# As pip does for a package that is not editable. Python itself may be told to write none.
+BYTECODE := $(BIN)/python -m compileall -q streamred
 PYTEST := $(BIN)/pytest --numprocesses auto
 
 .PHONY: run test test-slow lint soak bench kafka-demo clean
@@ -34,6 +36,7 @@ soak: $(INSTALLED_DEV)  ## The longest fault tests, then the broker's tests on e
 	exit $$status
 
 bench: $(INSTALLED_DEV)
+	@$(BYTECODE)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 kafka-demo: $(INSTALLED_DEV)  ## Raw readings through a real broker; needs Java and Maven, or Docker
@@ -48,9 +51,11 @@ $(BIN)/python:
 $(INSTALLED): pyproject.toml | $(BIN)/python
 	@echo "Installing streamred in .venv ..."
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@$(BYTECODE)
 	@touch $@
 
 $(INSTALLED_DEV): pyproject.toml | $(BIN)/python
 	@echo "Installing streamred and its test tools in .venv ..."
 	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@$(BYTECODE)
 	@touch $@ $(INSTALLED)

@@ -12,6 +12,10 @@ import numpy as np
 from streamred import Reducer, Window
 from streamred.formats.files.opening import read_table
 from streamred.formats.messages.decoder import decoder_for
+from streamred.formats.messages.registry import avro_scanner
+from streamred.formats.messages.registry.avro_program import program_of
+from streamred.formats.messages.scanner import field_table
+from streamred.jit.blobs import Blobs
 from streamred.kafka.batches import unpack
 from streamred.model.schema import Schema
 from streamred.model.settings.readings import Readings
@@ -32,7 +36,11 @@ def group(size):
     return decoder.decode(messages, timestamps=[0] * len(messages)).group
 
 
-unpack([], [])  # its kernel takes the same types whatever the batches hold
+# These kernels take the same types whatever the messages hold.
+unpack([], [])
+programs = {1: program_of({"type": "record", "fields": []}, {}, "")}
+one = np.ones(1, np.int64)
+avro_scanner.split(Blobs.of([b""]), 0, one, programs, field_table([]), one, bytes)
 
 for alpha, (tolerance, per_class) in product((0.2, 0.8, "auto"), ((None, False), (0.05, True))):
     window = Window(objects=5000, age=60, per_class=per_class)

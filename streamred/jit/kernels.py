@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from hashlib import blake2b
 from importlib.resources import files
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,15 +36,35 @@ def _fingerprint(module: str) -> str:
     return blake2b(b"".join(map(_source, modules)), digest_size=4).hexdigest()
 
 
+class _Cache(FunctionCache):
+    """numba's own first loads all that a compiler may need, which is a third of a short command."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return super().load_overload(sig, _Unrefreshed(target_context))  # type: ignore[no-untyped-call]
+
+
+class _Unrefreshed:
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def refresh(self) -> None:
+        """The compiler does it, if it comes to that."""
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use. The kernel releases the GIL and is cached between runs."""
     # numba notices a change only to the kernel's own file, not to the parts that it takes from
     # others, and would run old code after an upgrade. So the name carries their fingerprint.
     function.__qualname__ += f"_{_fingerprint(function.__module__)}"
-    try:
-        return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:  # numba can write neither beside the source nor to the user's cache
-        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+    compiled = njit(nogil=True, **_OPTIONS)(function)
+    # It raises where numba can write neither beside the source nor to the user's cache.
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)  # type: ignore[no-untyped-call]
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:

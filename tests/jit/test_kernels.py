@@ -1,4 +1,7 @@
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -39,3 +42,16 @@ def test_a_kernel_is_cached_under_its_fingerprint():
     from streamred.engine.index.search import _search
 
     assert _search.__qualname__ == f"_search_{kernels._fingerprint(SEARCH)}"
+
+
+def test_a_cached_kernel_loads_without_the_compiler_and_another_still_compiles(tmp_path):
+    script = """if True:
+        import sys, numba, numpy
+        from streamred.jit.blobs import Blobs
+        assert list(Blobs.of([b"a", b"b"])[numpy.array([1])]) == [b"b"]
+        print("numba.np.arraymath" in sys.modules)
+        assert numba.njit(lambda n: sum(range(n)))(4) == 6
+    """
+    command, environment = [sys.executable, "-c", script], {"NUMBA_CACHE_DIR": str(tmp_path)}
+    runs = [subprocess.check_output(command, env=os.environ | environment) for _ in range(2)]
+    assert [run.strip() for run in runs] == [b"True", b"False"]
