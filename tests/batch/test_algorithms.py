@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamred.batch.covers import partitions
-from streamred.batch.covers.cover import WholeIndex
+from streamred.batch.covers.whole_index import WholeIndex
 from streamred.batch.library import reduce, verify
 from streamred.model.errors import UsageError
 from tests.batch.tables import KINDS, Case

@@ -6,13 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from streamred.batch.covers.codes import dense_codes
-from streamred.batch.covers.measures import Measure, Scores, Total
-from streamred.engine.evaluation.neighbours import Neighbours
-from streamred.model.arrays import Floats, Ints
-from streamred.model.settings.reduct import RelationName
-
-MAX_KINDS = 1024  # distinct rows; their similarities make a square matrix
+from streamred.batch.covers.measures import POSITIVE_REGION, Measure, Scores
+from streamred.batch.covers.tiles import ANY_RIVAL, IMPURITY, RIVALS
+from streamred.batch.covers.whole_index import WholeIndex
+from streamred.model.arrays import Ints
 
 
 class Cover(ABC):
@@ -59,56 +56,26 @@ class Cover(ABC):
         return [attribute for attribute in attributes if attribute not in held]
 
 
-class WholeIndex(Neighbours):
-    """The engine's index, with a short cut for attributes that take few values."""
-
-    def __init__(
-        self, lo: Floats, hi: Floats, labels: Ints, relation: RelationName, alpha: float
-    ) -> None:
-        super().__init__(lo, hi, labels, relation, alpha)
-        self.labels, self._sides, self._similarity = labels, (lo, hi), (relation, alpha)
-
-    def counts(self, attributes: Sequence[int]) -> Ints:
-        """(rows, labels): how many objects of each label are similar to each row.
-
-        The index visits every similar pair, and there are most where many rows are equal. So a
-        few kinds of row are compared once each, and weighted by their numbers.
-        """
-        kinds, count = np.zeros(len(self.labels), np.int64), 1
-        for values in (side[:, attribute] for attribute in attributes for side in self._sides):
-            codes, size = dense_codes(values)
-            numbers, count = dense_codes(kinds * size + codes)
-            kinds = numbers.astype(np.int64)
-            if count > MAX_KINDS or 4 * count > len(kinds):
-                return self.label_counts(attributes)
-        examples, classes = np.zeros(count, np.int64), int(self.labels.max()) + 1
-        examples[kinds] = np.arange(len(kinds))
-        lo, hi = (side[examples] for side in self._sides)
-        similar = Neighbours(lo, hi, np.arange(count), *self._similarity).label_counts(attributes)
-        members = np.bincount(kinds * classes + self.labels, minlength=count * classes)
-        return np.asarray(similar @ members.reshape(count, classes))[kinds]
-
-
 class Overlap(Cover):
     """Classes that may overlap, read from the engine's index when first asked for."""
 
     def __init__(self, index: WholeIndex, attributes: Sequence[int], unsettled: Ints) -> None:
         self.attributes = tuple(attributes)
-        self._index, self._labels = index, index.labels
+        self._index = index
         self._unsettled = unsettled  # every other row is known to be positive
+        self._boundary: Ints | None = None
         self._children: dict[int, Overlap] = {}
         self._scores: dict[Measure, float] = {}
 
     @cached_property
     def _pairs(self) -> tuple[Ints, Ints]:
-        rows = self._unsettled
-        asked = None if len(rows) == len(self._labels) else rows  # a whole join goes both ways
-        blockers = self._index.blockers(self.attributes, asked) if len(rows) else rows
+        rows = self._unsettled if self._boundary is None else self._boundary
+        blockers = self._index.blockers_of(self.attributes, rows)
         return rows[blockers >= 0], blockers[blockers >= 0]
 
     @property
     def boundary(self) -> Ints:
-        return self._pairs[0]
+        return self._pairs[0] if self._boundary is None else self._boundary
 
     @property
     def blockers(self) -> Ints:
@@ -129,25 +96,29 @@ class Overlap(Cover):
         return self._children.setdefault(candidate, self.refine([candidate]))
 
     def score(self, measure: Measure) -> float:
-        if measure.total is Total.IMPURE_OBJECTS or not len(self._unsettled):
+        if measure is POSITIVE_REGION or not len(self._unsettled):
             return len(self.boundary)
         if measure not in self._scores:
-            counts = self._index.counts(self.attributes)
-            impurities = measure.term(counts.sum(axis=1)) - measure.term(counts).sum(axis=1)
-            self._scores[measure] = impurities.sum().item()
+            rows = self._unsettled
+            self._note(measure, self._index.tally(self.attributes, rows, IMPURITY, measure.term))
         return self._scores[measure]
 
     def scores(self, measure: Measure, candidates: Sequence[int]) -> Scores:
-        return np.array([self._child(candidate).score(measure) for candidate in candidates])
+        new = [c for c in candidates if measure not in self._child(c)._scores]
+        goal = ANY_RIVAL if measure is POSITIVE_REGION else IMPURITY
+        tallies = self._index.tallies(self.attributes, new, self.boundary, goal, measure.term)
+        for candidate, impurities in zip(new, tallies, strict=True):
+            self._child(candidate)._note(measure, impurities)
+        return np.array([self._child(candidate)._scores[measure] for candidate in candidates])
+
+    def _note(self, measure: Measure, impurities: Scores) -> None:
+        """Of the unsettled rows. They show the boundary too."""
+        self._scores[measure] = impurities.sum().item()
+        self._boundary = self._unsettled[impurities > 0]
 
     def unlike_pairs(self, candidates: Sequence[int]) -> Ints:
-        return np.array([self._unlike_pairs(self._child(candidate)) for candidate in candidates])
-
-    def _unlike_pairs(self, cover: Cover) -> int:
-        if not len(cover.boundary):
-            return 0
-        counts = self._index.counts(cover.attributes)
-        return int(counts.sum() - counts[np.arange(len(counts)), self._labels].sum()) // 2
+        tallies = self._index.tallies(self.attributes, candidates, self.boundary, RIVALS)
+        return np.array([rivals.sum() // 2 for rivals in tallies])
 
     def first_to_settle(self, ranked: Sequence[int]) -> list[int]:
         taken, unsettled = [], self.boundary

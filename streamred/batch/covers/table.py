@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamred.batch.covers.codes import encode
-from streamred.batch.covers.cover import Cover, Overlap, WholeIndex
+from streamred.batch.covers.cover import Cover, Overlap
 from streamred.batch.covers.partitions import Partition
+from streamred.batch.covers.whole_index import WholeIndex
 from streamred.engine.selection.choice import merits
 from streamred.model.arrays import Bools, Floats, Ints
 from streamred.model.settings.reduct import EXACT_ALPHA, RelationName, Settings

@@ -1,0 +1,98 @@
+"""Similarity in whole steps, which settle nearly every pair for or against.
+
+As in the engine's index, two values are similar when two ranges of each overlap. A range has the
+keys `start` and `-end`, so it overlaps another when both sums of opposite keys are below zero.
+The index's keys can only rule a pair out. These are evenly spaced, so their error is known: only a
+sum within `DOUBT` of zero needs the exact test.
+"""
+
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from streamred.engine.relation import TIE, TableArrays
+from streamred.jit.simd import _I32, _I64, Keys, _loader, _lowered, _pick, _word
+from streamred.jit.threads import spread
+from streamred.model.arrays import Floats
+
+LANES = 4  # keys of a value: two for the range of its middle, and two for that of its width
+TILE = 64  # values that are compared at once
+STEPS = 2**28  # from a column's lowest value to its highest
+DOUBT = 3
+MISSING = -(2**29) - 2 * DOUBT  # a key that passes against every other
+ABSENT = 2**30  # one that passes against none
+LEAST_STEPS = 256  # in a typical range; with fewer, too many pairs are in doubt
+
+
+def keys_in_steps(table: TableArrays) -> list[Keys]:
+    """For each attribute, (rows, LANES). Empty if values lie too far apart for their widths."""
+    columns = spread(lambda column: _keys(table, column), range(table.values.shape[1]))
+    sharp = [keys for keys in columns if keys is not None]
+    return sharp if len(sharp) == len(columns) else []
+
+
+def _keys(table: TableArrays, column: int) -> Keys | None:
+    lo, hi = table.values[:, column].T.copy()
+    keys = np.full((LANES, len(lo)), MISSING, np.int32)
+    wide, points = lo < hi, lo == hi
+    if table.dominance and wide.any():  # which may find a point similar to an interval
+        wide, points = wide | points, np.zeros_like(points)
+    if wide.any():
+        rows = slice(None) if wide.all() else wide
+        ranges = _ranges(lo[rows], hi[rows], table.alpha + TIE, table.dominance)
+        if ranges is None:
+            return None
+        for lane, side in enumerate(ranges):
+            keys[lane, rows] = -side if lane % 2 else side
+    if points.any():
+        # They are similar only when equal: each value gets a range, below every interval's width.
+        codes = np.unique(lo[points], return_inverse=True)[1]
+        if codes.max() * 4 * DOUBT > STEPS:
+            return None
+        keys[:2, points] = np.outer([1, -1], codes * 4 * DOUBT) - DOUBT
+        keys[2:, points] = [[-STEPS - DOUBT], [STEPS - DOUBT]]
+    return np.ascontiguousarray(keys.T)
+
+
+def _ranges(lo: Floats, hi: Floats, alpha: float, dominance: bool) -> list[Floats] | None:
+    """The start and end of each range. The relation depends on differences alone."""
+    with np.errstate(all="ignore"):
+        origin = lo.min()
+        step = (hi.max() - origin) / STEPS
+        lo, hi = (lo - origin) / step, (hi - origin) / step
+    if not 1e-290 < step < 1e290:
+        return None
+    width = hi - lo
+    if dominance:
+        middle = (lo + hi) / 2
+        ranges = [middle - alpha / 2 * width, middle + alpha / 2 * width]
+    else:
+        ranges = [(lo + alpha * hi) / 2, (hi + alpha * lo) / 2, alpha * width, width]
+    lengths = (ranges[1] - ranges[0])[:: len(lo) // 1024 + 1]
+    return ranges if np.median(lengths) >= LEAST_STEPS else None
+
+
+def _sums_below(b: Any, block: Any, own: Any, place: Any, bound: Any) -> Any:
+    vector = ir.VectorType(_I32, TILE)
+
+    def repeated(key: Any) -> Any:
+        return _pick(b, b.insert_element(vector(None), key, _I32(0)), [0] * TILE)
+
+    def sums(lane: int) -> Any:
+        opposite = _loader(_I32)(b, own, b.add(place, _I64((lane ^ 1) * TILE)))
+        return b.add(_loader(vector)(b, block, _I64(lane * TILE)), repeated(opposite))
+
+    highest = reduce(lambda x, y: b.select(b.icmp_signed(">", x, y), x, y), map(sums, range(LANES)))
+    return b.bitcast(b.icmp_signed("<", highest, repeated(b.trunc(bound, _I32))), _I64)
+
+
+@_lowered(types.uint64, _sums_below)
+def sums_below(block: Keys, own: Keys, place: int, bound: int) -> np.uint64:
+    """For which values of `block` every sum with `own`'s at `place` is below the bound.
+
+    Both are (LANES, TILE). It is twice as fast as a comparison for each lane.
+    """
+    return _word((block + own[np.arange(LANES) ^ 1, place, None]).max(axis=0) < bound)
