@@ -12,6 +12,7 @@ from streamred.batch.replacements import Replacement as Replacement  # stored pi
 from streamred.batch.replacements import Replacer
 from streamred.engine.evaluation.evidence import Verdict
 from streamred.model.results import Evidence, Scale
+from streamred.model.settings.whole import Cuts
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Reduction:
     def scale(self) -> Scale:
         """The settings under which it is a reduct."""
         return self._solution.scale or self._data.scale
+
+    @property
+    def cuts(self) -> Cuts:
+        """Where numbers were cut into ranges, if they were."""
+        return self._data.cuts
 
     @property
     def resolution(self) -> dict[str, float]:

@@ -90,7 +90,7 @@ def _sums_below(b: Any, block: Any, own: Any, place: Any, bound: Any) -> Any:
 
 
 @_lowered(types.uint64, _sums_below)
-def sums_below(block: Keys, own: Keys, place: int, bound: int) -> np.uint64:
+def sums_below(block: Keys, own: Keys, place: int | np.uint64, bound: int) -> np.uint64:
     """For which values of `block` every sum with `own`'s at `place` is below the bound.
 
     Both are (LANES, TILE). It is twice as fast as a comparison for each lane.

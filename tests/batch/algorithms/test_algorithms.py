@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from streamred.batch.covers import partitions
+from streamred.batch.covers.tiles import RIVALS
 from streamred.batch.covers.whole_index import WholeIndex
 from streamred.batch.library import reduce, verify
 from streamred.model.errors import UsageError
@@ -131,7 +132,8 @@ def test_equal_rows_are_counted_without_visiting_their_pairs():
     index = WholeIndex(values, values, labels, "jaccard", 0.8)
     index.label_counts = None  # the visit of every pair
     differ = np.abs(values[:, None] - values[None]) > 0
-    assert (index.counts([0, 1]) == ~differ.any(axis=2) @ np.eye(3)[labels]).all()
+    rivals = ~differ.any(axis=2) & (labels[:, None] != labels)
+    assert (index.tally([0, 1], np.arange(400), RIVALS, np.square) == rivals.sum(axis=1)).all()
 
 
 @pytest.mark.parametrize("seed", range(3))
