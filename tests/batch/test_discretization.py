@@ -110,7 +110,7 @@ def test_a_result_is_checked_at_its_own_cuts(algorithm):
     result = json.loads(json.dumps(pickle.loads(pickle.dumps(found)).as_dict()))
     assert result["cuts"] == IRIS_CUTS and not result["warnings"]
     assert streamred.verify(*IRIS, result=result).positive == found.positive == 126
-    assert streamred.verify(*IRIS, result=result)
+    assert streamred.verify(*IRIS, result=result) and streamred.verify(*IRIS, result=found)
     assert not streamred.verify(*IRIS, result=result | {"cuts": {}})
 
 
