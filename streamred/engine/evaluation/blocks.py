@@ -128,13 +128,17 @@ def drifting_slowly(
 
 def _residuals(bounds: Floats, classes: Ints) -> tuple[Ints, Floats]:
     """For each bound that varies: its attribute, and its ranks less their class's mean."""
-    owners, lines = [], []
+    owners, lines, shares = [], [], np.bincount(classes) / len(classes)
+    # An outage, as of an unplugged sensor, can serve as a clock only for classes that last.
+    do_classes_last = 2 * np.count_nonzero(classes[1:] == classes[:-1]) > len(classes) * (
+        1 + shares @ shares
+    )
     for side, bound in enumerate(bounds.T):
         if side % 2 and not (bounds[:, side - 1] < bound).any():
             continue  # a point's two bounds are one
         _, codes, counts = np.unique(bound, return_inverse=True, return_counts=True)
         ranks = (counts.cumsum() - counts / 2)[codes]
-        known = bound == bound  # or the end of an unplugged sensor would look like a drift
+        known = (bound == bound) | do_classes_last
         means = np.bincount(classes, known * ranks) / np.maximum(np.bincount(classes, known), 1)
         line = known * (ranks - means[classes])
         # What a class all but decides has only a few stray values left, which show nothing.

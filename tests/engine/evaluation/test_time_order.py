@@ -162,3 +162,9 @@ def test_unplugging_a_sensor_puts_no_table_in_time_order():
     values[500:, 3] = np.nan
     assert reduce(values, values[:, 0] > 0).evidence.held_out == "rows"
     assert streamed(values, values[:, 0] > 0).summary().evidence.held_out in ("rows", "later")
+
+
+def test_outages_that_last_as_long_as_the_classes_are_a_clock():
+    values = np.random.default_rng(0).normal(size=(1200, 6))
+    values[np.arange(1200), np.arange(1200) // 300] = np.nan
+    assert reduce(values, np.repeat([0, 1, 2, 1], 300)).evidence.held_out != "rows"
