@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from streamred.engine.selection.strays import tamed
 from streamred.jit.kernels import inlined, kernel
 from streamred.model.arrays import Bools, Floats, Ints
 
@@ -114,7 +115,7 @@ def spreads(bounds: Floats) -> tuple[Floats, Floats]:
     """Each column's median, and the inverse of its spread."""
     # The added NaN stands in for the quantiles of a column with no value.
     ranked = np.full((bounds.shape[1], len(bounds) + 1), np.nan)
-    ranked[:, :-1] = bounds.T
+    ranked[:, :-1] = tamed(bounds.T)
     ranked.sort()
     present = np.count_nonzero(ranked == ranked, axis=1)
     ranks = np.outer([0, 0.05, 0.5, 0.95, 1], present - 1).round().astype(np.int64)

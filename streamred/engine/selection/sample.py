@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from streamred.engine.selection.strays import tamed
 from streamred.engine.selection.task import Task
 from streamred.model.arrays import Bools, Floats, Ints
 
@@ -80,7 +81,7 @@ def has_newcomer(sample: Sample, held: int) -> bool:
 def scaled(task: Task, rows: Ints, attributes: Sequence[int]) -> Scaled:
     """(attributes, 2, rows). Bounds are standardised, and a missing one is the mean."""
     values = np.ascontiguousarray(task.values[rows[:, None], attributes].transpose(1, 2, 0))
-    result = _standardised(values)
+    result = _standardised(tamed(values))
     for place, attribute in enumerate(attributes):
         if attribute in task.categories:
             result[place] = CATEGORY_STEP * by_first_appearance(values[place, 0])

@@ -227,3 +227,13 @@ def test_all_equal_neighbours_vote_so_that_no_few_decide_for_a_common_value(seed
 def test_an_attribute_that_never_varies_scores_chance(rare):
     classes = np.random.default_rng(0).permutation(300) < rare
     assert reduce(np.ones((300, 1)), classes, keep=["x0"]).evidence.accuracy == 0.5
+
+
+@pytest.mark.parametrize(("code", "share"), [(-9999, 0.03), (65535, 0.1)])
+def test_a_code_for_no_reading_does_not_hide_a_sensor(code, share):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(1000, 8))
+    classes = values[:, 0] + values[:, 1] > 0
+    values[random.random(1000) < share, 0] = code
+    found = reduce(values, classes)
+    assert found.reduct == ["x0", "x1"] and found.evidence.accuracy > 0.9
