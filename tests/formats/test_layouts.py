@@ -127,6 +127,12 @@ def test_remarks_beside_an_interval_cost_no_row(read):
     assert table.layout.schema.attributes == ("a", "remark", "by") and len(table.group) == 15
 
 
+def test_mostly_empty_columns_beside_numbers_cost_no_row_that_has_those(read):
+    table = read("a,lab,remark,c\n" + ("1,,,x\n3,,,y\n" * 2 + "1,7,oiled,x\n") * 3 + ",,,y\n")
+    assert len(table.group) == 15 and [r.reason for r in table.rejections] == ["too_many_missing"]
+    assert table.layout.schema.max_missing == 0.84  # `init` writes it
+
+
 def test_prose_above_a_table_of_text_needs_the_option_too(read):
     text = "Our games in May\nsky wind site play\n" + "sun low a yes\nrain high a no\n" * 4
     with pytest.raises(DataError, match="--header 1 or --header 2"):

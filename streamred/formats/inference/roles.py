@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import chain
+from math import ceil
 
 from streamred.formats.cells import Mark
 from streamred.formats.inference.notes import OWN_CLASSES, notes_on
@@ -142,13 +143,14 @@ def _by_column(
 def _sparing_rows(
     table: TableProfile, schema: Schema, columns: Columns, intervals: Columns
 ) -> Schema:
-    """Beside intervals, a column that is mostly empty, as remarks are, must cost no row."""
+    """Beside others, a column that is mostly empty, as remarks are, must cost no row."""
     plain = [table.profiles[own[0]] for name, own in columns.items() if name not in intervals]
     sparse = sum(2 * profile.filled < profile.rows for profile in plain)
-    if not (sparse and intervals and schema.max_missing is None):
+    if not (0 < sparse < len(columns) and schema.max_missing is None):
         return schema
     allowed = sparse + USUAL_MAX_MISSING * (len(columns) - sparse)
-    return replace(schema, max_missing=allowed / len(columns))
+    places = 10 ** len(str(10 * len(columns)))  # enough to allow no further column
+    return replace(schema, max_missing=ceil(places * allowed / len(columns)) / places)
 
 
 def _by_sensor(
