@@ -59,7 +59,7 @@ class Candidates:
             if last == FINISHED:
                 return
             chosen = np.flatnonzero(walk.roles[-1] == CHOSEN).tolist()
-            yield None if last == PAUSED else sorted([*chosen, last])
+            yield None if last == PAUSED else [*chosen, last]
 
     @property
     def goes_deeper(self) -> bool:

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import NDArray
 
-from streamred.batch.algorithms.demands import open_pairs, tightest
+from streamred.batch.algorithms.demands import DEMANDS_PER_COVER, open_pairs, tightest
 from streamred.batch.algorithms.searches import Search
 from streamred.batch.covers.cover import Cover
 from streamred.jit.kernels import kernel
@@ -18,6 +18,8 @@ from streamred.model.arrays import Bools, Ints
 
 Bitmaps = NDArray[np.uint32]  # (attributes, words)
 BITS = 32  # in a word
+MOST_CELLS = 1 << 25  # demands times attributes; the loosest go, which costs only questions
+CELLS_LEARNT = 1 << 17  # from one set
 
 
 def as_bitmaps(sets: Bools) -> Bitmaps:
@@ -54,18 +56,25 @@ class _Demands(Counterexamples):
 
     def __init__(self, goal: Search) -> None:
         super().__init__(goal, 0)
-        self._demands: list[Bools] = []
+        self._demands = np.zeros((0, len(self.together)), bool)
+        self._most = max(CELLS_LEARNT // len(self.together), DEMANDS_PER_COVER)
 
     def learn(self, cover: Cover) -> None:
         full = len(self._demands) // BITS
-        self._demands += map(np.copy, tightest(open_pairs(self._table, cover)))
-        newest = as_bitmaps(~np.array(self._demands[full * BITS :]))
-        self.together = np.hstack([self.together[:, :full], newest])
+        apart = open_pairs(self._table, cover)
+        if len(apart) < self._most:
+            # A near miss refutes little else. Without its last attribute it shows far more pairs.
+            wider = open_pairs(self._table, self._table.cover(cover.attributes[:-1]))
+            apart = np.vstack([apart, wider[(~wider).sum(axis=1) >= len(cover.attributes)]])
+        self._demands = np.vstack([self._demands, tightest(apart, self._most)])
+        self.together = np.hstack(
+            [self.together[:, :full], as_bitmaps(~self._demands[full * BITS :])]
+        )
 
     def tidy(self) -> None:
-        if self._demands:
-            self._demands.sort(key=np.count_nonzero)
-            self.together = as_bitmaps(~np.array(self._demands))
+        order = self._demands.sum(axis=1).argsort(kind="stable")
+        self._demands = self._demands[order[: MOST_CELLS // len(self.together)]]
+        self.together = as_bitmaps(~self._demands)
 
 
 class _ByObject(Counterexamples):

@@ -4,7 +4,7 @@ A *demand* is a set of attributes of which every reduct needs one, such as those
 pair apart. The table is asked only for the pairs that one set confuses, never for all pairs.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -35,14 +35,13 @@ def open_pairs(table: DecisionTable, cover: Cover) -> Bools:
     return table.apart(rows[::step], blockers[::step])
 
 
-def tightest(demands: Bools) -> Iterator[Bools]:
-    """The smallest few. One that holds another says nothing more, and is passed over."""
-    demands = demands[demands.sum(axis=1).argsort(kind="stable")]
-    for _ in range(DEMANDS_PER_COVER):
-        if not len(demands):
-            return
-        yield demands[0]
+def tightest(demands: Bools, most: int = DEMANDS_PER_COVER) -> Bools:
+    """The smallest. One that holds one of the first few says nothing more, and is passed over."""
+    demands, first = demands[demands.sum(axis=1).argsort(kind="stable")], []
+    while len(demands) and len(first) < DEMANDS_PER_COVER:
+        first.append(demands[:1].copy())
         demands = demands[~demands[:, demands[0]].all(axis=1)]
+    return np.vstack([*first, demands[: most - len(first)]])
 
 
 def repaired(

@@ -7,6 +7,7 @@ with pairs that it confuses, and those refute most of the sets to come.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from time import monotonic
 from typing import Literal
 
@@ -20,6 +21,7 @@ from streamred.batch.algorithms.searches import Search
 Cut = Literal["limit", "time", "size"]
 
 EXHAUSTIVE_SHARE = 0.9  # of the time; if the list is still short then, greedy searches add to it
+FAILURES_PER_TIDYING = 64
 COST_SPREAD = 0.2  # of the random costs by which those searches differ
 
 
@@ -53,12 +55,24 @@ def enumerate_reducts(
             break
     found = walk.found
     if cut_by == "time":
-        others = {*map(tuple, known), *_greedy_reducts(goal, start + seconds)}
-        found = [list(one) for one in {*map(tuple, found), *others} if len(one) <= longest]
+        met = chain(found, known, _greedy_reducts(goal, start + seconds))
+        found = [list(one) for one in set(map(tuple, met)) if len(one) <= longest]
     found.sort(key=lambda reduct: (len(reduct), reduct))
     listed = found[: int(min(limit, len(found)))]
     proven = [walk.exhausted, *(len(reduct) - 1 for reduct in found[len(listed) :])]
     return Enumeration(listed, min(proven), cut_by)
+
+
+def shortest_reduct(goal: Search, known: list[int], seconds: float) -> tuple[list[int], int]:
+    """A shortest one, or the best so far; and a length that none is below. `known` is a reduct."""
+    start, walk = monotonic(), _Exhaustive(goal)
+    for length in walk.steps():
+        if walk.found or length >= len(known):
+            break
+        if monotonic() - start >= EXHAUSTIVE_SHARE * seconds:
+            return min(chain([known], _greedy_reducts(goal, start + seconds)), key=len), length
+    best = min([known, *walk.found], key=len)
+    return best, len(best)
 
 
 class _Exhaustive:
@@ -85,11 +99,11 @@ class _Exhaustive:
                 if candidate is None:
                     pass
                 elif goal.suffices(cover := goal.cover.refine(candidate)):
-                    self.found.append(candidate)
+                    self.found.append(sorted(candidate))
                 else:
                     known.learn(cover)
                     failures += 1
-                    if not failures % 64:
+                    if not failures % FAILURES_PER_TIDYING:
                         known.tidy()
                 yield length
             self.exhausted = length
@@ -98,8 +112,8 @@ class _Exhaustive:
         self.exhausted = width
 
 
-def _greedy_reducts(goal: Search, deadline: float) -> Iterator[tuple[int, ...]]:
+def _greedy_reducts(goal: Search, deadline: float) -> Iterator[list[int]]:
     random = np.random.default_rng(0)
     while monotonic() < deadline:
         costs = random.lognormal(0, COST_SPREAD, len(goal.table.attributes))
-        yield tuple(repaired(goal, goal.keep, costs).reduct)
+        yield repaired(goal, goal.keep, costs).reduct

@@ -1,8 +1,11 @@
 """The smallest or cheapest reduct, with proof.
 
-HiGHS finds the cheapest set that meets the demands known so far, and its cost is a lower bound. If
-that set is no reduct, its failures yield new demands, and its repair a reduct, which is an upper
-bound. When the two bounds meet, the best reduct is proven.
+Where all attributes cost the same, the search for every reduct is quickest for a short one, and
+meets the shortest first.
+
+Otherwise HiGHS finds the cheapest set that meets the demands known so far, and its cost is a lower
+bound. If that set is no reduct, its failures yield new demands, and its repair a reduct, which is
+an upper bound. When the two bounds meet, the best reduct is proven.
 """
 
 from collections.abc import Sequence
@@ -20,6 +23,7 @@ from streamred.batch.algorithms.demands import (
     seconds_allowed,
     tightest,
 )
+from streamred.batch.algorithms.enumeration import shortest_reduct
 from streamred.batch.algorithms.searches import Search
 from streamred.batch.covers.cover import Cover
 from streamred.batch.covers.table import DecisionTable
@@ -27,6 +31,7 @@ from streamred.model.arrays import Bools, Floats
 from streamred.model.errors import UsageError
 
 SWAPS_TRIED = 300  # in one round; it affects the time, and not what is proven
+LONGEST_WALKED = 12  # attributes; for longer reducts the solver's bounds are worth their time
 MAX_COST_RATIO = 1e6  # beyond it the solver's rounding could hide the cheapest attribute
 ROUNDING = 1e-6  # in units of the lowest cost
 
@@ -58,8 +63,14 @@ def smallest(
             "a proof. Bring them closer, or exclude what you cannot afford."
         )
     deadline = monotonic() + seconds_allowed(time_limit)
+    goal = Search(table, keep=keep, tolerance=tolerance)
+    if costs.max() == unit:
+        greedy = repaired(goal, keep, costs).reduct
+        if len(greedy) - len(keep) <= LONGEST_WALKED:
+            best, bound = shortest_reduct(goal, greedy, deadline - monotonic())
+            return Smallest(best, len(best) * unit, bound * unit, len(best) == bound)
     solver = _Solver(costs / unit, keep, deadline)
-    repairs = _Repairs(Search(table, keep=keep, tolerance=tolerance), costs, solver, deadline)
+    repairs = _Repairs(goal, costs, solver, deadline)
 
     best = repairs.reduct_from(keep)
     while solver.cost(best) > solver.bound + ROUNDING and monotonic() < deadline:

@@ -18,6 +18,7 @@ def test_agrees_with_exhaustive_search(seed, tolerance):
     for keep, costs in (
         ([], np.ones(7)),
         ([2], np.ones(7)),
+        ([], np.full(7, 2.5)),
         ([], whole_costs),
         ([0, 5], case.random.uniform(0.001, 0.02, size=7)),
     ):
@@ -31,7 +32,11 @@ def test_agrees_with_exhaustive_search(seed, tolerance):
 
 @pytest.mark.parametrize("tolerance", [0.0, 0.2])
 @pytest.mark.parametrize("seed", range(6))
-def test_without_time_it_gives_a_reduct_and_claims_no_proof(seed, tolerance):
+@pytest.mark.parametrize("longest_walked", [0, 7])
+def test_without_time_it_gives_a_reduct_and_claims_no_proof(
+    seed, tolerance, longest_walked, monkeypatch
+):
+    monkeypatch.setattr("streamred.batch.algorithms.smallest.LONGEST_WALKED", longest_walked)
     case = Case(seed)
     sufficient = case.sufficient_sets(tolerance)
     result = smallest(case.table, tolerance=tolerance, time_limit=0)
@@ -55,4 +60,4 @@ def test_costs_too_far_apart_for_a_proof_are_refused():
 def test_a_missing_solver_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "highspy", None)
     with pytest.raises(UsageError, match=r"pip install '\.\[smallest\]'"):
-        smallest(Case(0).table)
+        smallest(Case(0).table, costs=np.arange(1.0, 8))
