@@ -4,6 +4,7 @@ python -m benchmarks.kafka [PART ...] [--objects N]
 """
 
 import argparse
+import shutil
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +13,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import psutil
 from kafka import KafkaConsumer, TopicPartition
 
 from streamred import Reducer
 from streamred.model.group import Group
 from streamred.service.snapshots.store import SnapshotStore
+from streamred.service.telemetry.metrics import Metrics
 from testkit import planted
 from testkit.broker import Broker
 from testkit.command import Daemon, streamred, write_config
@@ -27,6 +30,7 @@ from testkit.store import Store
 ATTRIBUTES, PARTITIONS, PER_ARRAY = 24, 3, 500
 ALPHA = 0.8  # stated, so that the figures are those of an exact reduct
 SESSION_SECONDS = 6
+BETWEEN_SNAPSHOTS = 1000  # objects
 PATIENCE_SECONDS = 900
 
 
@@ -142,24 +146,55 @@ def snapshots(bench):
     """A run is over before the default interval is, so the snapshots are made frequent."""
 
     def run(every):
-        config = bench.config({"t": bench.table(bench.arrays)}, snapshots={"every": every})
+        stored = {"every": every, "path": str(bench.folder / "frequent")}
+        config = bench.config({"t": bench.table(bench.arrays)}, snapshots=stored)
         with Daemon(config) as daemon:
             daemon.wait_for("t", 1, PATIENCE_SECONDS)
+            process = psutil.Process(daemon.process.pid)
+            cpu = sum(process.cpu_times()[:2])
             seconds = timed(lambda: daemon.wait_for("t", bench.objects, PATIENCE_SECONDS))
-            return seconds, scrape(daemon.port, "t")["snapshot_duration_seconds_count"]
+            cpu, metrics = sum(process.cpu_times()[:2]) - cpu, scrape(daemon.port, "t")
+            daemon.kill()  # which spares the last snapshot
+        shutil.rmtree(stored["path"])
+        taken = metrics["snapshot_duration_seconds_count"]
+        return seconds, cpu, taken, metrics["snapshot_written_bytes_total"]
 
-    (plain, _), (frequent, taken) = run("1h"), run("1s")
-    extra = f"{frequent / plain - 1:+.0%} run time, for {taken:.0f} snapshots"
-    yield "A snapshot every second, against none", extra
+    runs = np.array([[run("1h"), run("1s")] for _ in range(3)])
+    (seconds, cpu, _, _), (more_seconds, more_cpu, taken, written) = np.median(runs, axis=0)
+    yield (
+        "A snapshot every second, against none",
+        f"{more_seconds / seconds - 1:+.0%} run time and {more_cpu / cpu - 1:+.0%} CPU time, "
+        f"for {taken:.0f} snapshots of {written / 1e6:,.0f} MB in all",
+    )
+    for name, settings in ("growing", {}), ("in a window", {"window": bench.objects}):
+        whole, later = snapshot_costs(bench, settings)
+        yield f"The first snapshot of {bench.objects:,}, {name}", whole
+        yield f"A later one, with {BETWEEN_SNAPSHOTS:,} new objects each time", later
 
-    reducer = Reducer(planted.names(ATTRIBUTES), alpha=ALPHA)
-    ids = np.array([f"x{row}" for row in range(bench.objects)], object)
-    reducer.replay(Group(*planted.plant(bench.objects, ATTRIBUTES), ids))
-    stored = SnapshotStore(bench.folder / "alone").table("t", "alone")
-    cpu = time.process_time()
-    seconds = timed(lambda: stored.save(1, {}, reducer.state()).result())
-    share = f"{(time.process_time() - cpu) / 60:.1%} of one core at the default of 60 s"
-    yield f"One snapshot, {bench.objects:,} held", f"{seconds:.2f} s, {share}"
+
+def snapshot_costs(bench, settings, turns=20):
+    """Of the first snapshot, and the mean of later ones."""
+    size = bench.objects + turns * BETWEEN_SNAPSHOTS
+    ids = np.array([f"x{row}" for row in range(size)], object)
+    objects, metrics = Group(*planted.plant(size, ATTRIBUTES), ids), Metrics()
+    reducer = Reducer(planted.names(ATTRIBUTES), alpha=ALPHA, **settings)
+    stored = SnapshotStore(bench.folder / "alone").table("t", "alone", metrics.table("t", [], 1))
+
+    def usage():
+        name = "streamred_snapshot_written_bytes_total"
+        written = metrics.registry.get_sample_value(name, {"table": "t"})
+        return np.array([written / 1e6, time.perf_counter(), time.process_time()])
+
+    costs = []
+    for stop in range(bench.objects, size + 1, BETWEEN_SNAPSHOTS):
+        reducer.apply(objects[reducer.seen : stop])
+        before = usage()
+        if not stored.save(stop, {}, reducer.state()).result():
+            raise RuntimeError("a snapshot failed")
+        costs.append(usage() - before)
+    stored.clear()
+    figures = costs[0], np.mean(costs[2:], axis=0)  # the second is whole too
+    return ["{:,.1f} MB, {:.3f} s, {:.3f} s of CPU".format(*cost) for cost in figures]
 
 
 def delay(bench, rate=10_000, seconds=20):

@@ -20,9 +20,9 @@ from streamred.engine.repair import NO_PAIRS, Repair, allowed_loss, moved
 from streamred.engine.scaling.steering import Steering
 from streamred.engine.scaling.stored import StoredSteering
 from streamred.engine.silence import Signs, Silence, StoredSilence, lacking_warnings
-from streamred.engine.state import FORMAT, Meta, State, convert, packed, unpacked, usable_reduct
+from streamred.engine.state import FORMAT, Meta, State, convert, unpacked, usable_reduct
 from streamred.engine.storage.retention import Retention
-from streamred.engine.storage.store import Columns, Store, renumbering
+from streamred.engine.storage.store import Columns, FrozenRows, Store, renumbering
 from streamred.model.arrays import NO_ROWS, Attributes, Bools, Floats, Ints
 from streamred.model.group import Group
 from streamred.model.results import (
@@ -213,15 +213,15 @@ class Reducer:
 
         Given the real time, it adds what a shorter age window would lose to the next live records.
         """
-        meta, arrays = self._freeze(values=False)
-        meta, converted = convert(meta, arrays(), settings)
+        meta, rows, others = self._freeze(values=False)
+        meta, converted = convert(meta, rows.take() | others(), settings)
         trial = Store(settings, converted, meta.classes, meta.seen)
         Retention(trial, Work()).load(meta, converted)
         old, new = ((s.window and s.window.age) or np.inf for s in (self.settings, settings))
         if now is not None and new < old:
-            rows = trial.living()
-            ages = now - trial.column("times")[rows]
-            trial.kill(rows[(ages >= new) & (ages < old)])
+            living = trial.living()
+            ages = now - trial.column("times")[living]
+            trial.kill(living[(ages >= new) & (ages < old)])
         values = {
             name: count
             for column, name in enumerate(self.settings.attributes)
@@ -311,8 +311,8 @@ class Reducer:
 
         With `replay`, it leaves the reduct to `adopt`.
         """
-        meta, arrays = self._freeze(values=True)
-        self._load(*convert(meta, arrays(), settings))
+        meta, rows, others = self._freeze(values=True)
+        self._load(*convert(meta, rows.take() | others(), settings))
         if replay or self._announced is None:
             return None
         self._restore_reduct()
@@ -392,10 +392,10 @@ class Reducer:
 
     def state(self) -> State:
         """Quick to take, and unaffected by later groups. It holds nothing of deleted objects."""
-        meta, arrays = self._freeze(values=True)
-        return State(msgspec.to_builtins(meta), lambda: packed(arrays()))
+        meta, rows, others = self._freeze(values=True)
+        return State(msgspec.to_builtins(meta), others, rows)
 
-    def _freeze(self, *, values: bool) -> tuple[Meta, Callable[[], Columns]]:
+    def _freeze(self, *, values: bool) -> tuple[Meta, FrozenRows, Callable[[], Columns]]:
         store, (fields, retained) = self._store, self._retention.save(values=values)
         meta = Meta(
             format=FORMAT,
@@ -411,16 +411,9 @@ class Reducer:
             tenure=self.tenure,
             **fields,
         )
-        columns, alive = store.freeze(values=values), store.alive[: store.size].copy()
-        regions, pairs = self._regions.save(), self._repair.pairs()
-
-        def arrays() -> Columns:
-            renumbered, pending = renumbering(alive), regions["pending"]
-            rows = {name: renumbered[regions[name][alive]] for name in ("blockers", "confusers")}
-            rows["pending"] = renumbered[pending[alive[pending]]]
-            return columns() | retained() | rows | {"pairs": moved(pairs, renumbered)}
-
-        return meta, arrays
+        rows, links = store.freeze(values=values), self._regions.save()
+        links["pairs"] = self._repair.pairs()
+        return meta, rows, lambda: retained() | _among_living(links, rows.alive)
 
     @classmethod
     def restore(cls, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
@@ -484,3 +477,13 @@ class Reducer:
         if self._predictions.is_void:
             store = self._store
             self._predictions.review(store.values, store.labels, store.living, columns, 0)
+
+
+def _among_living(links: Columns, alive: Bools) -> Columns:
+    """Arrays of rows, as they would be after a compaction."""
+    if alive.all():
+        return links
+    renumbered, pending = renumbering(alive), links["pending"]
+    partners = {name: renumbered[links[name][alive]] for name in ("blockers", "confusers")}
+    partners["pending"] = renumbered[pending[alive[pending]]]
+    return partners | {"pairs": moved(links["pairs"], renumbered)}

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from streamred.engine.scaling.stored import StoredSteering
 from streamred.engine.silence import StoredSilence
 from streamred.engine.storage.clock import StoredClock
-from streamred.engine.storage.store import WINDOW_COLUMNS, Columns
+from streamred.engine.storage.store import WINDOW_COLUMNS, Columns, FrozenRows
 from streamred.engine.storage.values import rearranged
 from streamred.model.arrays import Bytes
 from streamred.model.errors import ConfigError
@@ -28,7 +28,7 @@ from streamred.model.verdicts import Tenure
 # remembers the ids that a window evicted.
 FORMAT = 2
 _SUBJECT = "The table's state"
-_IDS_PER_LINE = 2048  # json holds the GIL while it writes one
+_IDS_PER_LINE = 2048  # the encoder holds the GIL while it writes one
 
 
 class IncompatibleSettingsError(ConfigError):
@@ -37,8 +37,14 @@ class IncompatibleSettingsError(ConfigError):
 
 @dataclass(frozen=True)
 class State:
+    """The arrays are the slow part. Any thread may ask for them, at any later time."""
+
     meta: dict[str, Any]
-    arrays: Callable[[], Columns]  # the slow part, safe on any thread at any later time
+    others: Callable[[], Columns]  # all but the objects' own columns
+    rows: FrozenRows | None = None
+
+    def arrays(self) -> Columns:
+        return (packed(self.rows.take()) if self.rows else {}) | self.others()
 
 
 class Meta(msgspec.Struct, frozen=True, kw_only=True):
@@ -137,8 +143,11 @@ def _pack(ids: NDArray[Any]) -> Bytes:
     text = bytearray()
     for start in range(0, len(ids), _IDS_PER_LINE):
         some = ids[start : start + _IDS_PER_LINE].tolist()
-        line = json.dumps(some, ensure_ascii=False, separators=(",", ":")) + "\n"
-        text += line.encode(errors="surrogatepass")
+        try:
+            text += msgspec.json.encode(some)
+        except UnicodeEncodeError:  # half a surrogate pair, which only the slower one can escape
+            text += json.dumps(some, separators=(",", ":")).encode()
+        text += b"\n"
     return np.frombuffer(text, np.uint8)
 
 

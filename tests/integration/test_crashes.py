@@ -10,7 +10,7 @@ import pytest
 from kafka.admin import ConfigResource
 
 from testkit.scrape import get
-from tests.support.launcher import COMMIT, RECOVERY, SNAPSHOT
+from tests.support.launcher import COMMIT, PARTS, RECOVERY, SNAPSHOT
 
 
 def crash(plant, point, nth):
@@ -66,6 +66,42 @@ def test_kill_at_every_step_of_a_snapshot(plant):
     for point in SNAPSHOT:
         crash(plant, point, nth=1)
         assert bool(list(plant.state.glob("*/*.partial"))) == point.endswith(("opened", "synced"))
+    finish(plant)
+
+
+@pytest.mark.slow
+def test_kill_at_every_step_of_a_snapshot_in_parts(make_plant):
+    plant = make_plant(window={"objects": 80})
+    plant.feed(100)
+    plant.run()
+    for point in PARTS:
+        if point == "sweep-announced":  # which takes a crash that leaves parts behind
+            crash(plant, "part-stored", nth=2)
+        crash(plant, point, nth=1 if point == "sweep-announced" else 3)
+        assert list(plant.state.glob("*/*.part"))
+        assert plant.stored().ids.size == 80
+    assert list(plant.state.glob("*/*.sweep"))
+    plant.feed(20)
+    assert not plant.run().logged("snapshot skipped")
+    finish(plant)
+    assert {path.suffix for path in plant.state.glob("*/*")} == {".snapshot"}
+
+
+@pytest.mark.slow
+def test_an_owner_frozen_between_its_parts_replaced_and_woken(make_plant):
+    plant = make_plant(window={"objects": 80})
+    with plant.load():
+        zombie = plant.start(fault="part-stored:12:freeze")
+        zombie.wait(lambda: zombie.logged("sabotage"), "a part")
+        heir = plant.start(instance="two")
+        heir.wait(lambda: not list(plant.state.glob("*/*.part")), "its parts to be deleted")
+    plant.catch_up(heir)
+    heir.stop()
+    kept = set(plant.snapshots())
+    zombie.wake()
+    zombie.wait(lambda: zombie.logged("snapshot failed"), "it to miss its parts")
+    zombie.kill()
+    assert kept <= set(plant.snapshots())
     finish(plant)
 
 

@@ -13,9 +13,15 @@ from streamred.config.model import Grouping
 from streamred.kafka.errors import UnreachableError
 from streamred.model.errors import DataError
 from streamred.model.settings.reduct import Window
+from streamred.service.snapshots import parts
 from tests.support.judge import stream
 from tests.support.memory_broker import Crash
 from tests.support.rig import JOURNAL, Rig, shown
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(parts, "PART_BYTES", 500)
 
 
 def simulate(rig, seed, alphas):
@@ -48,7 +54,7 @@ def simulate(rig, seed, alphas):
             broker.elect("in", dice.randrange(3))
         if not owners or dice.random() < 0.01:
             owners = [*owners[-1:], start()]
-        if dice.random() < 0.02 and (stored := rig.snapshots()):
+        if dice.random() < 0.02 and (stored := sorted(rig.folder.glob("*/*/*"))):
             dice.choice(stored).write_bytes(b"torn")
         table = dice.choices(owners, weights=[1, 10][-len(owners) :])[0]
         try:
@@ -85,7 +91,7 @@ def test_no_fault_loses_or_repeats_anything(seeds, alphas, tmp_path, monkeypatch
     for seed in seeds:
         print(f"seed {seed}")
         faults += simulate(Rig(tmp_path / str(seed), monkeypatch, seed), seed, alphas)
-    assert faults["fenced"]
+    assert faults["fenced"] and list(tmp_path.rglob("*.part"))
     for kind in "Fetch", "Produce", "EndTxn":
         for fault in Crash, UnreachableError:
             assert faults[kind, fault, True] and faults[kind, fault, False]

@@ -33,6 +33,10 @@ def on_file(method, suffix):
     return call(f"pathlib:Path.{method}", lambda path, *_, **__: path.suffix == suffix)
 
 
+def stored(suffix):
+    return call("pathlib:Path.replace", lambda _, final: final.suffix == suffix)
+
+
 # Each is reached when its call has returned.
 COMMIT = {
     "computed": call(".engine.reducer:Reducer.apply"),
@@ -51,6 +55,14 @@ SNAPSHOT = {
     "snapshot-renamed": on_file("replace", ".partial"),
     "old-snapshot-deleted": on_file("unlink", ".snapshot"),
 }
+# With these, a few objects fill a part.
+PARTS = {
+    "part-stored": stored(".part"),
+    "listing-stored": stored(".snapshot"),
+    "old-listing-deleted": on_file("unlink", ".snapshot"),
+    "old-part-deleted": on_file("unlink", ".part"),
+    "sweep-announced": stored(".sweep"),
+}
 RECOVERY = {
     "fenced": request("InitProducerId"),
     "claim-sent": request("Produce", ".journal"),
@@ -63,7 +75,7 @@ OTHERS = {
     "reconfigured": call(".engine.reducer:Reducer.reconfigure"),
     "memory-limit": call(".service.memory:memory_limit"),
 }
-POINTS = COMMIT | SNAPSHOT | RECOVERY | OTHERS
+POINTS = COMMIT | SNAPSHOT | PARTS | RECOVERY | OTHERS
 MEMORY_LIMIT = 1 << 30
 
 
@@ -84,6 +96,8 @@ ACTIONS = {
 
 def sabotage(point, nth, action):
     target, matches = POINTS[point]
+    if point in PARTS:
+        pkgutil.resolve_name("streamred.service.snapshots.parts").PART_BYTES = 1000
     module, _, path = target.partition(":")
     holder, _, name = path.rpartition(".")
     owner = pkgutil.resolve_name(f"{module}:{holder}" if holder else module)

@@ -212,7 +212,7 @@ class Aside:
         fixed["left_at"] = self._column("left_at")[store.living()]
         fixed["classes"] = packed({"ids": used})["ids"]
         fixed["attributes"] = packed({"ids": np.array(store.settings.attributes, object)})["ids"]
-        return lambda: _prefixed(packed(columns()) | fixed)
+        return lambda: _prefixed(packed(columns.take()) | fixed)
 
     def load(self, arrays: Columns) -> None:
         """They may have been saved under other settings."""

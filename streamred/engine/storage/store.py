@@ -1,10 +1,12 @@
 """The objects, a row each, in order of acceptance.
 
 Rows are only ever appended or marked dead, and `compact` makes new arrays. So a snapshot can read
-the old ones from another thread.
+the old ones from another thread. Each row has a *serial*, which rises from row to row, outlasts a
+compaction, and never comes again. By that a snapshot knows the rows that it has stored before.
 """
 
 from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from sys import getsizeof
 from typing import Any
 
@@ -14,9 +16,9 @@ from numpy.typing import NDArray
 from streamred.engine.pages import reserve
 from streamred.engine.relation import TableArrays
 from streamred.engine.storage.labels import Classes
-from streamred.engine.storage.values import Values
+from streamred.engine.storage.values import FrozenValues, Values
 from streamred.jit.kernels import kernel
-from streamred.model.arrays import Bools, Floats, Ints
+from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
 from streamred.model.errors import DataError
 from streamred.model.group import Group
 from streamred.model.results import ObjectName, Scale
@@ -28,6 +30,7 @@ Columns = dict[str, NDArray[Any]]
 GROUP_COLUMNS = "ids", "times", "partitions"  # optional; they come from a group
 WINDOW_COLUMNS = "stamps", "read_at"  # optional; the age window fills them
 ROWS_PER_SCAN = 256  # for a scan of the values, which would otherwise copy the table
+SAMPLED_IDS = 256  # for their usual length
 ALLOCATOR_BYTES = 16  # beside each id
 
 
@@ -38,6 +41,45 @@ def _enrol(
     for row in range(start, stop):
         alive[row], numbers[row] = True, seen + 1 + row - start
         counts[labels[row]] += 1
+
+
+class FrozenRows:
+    """The living rows of one moment, which any thread may read."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        values: FrozenValues | None,
+        serials: Callable[[], Ints],
+        lineage: object,
+        row_bytes: int,
+    ) -> None:
+        self.alive = columns.pop("alive")
+        self._columns, self._values, self._serials = columns, values, serials
+        self.lineage = lineage  # serials compare only within one
+        self.row_bytes = row_bytes  # on average
+
+    @cached_property
+    def _living(self) -> Ints | None:
+        """None if all are."""
+        return None if self.alive.all() else np.flatnonzero(self.alive)
+
+    @cached_property
+    def serials(self) -> Ints:
+        return self._serials()[self._rows(slice(None))]
+
+    def _rows(self, places: slice) -> slice | Ints:
+        return places if self._living is None else self._living[places]
+
+    def take(self, start: int = 0, stop: int | None = None) -> Columns:
+        """From one place among the living to another."""
+        rows = self._rows(places := slice(start, stop))
+        columns = {name: column[rows] for name, column in self._columns.items()}
+        if self._values is None:
+            return {"values": np.empty((len(columns["labels"]), 0, 2))} | columns
+        is_whole = places == slice(0, None)
+        values = self._values.detach() if is_whole else self._values.take(rows, places)
+        return {"values": values} | columns
 
 
 class Store:
@@ -71,6 +113,9 @@ class Store:
         self.valueless = list(range(self.values.shape[1]))  # attributes missing from every row
         self._note_values(0)
         self._measured_rows = self._id_bytes = 0
+        self._lineage = object()
+        self._serials: Ints = NO_ROWS  # of the first rows; the others' follow on from the next
+        self._next_serial = 0
 
     @property
     def values(self) -> Floats:
@@ -102,7 +147,17 @@ class Store:
         if name not in self.columns:
             self.columns[name] = _empty(len(self.alive), object if name == "ids" else np.float64)
             self.columns[name][: self.size] = _absent(name)
+            self.note_rewritten(0)
         return self.columns[name]
+
+    def note_rewritten(self, start: int) -> None:
+        """Rows from `start` on have changed in place, so no snapshot has them yet."""
+        self._keep_serials(slice(start))
+
+    def _keep_serials(self, rows: slice | Ints) -> None:
+        serials = _serials(self._serials, self._next_serial, self.size)
+        self._next_serial += self.size - len(self._serials)
+        self._serials = serials[rows].copy()
 
     def append(self, group: Group, numbers: Ints | None = None) -> None:
         """Add every row, or raise DataError and add none. Objects that had `numbers` keep them."""
@@ -172,6 +227,7 @@ class Store:
     def compact(self) -> Ints:
         """Drop the dead rows. Returns each old row's new number, as `renumbering` does."""
         renumbered, rows = renumbering(self.alive[: self.size]), self.living()
+        self._keep_serials(rows)
         self._values.move(rows, self.held)
         self._move(rows, self.held)
         self.size, self._measured_rows, self._id_bytes = self.held, 0, 0
@@ -184,18 +240,14 @@ class Store:
             moved[name][: len(kept)] = kept
         self._use(moved)
 
-    def freeze(self, *, values: bool) -> Callable[[], Columns]:
-        """A function that returns the living rows as they are now, on any thread."""
+    def freeze(self, *, values: bool) -> FrozenRows:
         columns = _unshared({name: column[: self.size] for name, column in self.columns.items()})
-        alive = columns.pop("alive")
-        no_values = np.empty((self.held, 0, 2)).copy
-        living_values = self._values.freeze(alive) if values else no_values
-
-        def living() -> Columns:
-            rows = slice(None) if alive.all() else alive
-            return {"values": living_values()} | {n: column[rows] for n, column in columns.items()}
-
-        return living
+        frozen = self._values.freeze(columns["alive"]) if values else None
+        serials = partial(_serials, self._serials, self._next_serial, self.size)
+        ids = self.columns.get("ids", NO_ROWS)[: self.size : self.size // SAMPLED_IDS + 1]
+        row_bytes = 16 * self.values.shape[1] + self.row_bytes()
+        row_bytes += sum(map(len, ids)) // max(len(ids), 1)
+        return FrozenRows(columns, frozen, serials, self._lineage, row_bytes)
 
     def row_bytes(self) -> int:
         """Of a row's columns, apart from its values and the text of its id."""
@@ -221,6 +273,12 @@ class Store:
         texts, ids = {str(name) for name in names}, self.columns["ids"][rows]
         known = np.fromiter(map(texts.__contains__, ids.tolist()), np.bool_, len(ids))
         return np.where(ids == "", numbered, known)
+
+
+def _serials(first: Ints, following: int, size: int) -> Ints:
+    serials = np.arange(following - len(first), following - len(first) + size)
+    serials[: len(first)] = first
+    return serials
 
 
 def _unshared(columns: Columns) -> Columns:

@@ -1,6 +1,6 @@
 """The objects' intervals, which are most of a wide table's memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from threading import Lock
 from weakref import WeakSet, ref
 
@@ -44,13 +44,19 @@ def rearranged(values: Floats, old: Sequence[str], new: Sequence[str]) -> Floats
     return moved
 
 
-class _Snapshot:
-    """The living rows of one moment. If some rows are dead, whoever first asks makes the copy."""
+class FrozenValues:
+    """Those of the rows that lived at one moment."""
 
     def __init__(self, values: Floats, alive: Bools) -> None:
         self._values, self._alive, self._lock = values, alive, Lock()
 
-    def __call__(self) -> Floats:
+    def take(self, rows: slice | Ints, places: slice) -> Floats:
+        """`rows` are living ones, and `places` are where they stand among the living."""
+        values = self._values
+        return values[places if len(values) < len(self._alive) else rows]
+
+    def detach(self) -> Floats:
+        """All of them. If some rows are dead, whoever first asks makes the copy."""
         with self._lock:
             if len(rows := np.flatnonzero(self._alive)) < len(self._values):
                 living = reserve((len(rows), *self._values.shape[1:]), np.float64)
@@ -63,7 +69,7 @@ class Values:
 
     def __init__(self, array: Floats) -> None:
         self.array = array  # (rows, attributes, lo and hi), with rows to spare
-        self._snapshots: WeakSet[_Snapshot] = WeakSet()
+        self._snapshots: WeakSet[FrozenValues] = WeakSet()
         self._views: list[ref[Floats]] = []
         self._is_ours = False  # the caller may still read the array that it gave
 
@@ -77,18 +83,18 @@ class Values:
         parts = slices(len(lo), 256)
         return not any(spread(lambda p: _copy_values(lo[p], hi[p], values[p]), parts))
 
-    def freeze(self, alive: Bools) -> Callable[[], Floats]:
-        """A function that returns the living rows as they are now, on any thread."""
+    def freeze(self, alive: Bools) -> FrozenValues:
+        """The living rows as they are now, for any thread."""
         # By way of the buffer, so that views of this view keep it alive and not only the array.
         view = np.asarray(self.array[: len(alive)].data)
         self._views = [ref(view), *(other for other in self._views if other() is not None)]
-        self._snapshots.add(snapshot := _Snapshot(view, alive))
+        self._snapshots.add(snapshot := FrozenValues(view, alive))
         return snapshot
 
     def move(self, rows: Ints, needed: int) -> None:
         """Keep these rows, which rise, in a new array of `needed` rows at least."""
         for snapshot in self._snapshots:
-            snapshot()  # with a copy of its own, it does not keep the old array in memory
+            snapshot.detach()  # with a copy of its own, it does not keep the old array in memory
         old, row_bytes = self.array, 16 * self.array.shape[1]
         unshared = self._is_ours and all(view() is None for view in self._views)
         capacity = max(2 * needed, min(GROWTH * needed, RESERVE_BYTES // row_bytes), 64)

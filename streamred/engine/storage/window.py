@@ -93,6 +93,7 @@ class AgeWindow:
         stamps = self._store.column("stamps")[: self._store.size]
         stamps[stamps > after] = UNSTAMPED
         self.clock.unset()
+        self._store.note_rewritten(0)
         self.renumber()
 
     def admit(
@@ -114,6 +115,8 @@ class AgeWindow:
             places = reading.numbers.searchsorted(store.numbers[waiting])
             stamps[waiting] = np.append(reading.stamps, UNSTAMPED)[places]
             stamps[new] = reading.stamps[doubted:]
+            if len(waiting):
+                store.note_rewritten(waiting[0])
             self.restamp(store, reading.turns)
         late = reading.late[doubted:]
         if late.any():
@@ -131,6 +134,7 @@ class AgeWindow:
         reached = (turns.leapt_from < times) & (times <= self.clock.plus(STEP))
         np.maximum(stamps, np.minimum(times, self.clock.time), out=stamps, where=reached)
         if store is self._store:
+            store.note_rewritten(0)
             self.renumber()
 
     def inside(self, store: Store, rows: Ints, time: float) -> Bools:

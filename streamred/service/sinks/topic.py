@@ -165,14 +165,14 @@ class TopicSink:
         if claim and self._fleet.watcher.is_reachable and self._writer.announce(**claim):
             self._unannounced = None
 
-    def _operator_state(self) -> tuple[int | None, list[int]] | None:
+    def _operator_state(self) -> tuple[int | None, list[str]] | None:
         """It changes with a reset, a permit or a restored snapshot. None if it cannot be read."""
         self._look_at = time.monotonic() + _OPERATOR_SECONDS
         with suppress(StreamredError):
-            journal, sequences = Journal(self._cluster, self._names), []
+            journal, files = Journal(self._cluster, self._names), []
             with suppress(StreamredError):
-                sequences = self._fleet.store.table(self._name, journal.identity).sequences()
-            return journal.operator_offset(), sequences
+                files = self._fleet.store.table(self._name, journal.identity).names()
+            return journal.operator_offset(), files
         return None
 
     def _is_assigned(self) -> bool:

@@ -1,12 +1,13 @@
 """A snapshot as bytes: `_PREFIX`, a JSON header, and then each array that the header lists.
 
 The prefix has the header's checksum and the header has each array's, so every byte is covered.
+A snapshot that lists parts has format 2. Any other file has format 1, and so has each part.
 """
 
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,7 +17,8 @@ from numpy.typing import NDArray
 from streamred.model.arrays import Bytes
 from streamred.model.settings.stored import check_format
 
-FORMAT = 1
+FORMAT = 2
+_FORMATS = range(1, FORMAT + 1)
 _MAGIC = b"streamred snapshot\n"
 _PREFIX = struct.Struct(f"<{len(_MAGIC)}sIII")  # magic, format, header's length, its checksum
 
@@ -25,14 +27,6 @@ Owner = tuple[str, str]  # a table's name and identity
 
 class DamagedError(Exception):
     """The file is not what was written, so an older one must do."""
-
-
-class State(Protocol):
-    @property
-    def meta(self) -> dict[str, Any]: ...
-
-    def arrays(self) -> Mapping[str, NDArray[Any]]:
-        """Called on a writer's thread."""
 
 
 @dataclass(frozen=True)
@@ -52,25 +46,37 @@ class _Array(msgspec.Struct):
     checksum: int
 
 
-class _Header(msgspec.Struct):
+class PartEntry(msgspec.Struct, omit_defaults=True):
+    name: str
+    rows: int  # that are alive
+    alive: bytes = b""  # a bit for each of the part's rows, unless all are
+
+
+class Header(msgspec.Struct):
     owner: Owner
     sequence: int
     service: dict[str, Any]
     meta: dict[str, Any]
-    arrays: list[_Array]
+    arrays: list[_Array] = []
+    parts: list[PartEntry] = []
 
 
-def encode(owner: Owner, sequence: int, service: dict[str, Any], state: State) -> list[memoryview]:
+def encode(header: Header, arrays: Mapping[str, NDArray[Any]]) -> list[memoryview]:
     """The file in pieces, which are views of the arrays where possible."""
-    header, bodies = _Header(owner, sequence, service, state.meta, []), []
-    for name, array in state.arrays().items():
+    header, bodies = msgspec.structs.replace(header, arrays=[]), []
+    for name, array in arrays.items():
         by_column = not array.flags.c_contiguous and array.flags.f_contiguous
         body = array.ravel("F" if by_column else "C").view(np.uint8).data
         entry = _Array(name, array.dtype.str, array.shape, by_column, len(body), crc32c(body))
         header.arrays.append(entry)
         bodies.append(body)
-    text = msgspec.json.encode(header)
-    return [memoryview(_PREFIX.pack(_MAGIC, FORMAT, len(text), crc32c(text)) + text), *bodies]
+    text, version = msgspec.json.encode(header), FORMAT if header.parts else 1
+    prefix = _PREFIX.pack(_MAGIC, version, len(text), _checksum(text, version))
+    return [memoryview(prefix + text), *bodies]
+
+
+def _checksum(header: bytes | memoryview, version: int) -> int:
+    return crc32c(header, version - 1)
 
 
 class SnapshotFile:
@@ -81,14 +87,17 @@ class SnapshotFile:
         magic, version, length, checksum = _PREFIX.unpack(self._take(_PREFIX.size).data)
         if magic != _MAGIC:
             raise DamagedError("it is not a snapshot")
-        if version != FORMAT:
-            # Format 1's checksum leaves out the version, so it still holds after a bit has flipped
-            # there. A later format must include its version in the checksum.
-            if (version ^ 1).bit_count() > 1 or crc32c(self._take(length).data) != checksum:
+        if version not in _FORMATS:
+            # After a bit has flipped there, the checksum still holds for the true version.
+            near = [known for known in _FORMATS if (version ^ known).bit_count() == 1]
+            text = self._take(length).data if near else b""
+            if all(_checksum(text, known) != checksum for known in near):
                 check_format(f"The snapshot {name}", version, FORMAT)
             raise DamagedError("its version is damaged")
+        if _checksum(text := self._take(length).data, version) != checksum:
+            raise DamagedError("its checksum is wrong")
         try:
-            self.header = msgspec.json.decode(self._take(length, checksum).data, type=_Header)
+            self.header = msgspec.json.decode(text, type=Header)
         except msgspec.DecodeError as error:
             raise DamagedError(f"its header is wrong: {error}") from None
 

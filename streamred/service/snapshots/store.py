@@ -1,4 +1,4 @@
-"""Each table's snapshots: how they are named, saved in the background, found and pruned."""
+"""Each table's snapshots: where they are, and how they are saved in the background and read."""
 
 import hashlib
 import logging
@@ -8,30 +8,26 @@ import uuid
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from streamred.engine.state import State
 from streamred.model.errors import ConfigError, TransientError
+from streamred.service.snapshots.files import File, TableFiles
 from streamred.service.snapshots.folder import Folder
 from streamred.service.snapshots.format import FORMAT as FORMAT
-from streamred.service.snapshots.format import (
-    DamagedError,
-    Owner,
-    SnapshotFile,
-    State,
-    encode,
-)
+from streamred.service.snapshots.format import DamagedError, Owner
 from streamred.service.snapshots.format import Snapshot as Snapshot
+from streamred.service.snapshots.reader import read_snapshot
+from streamred.service.snapshots.writer import SnapshotWriter
 
 if TYPE_CHECKING:
     from streamred.service.snapshots.bucket import Bucket
     from streamred.service.telemetry.metrics import TableMetrics
 
-_WHOLE = re.compile(r"(\d{20})\.snapshot")
-_PARTIAL = re.compile(r"(\d{20})\.\w+\.partial")
+_MOST_LISTINGS = 10  # for a reader whose snapshots an owner keeps deleting
 
 log = logging.getLogger(__name__)
 
@@ -82,9 +78,10 @@ class SnapshotStore:
             for folder in self._files.folders():
                 if folder.rpartition("-")[0] != _file_name(name):
                     continue
-                for _, path in _list(self._files, folder, _WHOLE):
+                files = TableFiles(self._files, folder)
+                for file in files.listed("snapshot"):
                     with suppress(DamagedError, FileNotFoundError):
-                        owner = _open(self._files, path).header.owner
+                        owner = files.open(file.name).header.owner
                         if owner[0] == name and _folder_name(owner) == folder:
                             found.add(owner[1])
         return sorted(found)
@@ -104,13 +101,18 @@ class Snapshots:
         owner: Owner,
         metrics: "TableMetrics | None",
     ) -> None:
-        self._files, self._writers, self._owner, self._metrics = files, writers, owner, metrics
+        self._writers, self._owner, self._metrics = writers, owner, metrics
         self.folder = _folder_name(owner)
+        self._files = TableFiles(files, self.folder)
+        self._writer = SnapshotWriter(self._files, owner, self._report_undeleted)
 
     def save(
         self, sequence: int, service: dict[str, Any], state: State, keep: int = 2
     ) -> Future[bool]:
-        """Return at once. The result says if it was stored; a failure is logged and counted."""
+        """Return at once. The result says if it was stored; a failure is logged and counted.
+
+        Wait for it before the next. With `keep` 1, nothing of a departed object stays in the store.
+        """
         return self._writers.submit(self._save, sequence, service, state, keep)
 
     def load(self) -> Iterator[Snapshot]:
@@ -118,51 +120,50 @@ class Snapshots:
 
         Raises `StoreError`, or `NewerReleaseError` on coming to a later release's snapshot.
         """
+        tried: set[File] = set()
         with _store_errors(self._files, self._owner[0]):
-            for sequence, path in self._list(_WHOLE):
-                try:
-                    file = _open(self._files, path)
-                    if (file.header.owner, file.header.sequence) != (self._owner, sequence):
-                        raise DamagedError("it belongs to another table or moment")
-                    yield file.load()
-                except (DamagedError, FileNotFoundError) as fault:
-                    self._report("snapshot skipped", path=path, reason=str(fault))
+            for _ in range(_MOST_LISTINGS):
+                for file in [file for file in self._files.listed("snapshot") if file not in tried]:
+                    tried.add(file)
+                    try:
+                        yield read_snapshot(self._files, file, self._owner)
+                    except (DamagedError, FileNotFoundError) as fault:
+                        if file not in self._files.listed("snapshot"):
+                            break  # the owner has deleted it, and so has stored a newer one
+                        path, reason = self._files.path(file.name), _first_line(fault)
+                        self._report("snapshot skipped", path=path, reason=reason)
+                else:
+                    return
+        raise StoreError(
+            f"snapshots of table {self._owner[0]!r}: its owner replaces them faster than they can "
+            "be read. Try again, or raise `snapshots.every`."
+        )
 
-    def sequences(self) -> list[int]:
-        """Those of the stored files, newest first. No file is read. Raises `StoreError`."""
+    def names(self) -> list[str]:
+        """Of all the stored files, newest first. None is read. Raises `StoreError`."""
         with _store_errors(self._files, self._owner[0]):
-            return [sequence for sequence, _ in self._list(_WHOLE)]
+            return [file.name for file in self._files.listed()]
 
     def clear(self) -> None:
-        """Delete them all. Raises `StoreError`."""
+        """Delete them all, and then their parts. Raises `StoreError`."""
         with _store_errors(self._files, self._owner[0]):
-            for _, path in self._list(_WHOLE) + self._list(_PARTIAL):
-                self._files.delete(path)
+            for file in sorted(self._files.listed(), key=lambda file: file.kind != "snapshot"):
+                self._files.delete(file.name)
 
     def _save(self, sequence: int, service: dict[str, Any], state: State, keep: int) -> bool:
         started = time.monotonic()
         try:
-            self._prune(_PARTIAL, sequence + 1, 0)
-            chunks = encode(self._owner, sequence, service, state)
-            self._files.write(f"{self.folder}/{sequence:020}.snapshot", chunks)
-            self._prune(_WHOLE, sequence, keep - 1)
+            written = self._writer.save(sequence, service, state, keep)
         except Exception as error:  # the stream goes on, and the journal covers what is unsaved
             self._report("snapshot failed", reason=_first_line(error))
             return False
         if self._metrics:
-            self._metrics.snapshot(time.monotonic() - started)
+            self._metrics.snapshot(time.monotonic() - started, written)
         return True
 
-    def _prune(self, kind: re.Pattern[str], before: int, keep: int) -> None:
-        """Later files are a successor's, which a former owner that wakes up must not delete."""
-        for path in [path for sequence, path in self._list(kind) if sequence < before][keep:]:
-            try:
-                self._files.delete(path)
-            except self._files.errors as error:  # the next save tries again
-                self._report("old snapshot not deleted", path=path, reason=_first_line(error))
-
-    def _list(self, kind: re.Pattern[str]) -> list[tuple[int, str]]:
-        return _list(self._files, self.folder, kind)
+    def _report_undeleted(self, name: str, error: Exception) -> None:
+        path = self._files.path(name)
+        self._report("old snapshot not deleted", path=path, reason=_first_line(error))
 
     def _report(self, message: str, **details: str) -> None:
         log.warning(message, extra={"table": self._owner[0], **details})
@@ -179,18 +180,8 @@ def _folder_name(owner: Owner) -> str:
     return f"{_file_name(owner[0])}-{hashlib.sha256(msgspec.json.encode(owner)).hexdigest()[:16]}"
 
 
-def _list(files: "Folder | Bucket", folder: str, kind: re.Pattern[str]) -> list[tuple[int, str]]:
-    """Sequence numbers and paths, newest first. Files with other names are left alone."""
-    matches = filter(None, map(kind.fullmatch, files.names(folder)))
-    return sorted(((int(match[1]), f"{folder}/{match[0]}") for match in matches), reverse=True)
-
-
-def _open(files: "Folder | Bucket", path: str) -> SnapshotFile:
-    return SnapshotFile(f"{files.location}/{path}", files.size(path), partial(files.read, path))
-
-
 @contextmanager
-def _store_errors(files: "Folder | Bucket", table: str) -> Iterator[None]:
+def _store_errors(files: "Folder | Bucket | TableFiles", table: str) -> Iterator[None]:
     try:
         yield
     except files.errors as error:

@@ -39,12 +39,15 @@ class CategoryTexts:
 
     def reconfigure(self, schema: Schema) -> None:
         self._names = schema.categories
+        self._forget_unused()
 
     def state(self) -> State | None:
         """Without the texts of deleted objects."""
         if not self._texts:
             return None
-        self._forget_unused()
+        reducer = self._reducer
+        if reducer.seen > len(reducer) or reducer.unknown_deletions:  # looking reads every object
+            self._forget_unused()
         return State({"texts": list(self._texts.values())}, dict)
 
     def restore(self, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:

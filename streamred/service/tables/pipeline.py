@@ -142,12 +142,12 @@ class Pipeline:
         own = self.reducer.state()
         states = {name: s for name, stage in self._stateful.items() if (s := stage.state())}
 
-        def arrays() -> dict[str, NDArray[Any]]:
+        def others() -> dict[str, NDArray[Any]]:
             parts = ((name, state.arrays()) for name, state in states.items())
-            return own.arrays() | {f"{n}/{key}": a for n, part in parts for key, a in part.items()}
+            return own.others() | {f"{n}/{key}": a for n, part in parts for key, a in part.items()}
 
         stages = {name: state.meta for name, state in states.items()}
-        return State(own.meta | {"stages": stages} if stages else own.meta, arrays)
+        return State(own.meta | {"stages": stages} if stages else own.meta, others, own.rows)
 
     @classmethod
     def restore(cls, meta: Mapping[str, Any], arrays: Arrays, form: InputFormat) -> Self:

@@ -38,6 +38,7 @@ _FAMILIES: list[tuple[Any, ...]] = [
     (Counter, "late_records_total", "Objects that arrived already outside the age window."),
     (Counter, "groups_total", "Groups applied."),
     (Counter, "reduct_changes_total", "Events published."),
+    (Counter, "snapshot_written_bytes_total", "Bytes written for the snapshots that were stored."),
     (Counter, "errors_total", "Failures, by the stage that failed.", "stage"),
     (Gauge, "table_state", "1 for the state that the table is in.", "state"),
     (Gauge, "settings_pending", "1 while the table runs under its stored settings."),
@@ -246,7 +247,8 @@ class TableMetrics:
             if not self._removed:
                 self._families[_LAGS[role]].labels(self._table, partition).set(records)
 
-    def snapshot(self, seconds: float) -> None:
+    def snapshot(self, seconds: float, written_bytes: int) -> None:
+        self._series["snapshot_written_bytes_total"].inc(written_bytes)
         self._series["snapshot_duration_seconds"].observe(seconds)
         self._series["last_snapshot_timestamp_seconds"].set(time.time())
 

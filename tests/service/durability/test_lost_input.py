@@ -118,6 +118,20 @@ def test_a_restored_snapshot_starts_a_stopped_table(rig):
     assert (now["state"], now["objects"]) == ("running", 16)
 
 
+def test_a_restored_snapshot_is_tried_again_when_its_last_part_comes(rig, monkeypatch):
+    monkeypatch.setattr("streamred.service.snapshots.parts.PART_BYTES", 500)
+    rig.send(16, partition=0)
+    rig.stop(rig.start())
+    rig.broker.expired["in", 0] = 16
+    part = min(rig.folder.rglob("*.part"))
+    backup = part.rename(rig.folder / "backup")
+    table = rig.run(rig.start())
+    assert "No snapshot covers" in problem(table)
+    backup.rename(part)
+    now = shown(rig.run(table))
+    assert (now["state"], now["objects"]) == ("running", 16)
+
+
 def test_a_standby_without_the_snapshot_waits_and_says_where_it_is(rig):
     rig.send(16, partition=0)
     rig.stop(rig.start(instance="owner"))

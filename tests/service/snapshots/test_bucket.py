@@ -7,10 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from streamred.engine.state import State
 from streamred.model.errors import ConfigError
 from streamred.service.snapshots.store import SnapshotStore
 
-STATE = SimpleNamespace(meta={}, arrays=dict)
+STATE = State({}, dict)
 KEYS = {"access_key_id": "stated-key", "secret_access_key": "stated-secret"}
 
 

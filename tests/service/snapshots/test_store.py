@@ -6,11 +6,11 @@ import stat
 import struct
 import threading
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from streamred.engine.state import State
 from streamred.model.errors import ConfigError, NewerReleaseError
 from streamred.service.snapshots import folder as snapshot_folder
 from streamred.service.snapshots.store import SnapshotStore, StoreError
@@ -27,7 +27,7 @@ ARRAYS = {
 
 
 def state(arrays=ARRAYS):
-    return SimpleNamespace(meta={"alpha": 0.8}, arrays=lambda: arrays)
+    return State({"alpha": 0.8}, lambda: arrays)
 
 
 def sequences(snapshots):
@@ -37,14 +37,6 @@ def sequences(snapshots):
 def failures(metrics):
     labels = {"table": "pumps", "stage": "snapshot"}
     return metrics.registry.get_sample_value("streamred_errors_total", labels)
-
-
-@pytest.fixture(params=["folder", "s3"])
-def place(request, tmp_path):
-    if request.param == "folder":
-        return SnapshotStore(tmp_path / "state")
-    store = request.getfixturevalue("store")
-    return SnapshotStore(store.url(), store.options)
 
 
 @pytest.fixture
@@ -118,7 +110,7 @@ def test_foreign_and_renamed_files_are_skipped(pumps, tmp_path):
 
 def test_saving_does_not_wait_for_the_write(pumps):
     release = threading.Event()
-    slow = SimpleNamespace(meta={}, arrays=lambda: release.wait(60) and ARRAYS)
+    slow = State({}, lambda: release.wait(60) and ARRAYS)
     saved = pumps.save(1, {}, slow)
     assert not saved.done()
     release.set()
@@ -163,13 +155,13 @@ def test_a_wrong_key_is_an_error_that_does_not_show_it(store):
     assert "mistyped-secret" not in str(raised.value)
 
 
-def test_a_store_lists_sequences_and_identities(place):
-    assert place.identities("a/b") == place.table("a/b", "first").sequences() == []
+def test_a_store_lists_files_and_identities(place):
+    assert place.identities("a/b") == place.table("a/b", "first").names() == []
     for owner in ("a/b", "first"), ("a/b", "second"), ("a_b", "third"), ("a/b-c", "fourth"):
         for sequence in 3, 4:
             assert place.table(*owner).save(sequence, {}, state()).result()
     assert place.identities("a/b") == ["first", "second"]
-    assert place.table("a/b", "first").sequences() == [4, 3]
+    assert place.table("a/b", "first").names() == [f"{n:020}.snapshot" for n in (4, 3)]
 
 
 def test_a_damaged_header_names_no_identity(pumps, tmp_path):
@@ -194,7 +186,7 @@ def test_a_later_format_is_refused_and_a_flipped_bit_is_damage(pumps, tmp_path):
         newest.write_bytes(sound[:at] + struct.pack("<I", 1 ^ 1 << bit) + sound[at + 4 :])
         assert sequences(pumps) == [1]
     _, length, checksum = struct.unpack_from("<III", sound, at)
-    for prefix in (2, length, checksum), (3, length, checksum + 1):
+    for prefix in (4, length, checksum), (3, length, checksum + 1):
         newest.write_bytes(sound[:at] + struct.pack("<III", *prefix) + sound[at + 12 :])
         with pytest.raises(NewerReleaseError, match=f"has format {prefix[0]}.* Upgrade"):
             sequences(pumps)

@@ -64,7 +64,7 @@ def test_series_start_at_zero_and_leave_with_their_table(server):
     for table in moved, stays:  # a group or a snapshot may end after its table has moved
         table.group(0.1, 5, ["reversed"])
         table.lag({0: 3})
-        table.snapshot(0.1)
+        table.snapshot(0.1, 1000)
     assert {key[0] for key in scrape(server.port, AWKWARD)} == {"table_state"}
     assert scrape(server.port, "fans")["objects_rejected_total", "reversed"] == 1
 
