@@ -7,7 +7,7 @@ An error names the setting's place. It never quotes a value of `kafka`, `schema_
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -151,7 +151,7 @@ def _build(kind: Any, value: Any, place: str) -> Any:
         [kind] = (part for part in parts if part is not NoneType)
         return _build(kind, value, place)
     if is_dataclass(kind):
-        return _build_section(kind, _mapping(value, place), place)
+        return _build_section(kind, value, place)
     if origin is Literal:  # the setting's own check knows the choices
         return _build(str, value, place)
     if origin in (dict, Mapping):
@@ -168,9 +168,10 @@ def _build(kind: Any, value: Any, place: str) -> Any:
     return duration(place, str(value)) if kind == Seconds else scalar(kind, value, place)
 
 
-def _build_section(kind: Any, given: dict[str, Any], place: str) -> Any:
+def _build_section(kind: Any, value: Any, place: str) -> Any:
     prefix = f"{place}." if place else ""
     known = {f.name: f for f in fields(kind) if f.metadata.get("setting", True)}
+    given = _mapping(value, place, known)
     for key in given:
         if key not in known:
             raise ConfigError(f"{prefix}{key}: unknown setting. {suggestion(key, known)}")
@@ -185,9 +186,11 @@ def _build_section(kind: Any, given: dict[str, Any], place: str) -> Any:
         return kind(**values)
 
 
-def _mapping(value: Any, place: str) -> dict[str, Any]:
+def _mapping(value: Any, place: str, known: Iterable[str] = ()) -> dict[str, Any]:
     if value is not None and not isinstance(value, dict):
-        raise ConfigError(f"{place or 'the top level'}: expected settings, as in {{name: value}}.")
+        choices = f" {suggestion('', known)}" if known else ""
+        where = place or "the top level"
+        raise ConfigError(f"{where}: expected settings, as in {{name: value}}.{choices}")
     settings = {str(key): item for key, item in (value or {}).items()}
     for key, item in settings.items():
         if item is None and (run_on := re.match(r"(\w*)[:= ]", key)):  # the rest may be a secret
