@@ -20,6 +20,7 @@ HEADINGS = {
     "a logger": f"TOA5,a,b,c,d\n{NAMES}Deg C,Deg C,l/s,l/s,\nMin,Max,Min,Max,Smp\n",
     "units that all differ": f"{NAMES}[K],[°C],[l/s],[m³/h],[-]\n",
     "saved again by pandas": "heat,Unnamed: 1,flow,Unnamed: 3,fault\nmin,max,min,max,\n",
+    "a comment, as numpy writes it": f"# {NAMES}",
     "groups above": f"Heat,,Flow,,Result\n{NAMES}",
 }
 
@@ -38,6 +39,10 @@ def test_two_rows_that_could_be_the_header_need_the_option(read):
         read(text)
     assert rows_of(read(text, header=2))[0] == FIRST
     assert read(text, header=1).layout.schema.decision == "May"
+
+
+def test_a_commented_header_above_spaces_can_be_named(read):
+    assert rows_of(read(f"# {NAMES}{ROWS}".replace(",", " "), header=1))[0] == FIRST
 
 
 def test_prose_above_an_aligned_table(read):

@@ -201,7 +201,8 @@ def _with_second_row(chosen: Row, heading: list[Row], body: _Body) -> tuple[list
         names = header[1]
         return len(find_pairs(names)), len({*names} - {""}), -sum(map(is_bound_word, names))
 
-    at, headers = heading.index(chosen), [([chosen[0]], chosen[1])]
+    uncommented = [chosen[1][0].lstrip("# "), *chosen[1][1:]]
+    at, headers = heading.index(chosen), [([chosen[0]], own) for own in (chosen[1], uncommented)]
     if not _is_complete(chosen[1]) or any(map(is_bound_word, chosen[1])):
         for other in heading[max(at - 2, 0) : at + 3]:
             is_title = not body.spans(other[1]) and other[1].count(other[1][0]) != 2
@@ -215,6 +216,8 @@ def _align(names: list[str], body: _Body, notes: list[str]) -> list[str]:
     """One name for each field of the rows."""
     while len(names) > body.width and not names[-1]:
         names = names[:-1]
+    if len(names) > body.width and names[0] == "#":
+        names = names[1:]
     if len(names) == body.width - 1 and any(cells[-1] for cells in body.later):
         notes.append("The rows have one field more than the header; the first names the row.")
         names = ["", *names]
