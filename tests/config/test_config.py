@@ -60,7 +60,7 @@ tables:
         ("- 1", "the top level: expected settings"),
         ("tabels: {}", "tabels: unknown setting. Did you mean 'tables'?"),
         ("tables: {t: {}}", "tables.t.input: missing"),
-        ("tables: {t: {input: {file: a}, window: 500}}", "Choose from objects, age, per_class"),
+        ("tables: {t: {input: {file: a}, window: 500}}", "Choose from 'objects', 'age'"),
         ("tables: {t: {input: a.csv}}", "tables.t.input: expected settings"),
         ("tables: [\n\t", "line 2, column 1 is not valid YAML"),
         (table("alhpa: 1"), "tables.t.alhpa: unknown setting. Did you mean 'alpha'?"),
