@@ -31,8 +31,9 @@ from streamred.model.settings.reduct import AUTO, Settings
 RECENT = 1000  # predictions that a stream's evidence covers
 # Objects that a stream predicts from. With fewer than a file has, it would report a lower accuracy.
 SAMPLE = WHOLE_TABLE.sample_size
+SAMPLE_VALUES, LEAST_SAMPLE = 200_000, 384  # a very wide table gives fewer, to bound the memory
 ROUND = 24  # the fewest objects that are worth predicting at once
-REVIEW = Effort(predictions=400, sample_size=SAMPLE)  # it must not delay an event
+REVIEWED = 400  # predictions of a review, which must not delay an event
 
 # Predictions have a budget, so that they take a small share of the engine's time. Work is counted,
 # never timed, so that equal input gives equal evidence. A unit is about 1 ns, as measured.
@@ -69,6 +70,7 @@ class Predictions:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._attributes = usable(settings)
+        self._size = min(SAMPLE, max(SAMPLE_VALUES // len(settings.attributes), LEAST_SAMPLE))
         self._score = Score()
         self._id_like: list[int] = []
         self._reduct: list[int] = []
@@ -139,10 +141,10 @@ class Predictions:
             self._arrived, self._sample = self._arrived + len(objects.rows), None
         was_reviewed, self._in_time_order = self._is_reviewed, objects.in_time_order(reduct)
         # A young table has few neighbours to go by, and its misses say little of the grown one.
-        is_outgrown = self._tested_on < min(len(objects.rows) / 1.5, SAMPLE)
+        is_outgrown = self._tested_on < min(len(objects.rows) / 1.5, self._size)
         if starts_anew or is_outgrown or was_reviewed or self._is_reviewed:
             self._tested_on = len(objects.rows)
-            self._score = cross_validate(objects, reduct, REVIEW)[1]
+            self._score = cross_validate(objects, reduct, Effort(REVIEWED, self._size))[1]
             self._id_like, self._sample, self._round = objects.id_like(), None, None
         wait = max(TABLE_SHARE * len(objects.rows), min(AGE_SHARE * self._arrived, LONGEST_WAIT))
         waits = 1 if self._is_reviewed else ORDER_CHECK_WAITS
@@ -195,13 +197,13 @@ class Predictions:
 
     def _draw(self, objects: Objects) -> KnnSample:
         held = len(objects.rows)
-        rows = balanced_sample(objects.labels, objects.rows, SAMPLE, self._random)
+        rows = balanced_sample(objects.labels, objects.rows, self._size, self._random)
         bounds = bounds_of(objects.values, rows)
         self._stale_at = self._arrived + held // 2 + SAMPLE_LIFE
         self._id_like, self._own_finding = objects.id_like(), {}
         # To sort the bounds, to draw the sample, and to list the rows.
         self._credit -= (
-            WORK_PER_SAMPLE + 30 * bounds.size + 20 * min(held, LOOKED_AT * SAMPLE) + held
+            WORK_PER_SAMPLE + 30 * bounds.size + 20 * min(held, LOOKED_AT * self._size) + held
         )
         return KnnSample(bounds, objects.labels[rows], objects.nominal, self._random, singly(rows))
 
