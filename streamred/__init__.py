@@ -9,11 +9,13 @@ from streamred.released import FormerModules
 if TYPE_CHECKING:
     from streamred.batch.discretization.result import Discretization as Discretization
     from streamred.batch.exceptions.result import Exceptions as Exceptions
+    from streamred.batch.library import all_reducts as all_reducts
     from streamred.batch.library import discretize as discretize
     from streamred.batch.library import exceptions as exceptions
     from streamred.batch.library import reduce as reduce
     from streamred.batch.library import rules as rules
     from streamred.batch.library import verify as verify
+    from streamred.batch.listing import AllReducts as AllReducts
     from streamred.batch.reduction import Reduction as Reduction
     from streamred.batch.rules.ruleset import RuleSet as RuleSet
     from streamred.batch.stream import ReadingReducer as ReadingReducer
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `streamred --help` does not wait for numba.
 _HOMES = {
+    "AllReducts": "streamred.batch.listing",
     "Change": "streamred.model.results",
     "Discretization": "streamred.batch.discretization.result",
     "Exceptions": "streamred.batch.exceptions.result",
@@ -37,6 +40,7 @@ _HOMES = {
     "Summary": "streamred.model.results",
     "Verification": "streamred.batch.verification",
     "Window": "streamred.model.settings.reduct",
+    "all_reducts": "streamred.batch.library",
     "discretize": "streamred.batch.library",
     "exceptions": "streamred.batch.library",
     "reduce": "streamred.batch.library",

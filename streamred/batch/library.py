@@ -14,6 +14,7 @@ from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.dataset import Dataset
 from streamred.batch.discretization.result import Discretization
 from streamred.batch.exceptions.result import Exceptions
+from streamred.batch.listing import DEFAULT_LIMIT, AllReducts, Listing
 from streamred.batch.loading import OPTIONS, load, warn_of_reading
 from streamred.batch.reduction import Reduction
 from streamred.batch.rules.finding import Method
@@ -39,6 +40,25 @@ def reduce(
     """One reduct of a table. `group_size` and `base` serve giar and siar; `time_limit` smallest."""
     chosen = Algorithm(algorithm, group_size, base, time_limit)
     return Reduction(_load(data, classes, names, chosen, options), chosen)
+
+
+@with_keywords(OPTIONS)
+def all_reducts(
+    data: Any,
+    classes: Any = None,
+    *,
+    names: Iterable[str] | None = None,
+    limit: int = DEFAULT_LIMIT,
+    time_limit: float | None = None,
+    algorithm: str = "auto",
+    group_size: int | None = None,
+    base: int | None = None,
+    **options: Any,
+) -> AllReducts:
+    """Every reduct at the scale of `reduce`, or the `limit` shortest. A limit of 0 is none."""
+    listing = Listing(limit, time_limit)
+    chosen = listing.algorithm(algorithm, group_size, base)
+    return listing.of(_load(data, classes, names, chosen, options), chosen)
 
 
 @with_keywords(OPTIONS)

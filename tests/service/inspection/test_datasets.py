@@ -22,6 +22,7 @@ def test_each_answers_as_on_the_exported_file_under_the_stored_settings(rig, com
         ("reduce", {}),
         ("reduce", {"--relation": "jaccard"}),  # the option's default
         ("reduce", {"--alpha": 0.9, "--exclude": "a", "--algorithm": "car"}),
+        ("reduce", {"--all": "--core"}),  # two flags
         ("rules", {}),
         ("verify", {"--reduct": "b"}),
         ("reduce", {"--discretize": "mdl"}),
