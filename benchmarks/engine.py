@@ -23,11 +23,17 @@ from benchmarks.harness import (
     stream,
 )
 from streamred import Reducer, Window, sample
+from streamred.batch.algorithms.catalogue import INCREMENTAL, WHOLE_TABLE
 from streamred.formats.files.opening import read_table
 from streamred.model.settings.table import ReadOptions
 from testkit import planted
 
 REAL_TABLES = ("activities_200ms_acc.csv.gz", "beijing_3h.csv.gz")
+LISTED_TABLES = (
+    *((f"nominal/{name}.csv", "--all") for name in ("zoo", "kr_vs_kp", "mushroom")),
+    ("interval/activities_1s.csv.gz", "--all --limit 100"),
+    ("interval/activities_1s.csv.gz", f"--all --limit 100 --alpha {ALPHA}"),
+)
 
 
 @dataclass(frozen=True)
@@ -236,6 +242,41 @@ def window(bench):
         )
 
 
+def _algorithms(bench, size):
+    path = bench.csv(size)
+    default = command("reduce", path, "--json")
+    for name in *WHOLE_TABLE, *INCREMENTAL:
+        timing = command("reduce", path, "--algorithm", name, "--json", repeats=2)
+        ratio = timing.seconds / default.seconds
+        yield (
+            f"`reduce --algorithm {name}`, a CSV of {size:,}",
+            f"**{ratio:.1f} × `reduce`**: {timing}",
+        )
+
+
+def _proofs(bench, size):
+    """`smallest` and `--all`. Each says how far it got, since the time limit may stop it."""
+    runs = []
+    for objects in size // 10, size:
+        planted_csv = f"a CSV of {objects:,}", bench.csv(objects)
+        runs += [(*planted_csv, f"--all --limit 100{scale}") for scale in ("", f" --alpha {ALPHA}")]
+        runs.append((*planted_csv, "--algorithm smallest"))
+    for name, options in LISTED_TABLES if bench.data else ():
+        runs.append((Path(name).name.split(".")[0], bench.data / name, options))
+    for described, path, options in runs:
+        repeats = 2 if path.stat().st_size < 5e6 else 1
+        timing = command("reduce", path, *options.split(), "--json", repeats=repeats)
+        yield f"`reduce {options}`, {described}", f"{timing.seconds:.3g} s, {_reach(timing.result)}"
+
+
+def _reach(result):
+    if proof := result.get("optimality"):
+        return f"{proof['cost']:g} attributes, and none has fewer than {proof['bound']:g}"
+    lengths = [len(reduct) for reduct in result["reducts"]]
+    end = "complete" if result["complete"] else f"cut by {result['cut_by']}"
+    return f"{len(lengths):,} reducts of {lengths[0]} to {lengths[-1]} attributes, {end}"
+
+
 def commands(bench):
     small, size = sample.WEATHER, bench.objects // 10
     large = bench.csv(size)
@@ -248,7 +289,6 @@ def commands(bench):
         reduced = command("reduce", path, "--json")
         yield f"`reduce`, {described}", reduced
         for arguments in (
-            ("reduce", "--algorithm", "car"),
             ("reduce", "--substitutes"),
             ("verify", "--reduct", ",".join(reduced.reduct)),
             ("rules", "--json"),
@@ -258,6 +298,8 @@ def commands(bench):
             timing = command(arguments[0], path, *arguments[1:], repeats=2 if path == small else 1)
             shown = " ".join(arguments) if arguments[0] == "reduce" else arguments[0]
             yield f"`{shown}`, {described}", f"{timing.seconds:.3g} s"
+    yield from _algorithms(bench, size)
+    yield from _proofs(bench, size)
     for suffix in ".parquet", ".jsonl":
         yield f"`run`, {size:,} as {suffix}", run_file(large.with_suffix(suffix))
     yield (

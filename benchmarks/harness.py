@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
@@ -33,6 +33,7 @@ class Timing:
     reduct: list[str]
     peak_bytes: int = 0
     groups: tuple[float, ...] = ()  # the seconds of each
+    result: dict = field(default_factory=dict, compare=False)  # the last JSON that it printed
 
     def __str__(self):
         memory = f", {self.peak_bytes / 1e9:.2f} GB" if self.peak_bytes else ""
@@ -51,7 +52,8 @@ def command(*arguments, repeats=3):
         *output, cost = done.stdout.splitlines()
         events = [json.loads(line) for line in output if line.startswith("{")]
         seconds, peak = json.loads(cost)
-        return Timing(seconds, events[-1].get("reduct", []) if events else [], peak)
+        result = events[-1] if events else {}
+        return Timing(seconds, result.get("reduct", []), peak, result=result)
 
     return min(once() for _ in range(repeats))
 
