@@ -1,5 +1,7 @@
 """Which part of a group moved the reduct, where it has new objects, corrections and evictions."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +9,21 @@ import numpy as np
 from streamred.engine.relation import apart
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import Attributes, Ints
-from streamred.model.results import Cause
+from streamred.model.results import Cause, Change, Summary
+
+
+def change_from(
+    old: list[str] | None, now: Summary, cause: Cause, faltering: list[str], names: Sequence[str]
+) -> Change:
+    """`old` is the reduct that was last announced, if any, and `names` are all the attributes."""
+    cause, old, new = "objects" if old is None else cause, old or [], now.reduct
+    added, removed = [a for a in new if a not in old], [a for a in old if a not in new]
+    # Missing values can drive an attribute out before its gap is long enough for a silence.
+    out = {*now.silent, *(a for a in faltering if a in removed)}
+    if cause != "settings" and not out.isdisjoint(removed):
+        cause = "silence"
+    change = Change(**vars(now), added=added, removed=removed, cause=cause)
+    return replace(change, silent=[a for a in names if a in out]) if cause == "silence" else change
 
 
 def of_silence(

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 from streamred.engine import intake, memory
 from streamred.engine.answers import questions
 from streamred.engine.answers.view import TableView, TextOf, view_of, witness_pair
-from streamred.engine.causes import Turnover, of_silence
+from streamred.engine.causes import Turnover, change_from, of_silence
+from streamred.engine.discards import discarded
 from streamred.engine.evaluation.predictions import Predictions
 from streamred.engine.regions import Regions
 from streamred.engine.repair import NO_PAIRS, Repair, allowed_loss, moved
@@ -214,20 +215,7 @@ class Reducer:
         Given the real time, it adds what a shorter age window would lose to the next live records.
         """
         meta, rows, others = self._freeze(values=False)
-        meta, converted = convert(meta, rows.take() | others(), settings)
-        trial = Store(settings, converted, meta.classes, meta.seen)
-        Retention(trial, Work()).load(meta, converted)
-        old, new = ((s.window and s.window.age) or np.inf for s in (self.settings, settings))
-        if now is not None and new < old:
-            living = trial.living()
-            ages = now - trial.column("times")[living]
-            trial.kill(living[(ages >= new) & (ages < old)])
-        values = {
-            name: count
-            for column, name in enumerate(self.settings.attributes)
-            if name not in settings.attributes and (count := self._store.count_values(column))
-        }
-        return Discarded(len(self) - trial.held, values)
+        return discarded(self._store, meta, rows.take() | others(), settings, now)
 
     # Changing it
 
@@ -363,15 +351,8 @@ class Reducer:
         self.note_reduct(new, now)
         if old is not None and set(new) == set(old):
             return None
-        cause, old = "objects" if old is None else cause, old or []
-        added, removed = [a for a in new if a not in old], [a for a in old if a not in new]
-        # Missing values can drive an attribute out before its gap is long enough for a silence.
-        out = {*self.silent, *(a for a in self._named(self._silence.faltering) if a in removed)}
-        if cause != "settings" and not out.isdisjoint(removed):
-            cause = "silence"
-        silent = [name for name in self.settings.attributes if name in out]
-        change = Change(**vars(self.summary()), added=added, removed=removed, cause=cause)
-        return replace(change, silent=silent) if cause == "silence" else change
+        faltering = self._named(self._silence.faltering)
+        return change_from(old, self.summary(), cause, faltering, self.settings.attributes)
 
     def _moment(self, now: float | None) -> Moment:
         return Moment(self._retention.now if now is None else now, self.seen)
