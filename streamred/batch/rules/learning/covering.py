@@ -6,7 +6,8 @@ its class is still doubted, and a rival as much as it is already mistaken for th
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from math import expm1, log, sqrt
+from functools import lru_cache
+from math import exp, expm1, log, sqrt
 
 import numpy as np
 
@@ -17,12 +18,14 @@ from streamred.batch.rules.learning.splits import SMOOTHING
 from streamred.model.arrays import Floats, Ints
 
 MAX_RULES = 2000
+CACHED_ODDS = 1 << 23
 SURE = 0.95  # a row whose class is this likely needs no more votes
 LEAST_RIVAL = 0.03  # what a rival weighs however well it is classified: rules stay nearly certain
 RULE_PRICE = 0.3
 NEAR_COPY = 0.95  # of a rule's rows, and of its mistakes
 MARGIN = 0.5  # by which a class must lead for a row to spare one of its rules
 LUCK = 0.03  # times the root of the doubt that is left: the more there is, the more chance can gain
+LEAST_SHARE = 0.004  # of that doubt, so that the rules do not multiply with the rows
 MAX_WEIGHT = 5.0  # beyond what it takes to draw level with the other classes
 
 
@@ -35,18 +38,19 @@ class Found:
 
 
 class _Odds:
-    """Each row's chances of each class, without a matrix of them."""
+    """Each row's chances of each class, without a matrix of them where classes are many."""
 
     def __init__(self, labels: Ints, classes: int) -> None:
         self._labels, self._classes = labels, classes
         self._own, self._total = np.ones(len(labels)), np.full(len(labels), float(classes))
         self.rules: list[list[Found]] = [[] for _ in range(classes)]
+        self._of = lru_cache(CACHED_ODDS // len(labels) + 1)(self._work_out)
 
-    def _of(self, label: int) -> Floats:
-        votes = np.zeros(len(self._labels))
+    def _work_out(self, label: int) -> Floats:
+        odds = np.ones(len(self._labels))
         for rule in self.rules[label]:
-            votes[rule.rows] += rule.weight
-        return np.exp(votes)
+            odds[rule.rows] *= exp(rule.weight)
+        return odds
 
     def chances(self, label: int) -> Floats:
         return np.asarray(self._of(label) / self._total)
@@ -55,7 +59,9 @@ class _Odds:
         return np.asarray(np.maximum(SURE - self._own / self._total, 0))
 
     def add(self, rule: Found) -> None:
-        added = self._of(rule.label)[rule.rows] * expm1(rule.weight)
+        odds = self._of(rule.label)
+        added = odds[rule.rows] * expm1(rule.weight)
+        odds[rule.rows] += added
         self._total[rule.rows] += added
         self._own[rule.rows] += added * (self._labels[rule.rows] == rule.label)
         for twin in self.rules[rule.label]:
@@ -89,7 +95,7 @@ def learn(
         rivals = LEAST_RIVAL + (1 - LEAST_RIVAL) * chances
         splits, worth = grower.grow(own, np.where(own, doubts, rivals))
         # A class without a rule is never predicted, so its first may cost more than it gains.
-        least = RULE_PRICE + LUCK * sqrt(needs[label]) if odds.rules[label] else -np.inf
+        least = _price(needs[label]) if odds.rules[label] else -np.inf
         is_open[label] = False
         if worth > least:
             tests, rows = grower.settle(splits)
@@ -100,6 +106,11 @@ def learn(
                 odds.add(Found(tests, label, weight, rows))
                 is_open[label] = True
     return _without_idle([rule for rules in odds.rules for rule in rules], labels)
+
+
+def _price(doubt: float) -> float:
+    """Of a rule, for a class with so much doubt left."""
+    return RULE_PRICE + max(LUCK * sqrt(doubt), LEAST_SHARE * doubt)
 
 
 def _without_idle(rules: list[Found], labels: Ints) -> list[Found]:
