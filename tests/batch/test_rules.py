@@ -65,6 +65,30 @@ def test_rules_are_certain_minimal_and_decide_the_positive_region(kind, seed):
     assert found.decided == len(positive)
 
 
+@pytest.mark.parametrize(
+    ("relation", "alpha"), [("jaccard", 0), ("jaccard", 0.6), ("dominance", 0.3)]
+)
+def test_rules_on_rare_and_common_values_of_any_width(relation, alpha):
+    random = np.random.default_rng(0)
+    lo = random.normal(size=(150, 4)).round(1) + np.array([0, 1e9, 0, 0])
+    hi = lo + random.lognormal(-1, size=lo.shape).round(1)
+    idle, absent = random.random((2, *lo.shape)) < [[[0.2]], [[0.01]]]
+    lo[idle] = hi[idle] = 0
+    lo[absent] = hi[absent] = np.nan
+    labels = random.integers(3, size=150)
+    found = rules((lo, hi), labels, alpha=alpha, relation=relation)
+    decided = set()
+    for rule in found.rules:
+        rows = range(150)
+        for name, value in rule.conditions.items():
+            value, at = value if isinstance(value, tuple) else (value, value), int(name[1:])
+            cells = {row: None if absent[row, at] else (lo[row, at], hi[row, at]) for row in rows}
+            rows = [row for row in rows if naive.similar(cells[row], value, alpha, relation)]
+        assert (rule.support, {*labels[rows]}) == (len(rows), {int(rule.decision)})
+        decided.update(rows)
+    assert len(decided) >= found.decided > 30
+
+
 def test_support_is_counted_beyond_one_word_of_rows():
     table = np.random.default_rng(0).integers(3, size=(1000, 4))
     labels = np.where(table[:, 0] == 0, 0, table[:, 2])

@@ -26,6 +26,7 @@ NEAR_COPY = 0.95  # of a rule's rows, and of its mistakes
 MARGIN = 0.5  # by which a class must lead for a row to spare one of its rules
 LUCK = 0.03  # times the root of the doubt that is left: the more there is, the more chance can gain
 LEAST_SHARE = 0.004  # of that doubt, so that the rules do not multiply with the rows
+MANY_RULES = 300  # up to here, that share is phased in
 MAX_WEIGHT = 5.0  # beyond what it takes to draw level with the other classes
 
 
@@ -84,7 +85,7 @@ def learn(
         return []
     grower, odds = Grower(features, in_use), _Odds(labels, classes)
     is_open = np.ones(classes, bool)
-    while is_open.any() and sum(map(len, odds.rules)) < most:
+    while is_open.any() and (count := sum(map(len, odds.rules))) < most:
         doubts = odds.doubts()
         needs = np.bincount(labels, doubts, classes) * is_open
         if on_progress:
@@ -95,7 +96,7 @@ def learn(
         rivals = LEAST_RIVAL + (1 - LEAST_RIVAL) * chances
         splits, worth = grower.grow(own, np.where(own, doubts, rivals))
         # A class without a rule is never predicted, so its first may cost more than it gains.
-        least = _price(needs[label]) if odds.rules[label] else -np.inf
+        least = _price(needs[label], count) if odds.rules[label] else -np.inf
         is_open[label] = False
         if worth > least:
             tests, rows = grower.settle(splits)
@@ -108,9 +109,9 @@ def learn(
     return _without_idle([rule for rules in odds.rules for rule in rules], labels)
 
 
-def _price(doubt: float) -> float:
-    """Of a rule, for a class with so much doubt left."""
-    return RULE_PRICE + max(LUCK * sqrt(doubt), LEAST_SHARE * doubt)
+def _price(doubt: float, rules: int) -> float:
+    """Of a rule, for a class with so much doubt left, after so many rules."""
+    return RULE_PRICE + max(LUCK * sqrt(doubt), LEAST_SHARE * min(rules / MANY_RULES, 1) * doubt)
 
 
 def _without_idle(rules: list[Found], labels: Ints) -> list[Found]:
