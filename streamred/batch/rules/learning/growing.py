@@ -19,6 +19,7 @@ SAMPLE = 2048  # rows of each side, about, from which a test is chosen
 TEST_PRICE = 0.2
 TEST_SHARE = 0.015  # of the rule's gain, or a wide rule would grow a test for each stray rival
 FIRST_USE_PRICE = 0.5  # of an attribute that no rule tests yet
+WHILE_GROWING = 0.3  # of the prices, since a test then scores only its lift, which is smaller
 PART_PRICES = {"middle": 0.3, "width": 1.5}  # these restate the bounds, and so add lucky tests
 
 
@@ -102,7 +103,8 @@ class Grower:
         matching, passing = self._matching(splits), np.zeros(BINS, bool)
         sides = [self._sample(np.flatnonzero(matching & side)) for side in self._sides]
         rows, weights = map(np.concatenate, zip(*sides, strict=True))
-        table = self._bins, self._sizes, self._is_category, self._prices
+        prices = self._prices * (1 if precision == FINAL else WHILE_GROWING)
+        table = self._bins, self._sizes, self._is_category, prices
         feature = best_split(
             *table, rows, weights, len(sides[0][0]), precision, *self._scratch, passing
         )
