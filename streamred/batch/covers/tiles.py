@@ -54,7 +54,7 @@ class _Job(NamedTuple):
     # For the rows of one tile, the *home*.
     open: Words  # for each candidate, the rows that still need an answer
     counts: Ints  # (candidates, labels, TILE)
-    words: Words
+    words: Words  # three for each row: the group's tiles in reach, and two sets of a tile's rows
 
 
 def tally(
@@ -78,9 +78,8 @@ def tally(
 
     def work(first: int) -> None:
         counts = np.zeros((width, classes if goal == IMPURITY else 1, TILE), np.int64)
-        job = _Job(
-            goal, terms, places, out, np.zeros(width, Word), counts, np.zeros((3, TILE), Word)
-        )
+        waiting, words = np.zeros(width, Word), np.zeros((3, TILE), Word)
+        job = _Job(goal, terms, places, out, waiting, counts, words)
         _tally(table[:], tiles[:], job[:], first, min(first + TILES_PER_TASK, len(tiles.keys)))
 
     spread(work, range(0, len(tiles.keys), TILES_PER_TASK))
@@ -114,16 +113,17 @@ def _in_tiles(columns: Sequence[Keys], labels: Ints) -> Ints:
     ranges = [keys[:, lane : lane + 2] for keys in columns for lane in range(0, LANES, 2)]
     samples = np.array([keys[:: len(keys) // SAMPLED_ROWS + 1] for keys in ranges])
     passes = samples[:, :, None, 0] + samples[:, None, :, 1] < DOUBT
-    # The share of a range's slabs that a row reaches. Halving them helps most where it is low.
+    # The share of a range's slabs that a row reaches. More slabs help most where it reaches few.
     shares = (passes & passes.transpose(0, 2, 1)).mean(axis=(1, 2))
-    slabs, count = np.ones(len(ranges)), -(-len(labels) // TILE)
+    slabs, count = np.ones(len(ranges), np.int64), -(-len(labels) // TILE)
     while slabs.prod() < count:
-        slabs[(shares * slabs).argmin()] *= 2**0.25
-    rows, used = np.arange(len(labels)), np.flatnonzero(slabs > 1.5)
+        best = (shares * slabs).argmin()
+        slabs[best] += slabs[best] // 8 + 1
+    rows, used = np.arange(len(labels)), np.flatnonzero(slabs > 1)
     tiles, size = rows // TILE, count
     for place, sides in enumerate([*(ranges[number][:, 0] for number in used), labels]):
         rows = rows[np.argsort((tiles // size << 32) + sides[rows])]
-        size = int(np.round(slabs[used[place + 1 :]]).prod())
+        size = int(slabs[used[place + 1 :]].prod())
     return rows
 
 
