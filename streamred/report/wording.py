@@ -78,7 +78,7 @@ def alike(resolution: Mapping[str, float], kept: float) -> Iterator[str]:
     if 1 - kept > WEAK_PROOF:
         yield (
             f"The reduct keeps only {kept:.0%} of the positive region, since different classes "
-            "share its values. So the proof says little: go by the accuracy."
+            "look alike on it. So the proof says little: go by the accuracy."
         )
 
 
