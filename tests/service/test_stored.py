@@ -7,6 +7,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
+from streamred import Reducer
 from streamred.cli.main import app
 from streamred.config.model import Grouping
 from streamred.model.errors import DataError, UsageError
@@ -74,6 +75,16 @@ def test_a_snapshot_has_the_texts_of_held_categories_and_of_no_others(rig):
     [snapshot] = rig.snapshots()
     assert b"secret" not in snapshot.read_bytes() and b"blue" not in snapshot.read_bytes()
     assert kinds(rig) == {"p": "red", "r": "grün"}
+
+
+def test_a_snapshot_looks_for_unused_texts_only_once_an_object_has_left(rig, monkeypatch):
+    scans, values_of = [], Reducer.values_of
+    monkeypatch.setattr(Reducer, "values_of", lambda *a: scans.append(a) or values_of(*a))
+    for kind, is_scanned in ("red", False), ("blue", True):
+        send(rig, p=kind)
+        rig.stop(rig.start(**SETTINGS))
+        assert kind.encode() in rig.snapshots()[-1].read_bytes()
+        assert bool(scans) == is_scanned
 
 
 def test_texts_that_no_object_has_do_not_pile_up(rig):
