@@ -37,7 +37,8 @@ def open_pairs(table: DecisionTable, cover: Cover) -> Bools:
 
 def tightest(demands: Bools, most: int = DEMANDS_PER_COVER) -> Bools:
     """The smallest. One that holds one of the first few says nothing more, and is passed over."""
-    demands, first = demands[demands.sum(axis=1).argsort(kind="stable")], []
+    demands = demands[demands.sum(axis=1).argsort(kind="stable")]
+    first: list[Bools] = []
     while len(demands) and len(first) < DEMANDS_PER_COVER:
         first.append(demands[:1].copy())
         demands = demands[~demands[:, demands[0]].all(axis=1)]

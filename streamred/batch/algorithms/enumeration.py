@@ -21,8 +21,8 @@ from streamred.batch.algorithms.searches import Search
 Cut = Literal["limit", "time", "size"]
 
 EXHAUSTIVE_SHARE = 0.9  # of the time; if the list is still short then, greedy searches add to it
-FAILURES_PER_TIDYING = 64
 COST_SPREAD = 0.2  # of the random costs by which those searches differ
+FAILURES_PER_TIDYING = 64
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ def enumerate_reducts(
             cut_by = "limit" if len(walk.found) == limit else "time"
         if cut_by:
             break
-    found = walk.found
+    # The one more stays out, so that the list is the same whether there was time to find it.
+    found = walk.found[: int(limit)] if cut_by == "limit" else walk.found
     if cut_by == "time":
         met = chain(found, known, _greedy_reducts(goal, start + seconds))
         found = [list(one) for one in set(map(tuple, met)) if len(one) <= longest]

@@ -49,8 +49,11 @@ def test_agrees_with_exhaustive_search(seed, tolerance):
 def test_a_list_cut_by_the_limit_or_a_size_has_the_shortest(seed, tolerance):
     table, sufficient = case_of(seed, tolerance)
     truth, goal = minimal(sufficient), Search(table, tolerance=tolerance)
+    fewer = []
     for limit in range(1, len(truth) + 2):
         found = enumerate_reducts(goal, limit, inf)
+        assert all(reduct in found.reducts for reduct in fewer)
+        fewer = found.reducts
         assert_true_to_its_claims(found, truth)
         assert [*map(len, found.reducts)] == [*map(len, truth[:limit])]
         assert found.cut_by == ("limit" if limit < len(truth) else None)
