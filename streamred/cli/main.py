@@ -1,9 +1,11 @@
 """The `streamred` command. Its modules import lazily, so that `--help` is quick."""
 
 import atexit
+import ctypes
 import gc
 import io
 import os
+import platform
 import sys
 from typing import Annotated, Any
 
@@ -14,6 +16,8 @@ from streamred.cli import daemon, demo, init, tables, topics
 from streamred.cli.analysis import discretize, exceptions, reduce, report, rules
 from streamred.cli.terminal import safe
 from streamred.model.errors import StreamredError
+
+_M_ARENA_MAX = -8  # in glibc's malloc.h
 
 app = typer.Typer(
     help="Find the attributes that a labelled stream or file really needs, with proof.",
@@ -57,12 +61,19 @@ def _without_types(command: Any) -> Any:
     return command
 
 
-def main() -> None:
+def _tune_process() -> None:
     # Nothing here uses BLAS, so spare numpy and SciPy the start of its threads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Loading numba makes a million objects and no garbage, and at exit none needs collecting.
     gc.set_threshold(50_000, 100)
     atexit.register(gc.freeze)
+    # Buffers pass from thread to thread, and with a heap for each, freed ones are seldom reused.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def main() -> None:
+    _tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that the locale lacks
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

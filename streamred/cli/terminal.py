@@ -63,7 +63,33 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
     columns = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     with Progress(*columns, console=err, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(safe(description), total=total)
-        yield lambda done, total=None: bar.update(task, completed=done, total=total)
+
+        def show_compiling(count: int) -> None:
+            wait = f" (compiling kernel {count}; only the first run waits)" * bool(count)
+            bar.update(task, description=safe(description) + wait)
+
+        with when_compiling(show_compiling):
+            yield lambda done, total=None: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def when_compiling(tell: Callable[[int], None]) -> Iterator[None]:
+    """Tells the number of each kernel that is not in numba's cache, and 0 once it is compiled."""
+    from numba.core import event
+
+    class Counter(event.Listener):
+        count = depth = 0  # the parts of a kernel are compiled within it
+
+        def on_start(self, _: Any) -> None:
+            self.count, self.depth = self.count + (not self.depth), self.depth + 1
+            tell(self.count)
+
+        def on_end(self, _: Any) -> None:
+            self.depth -= 1
+            tell(self.count if self.depth else 0)
+
+    with event.install_listener("numba:compile", Counter()):
+        yield
 
 
 def describe_layout(layout: "Layout") -> list[str]:

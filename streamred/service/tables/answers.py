@@ -40,7 +40,7 @@ Pairs = dict[str, WitnessPair]
 class Allowance:
     """The time that one process may spend on assessing its tables, so that streams come first."""
 
-    _SAVED_SECONDS = 60.0  # of rest, so that the first few changes are assessed at once
+    _SAVED_SECONDS = 10.0  # of rest, so that a small table's first changes are assessed at once
     _BUSY_REST, _IDLE_REST = 40, 2  # times as long as it took
 
     def __init__(self) -> None:
