@@ -327,7 +327,10 @@ def read_bounds(
     returned.
     """
     # For each slot: its object + 1, its span, its rank, and its row of `fields`.
-    seen = np.zeros((max(plan.max() + 1, len(spans)) + 1, 5), np.int64)
+    slots = len(spans)
+    for slot in plan.flat:  # with `max`, loading this kernel would import SciPy
+        slots = max(slots, slot + 1)
+    seen = np.zeros((slots + 1, 5), np.int64)
     waiting = 0
     for row in range(len(objects)):
         for found in range(objects[row, FIRST_FIELD], objects[row, LAST_FIELD]):
