@@ -329,7 +329,7 @@ def read_bounds(
     # For each slot: its object + 1, its span, its rank, and its row of `fields`.
     slots = len(spans)
     for slot in plan.flat:  # with `max`, loading this kernel would import SciPy
-        slots = max(slots, slot + 1)
+        slots = max(slots, int(slot) + 1)
     seen = np.zeros((slots + 1, 5), np.int64)
     waiting = 0
     for row in range(len(objects)):

@@ -1,8 +1,9 @@
 """One topic that a table is reading: when to read it, and what stands in the way."""
 
 import time
-from collections.abc import Mapping
-from math import nan
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from math import inf, nan
 
 from streamred.formats.messages.registry.client import RegistryError
 from streamred.kafka.errors import LostRecordsError
@@ -25,53 +26,80 @@ class Feed:
     def __init__(
         self, cursor: Cursor, reader: TopicReader, watcher: Watcher, monitor: Monitor
     ) -> None:
-        self.outage: str | None = None  # of the registry
         self._cursor, self._reader, self._watcher, self._monitor = cursor, reader, watcher, monitor
-        self._error: Exception | None = None  # raised once the groups before it have been applied
-        self._failing: str | None = None
+        self._decoding = reader.decoding
+        self._errors: dict[Job, Exception] = {}  # raised once all before them has been applied
+        self._failing: dict[Job, TransientError] = {}
+        self._decode_at = -inf
         self._online_at = time.monotonic()  # when every partition last answered
         watcher.watch(self, cursor.topic)
 
+    @property
+    def outage(self) -> str | None:
+        """Of the registry."""
+        errors = self._failing.copy().values()
+        return next((str(error) for error in errors if isinstance(error, RegistryError)), None)
+
     def due(self) -> list[Job]:
-        if self._error or self._cursor.topic not in self._watcher.topics:
+        if self.decode in self._errors:
             return []
-        seen = self._seen()
-        return [self.read] * (self._reader.is_due(seen) if seen else not self._reader.is_resting())
+        can_decode = bool(self._decoding.cuts) and time.monotonic() >= self._decode_at
+        jobs: list[Job] = [self.decode] * can_decode
+        if self._errors or self._cursor.topic not in self._watcher.topics:
+            return jobs
+        seen, reader = self._seen(), self._reader
+        return jobs + [self.read] * (reader.is_due(seen) if seen else not reader.is_resting())
 
     def read(self) -> None:
-        try:
+        with self._noting_failure(self.read):
             if seen := self._seen():
                 self._reader.read(seen)
             else:  # it raises, unless the watcher's news was old
                 find_input(self._watcher.cluster, self._cursor.topic, self._cursor.topic_id)
                 self._reader.rest(_RETRY_SECONDS / 10)
-            self._failing = self.outage = None
-        except TransientError as error:
+        if self.read in self._failing:
             self._reader.rest(_RETRY_SECONDS)
+
+    def decode(self) -> None:
+        with self._noting_failure(self.decode):
+            self._decoding.decode()
+        if self.decode in self._failing:
+            self._decode_at = time.monotonic() + _RETRY_SECONDS
+
+    @contextmanager
+    def _noting_failure(self, job: Job) -> Iterator[None]:
+        try:
+            yield
+            self._failing.pop(job, None)
+        except TransientError as error:
             self._monitor.failed("read")
             if str(error) != self.outage:
                 self._monitor.will_retry(error, "read")
-            self._failing = str(error)
-            self.outage = str(error) if isinstance(error, RegistryError) else self.outage
+            self._failing[job] = error.with_traceback(None)  # whose frames hold a group
         except LostRecordsError as error:
-            self._error = InputLostError(str(error))
+            self._errors[job] = InputLostError(str(error))
         except Exception as error:
-            self._error = error
+            self._errors[job] = error
 
     def has_groups(self) -> bool:
-        return bool(self._reader.groups or self._error)
+        return bool(self._next_error() or self._decoding.groups)
 
     def next_group(self) -> TopicGroup | None:
-        error = self._error  # taken first: groups are queued before it is set
-        if self._reader.groups:
-            return self._reader.groups.popleft()
+        error = self._next_error()  # taken first: groups are queued before it shows
+        if self._decoding.groups:
+            return self._decoding.groups.popleft()
         if error:
             raise error
         return None
 
+    def _next_error(self) -> Exception | None:
+        of_reading = self._errors.get(self.read)  # taken first: cuts are queued before it is set
+        return self._errors.get(self.decode) or (None if self._decoding.cuts else of_reading)
+
     def has_given(self, offsets: Mapping[int, int]) -> bool:
         """Whether all records before these offsets have been handed on."""
-        return self._reader.has_reached(offsets) and not self.has_groups()
+        has_reached = self._reader.has_reached(offsets)  # in the order in which records move on
+        return has_reached and not self._decoding.cuts and not self.has_groups()
 
     def is_idle(self) -> bool:
         seen = self._seen()
@@ -83,7 +111,7 @@ class Feed:
             self._online_at = now
         elif now - self._online_at > _ELECTION_SECONDS:
             return seen.describe_offline()
-        return self._failing
+        return next(map(str, self._failing.copy().values()), None)
 
     def lag(self, offsets: Mapping[int, int]) -> dict[int, float]:
         if not (seen := self._seen()):

@@ -1,6 +1,8 @@
 """A group from a topic: one range of offsets per partition, in an order that the records decide."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -149,6 +151,16 @@ class Buffer:
         epochs = (epoch for first, epoch in reversed(self._epochs) if first < offset)
         return Position(offset, next(epochs, None))
 
+    def end_of(self, count: int) -> int:
+        """Of its first records. Trailing markers count, or their expiry would look like a loss."""
+        left = self.records.offsets[count:]
+        return int(left[0]) if len(left) else self.fetched
+
+    def before(self, end: int) -> "Buffer":
+        part = copy(self)
+        part.fetched, part.records, part._epochs = end, self.peek(end), [*self._epochs]
+        return part
+
     def peek(self, end: int) -> Records:
         return self.records.split(end)[0]
 
@@ -163,6 +175,23 @@ class Buffer:
     def horizon(self) -> float:
         """How far in time it has been fetched. One timestamp alone could be a wild one."""
         return float(self.records.timestamps[-2:].min()) if len(self.records) > 1 else -inf
+
+
+def merged(buffers: Mapping[int, Buffer], most: int, horizon: float = inf) -> tuple[Ints, Ints]:
+    """In time order, each record's partition, and its place among all, by partition.
+
+    Each gives at most `most` records, and none beyond the horizon.
+    """
+    numbers = sorted(buffers)
+    times = [merge_times(buffers[p].records)[:most] for p in numbers]
+    times = [part[: np.searchsorted(part, horizon, side="right")] for part in times]
+    order, lengths = np.argsort(np.concatenate(times), kind="stable"), [*map(len, times)]
+    return np.repeat(numbers, lengths)[order], order
+
+
+def counts_of(partitions: Ints, numbers: Iterable[int]) -> dict[int, int]:
+    counts = Counter(dict(enumerate(np.bincount(partitions).tolist())))
+    return {number: counts[number] for number in sorted(numbers)}
 
 
 def is_overfull(buffers: Iterable[Buffer]) -> bool:

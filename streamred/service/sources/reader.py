@@ -1,9 +1,7 @@
 """Fetches a topic's partitions in step, and cuts their records into groups."""
 
 import time
-from collections import deque
 from collections.abc import Mapping
-from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -16,29 +14,27 @@ from streamred.kafka.records import fetch
 from streamred.model.arrays import Floats
 from streamred.model.errors import DataError
 from streamred.model.schema import KEY
-from streamred.service.sources.grouping import Buffer, TopicGroup, is_overfull, merge_times
+from streamred.service.sources.decoding import Cut, Decoding
+from streamred.service.sources.grouping import Buffer, counts_of, is_overfull, merged
 from streamred.service.sources.input_topic import check_tombstones
 from streamred.service.sources.plain import rows_per_group
 from streamred.service.tables.interfaces import Cursor
 from streamred.service.watcher import TopicEnds
 
 MAX_GROUP_BYTES = 32 << 20  # of its messages, and of its decoded values
-# A group's dead letters go out in one transaction, which must fit in its timeout under a quota.
-MAX_REJECTED_BYTES = 2 << 20
-_DEAD_LETTER_OVERHEAD_BYTES = 400  # about the size of its headers
-_GROUPS_AHEAD = 2
+_GROUPS_AHEAD = 3  # decoded or not
 _STALL_SECONDS = 0.5  # before fetching again from a partition that gave nothing
 _LATE_SECONDS = 0.1  # lost in noticing a record, and in noticing that its wait is over
 _TRICKLE_SECONDS, _TRICKLE_RECORDS = 1.0, 1_000
 
 
 class TopicReader:
-    """Reads ahead of the engine. One thread fills `groups` while another empties it."""
+    """Reads ahead of the engine. What it cuts goes to its `decoding`."""
 
     def __init__(
         self, cluster: Cluster, cursor: Cursor, decoder: Decoder, grouping: Grouping
     ) -> None:
-        self.groups: deque[TopicGroup] = deque()
+        self.decoding = Decoding(decoder)
         self._cluster, self._decoder = cluster, decoder
         schema = decoder.schema
         row_bytes = 16 * (1 if schema.sensor else max(len(schema.attributes), 1))
@@ -54,7 +50,6 @@ class TopicReader:
         self._fetched_at = self._resting_until = -inf
         self._worth_fetching = 1.0  # records
         self._heaviest = inf  # of the records fetched last
-        self._most_records = self._size  # lowered while there are many rejections
         self._failure: DataError | None = None
 
     def is_due(self, seen: TopicEnds) -> bool:
@@ -64,7 +59,8 @@ class TopicReader:
         """
         self._note_progress(seen)
         now = time.monotonic()
-        if len(self.groups) >= _GROUPS_AHEAD or self.is_resting():
+        ahead = len(self.decoding.cuts) + len(self.decoding.groups)
+        if ahead >= _GROUPS_AHEAD or self.is_resting():
             return False
         if now >= self._closes_at or self._unchecked(seen):
             return True
@@ -74,7 +70,7 @@ class TopicReader:
         return unfetched >= self._worth_fetching or now >= self._noticed_at + patience
 
     def has_reached(self, offsets: Mapping[int, int]) -> bool:
-        """Whether all records before these offsets are in groups, from a log that is unchanged."""
+        """Whether all records before these offsets have been cut, from a log that is unchanged."""
         buffers = self._buffers.copy()
         checked = self._failure is None and offsets.keys() <= self._leader_epochs.keys()
         return checked and all(buffers[p].start >= offset for p, offset in offsets.items())
@@ -88,7 +84,7 @@ class TopicReader:
     def read(self, seen: TopicEnds) -> None:
         """Fetch up to the ends, until a group is full or has waited long enough.
 
-        A fault in the input is raised only once all records before it are in groups.
+        A fault in the input is raised only once all records before it have been cut.
         """
         for partition in seen.ends.keys() - self._buffers.keys():
             self._weights[partition] = np.empty(0)
@@ -169,33 +165,18 @@ class TopicReader:
 
     def _earliest(self, horizon: float) -> tuple[dict[int, int], bool]:
         """How many records each partition gives to the next group, and whether that fills it."""
-        size, numbers = self._size, sorted(self._buffers)
-        times = [merge_times(self._buffers[p].records)[:size] for p in numbers]
-        times = [part[: np.searchsorted(part, horizon, side="right")] for part in times]
-        lengths = [len(part) for part in times]
-        weights = [self._weights[p][:length] for p, length in zip(numbers, lengths, strict=True)]
-        order = np.argsort(np.concatenate(times), kind="stable")
-        last = int(np.searchsorted(np.cumsum(np.concatenate(weights)[order]), size))
-        last = min(last, self._most_records - 1)
-        givers = np.repeat(np.arange(len(numbers)), lengths)[order[: last + 1]]
-        counts = np.bincount(givers, minlength=len(numbers)).tolist()
-        return dict(zip(numbers, counts, strict=True)), last < len(order)
+        givers, order = merged(self._buffers, self._size, horizon)
+        lengths = counts_of(givers, self._buffers)
+        weights = np.concatenate([self._weights[p][:length] for p, length in lengths.items()])
+        last = int(np.searchsorted(np.cumsum(weights[order]), self._size))
+        return counts_of(givers[: last + 1], lengths), last < len(order)
 
     def _close_group(self, counts: Mapping[int, int]) -> None:
-        group = self._group_of(counts)
-        if (fitting := _within_rejection_limit(group)) < len(group.records):
-            self._most_records, partitions = fitting, group.partitions[:fitting]
-            group = self._group_of({p: int((partitions == p).sum()) for p in counts})
-        else:
-            self._most_records = min(2 * self._most_records, self._size)
-        positions = {p: self._buffers[p].position(end) for p, end in group.offsets.items()}
-        epochs = {p: at.epoch for p, at in positions.items() if at.epoch is not None}
-        goal = self._catching_up_with
-        reaches = goal and all(group.offsets.get(p, 0) >= end for p, end in goal.ends.items())
-        caught_up_at = goal.time if goal and reaches else self._caught_up_at
+        ends = {p: self._buffers[p].end_of(count) for p, count in counts.items()}
+        parts = {p: self._buffers[p].before(end) for p, end in ends.items()}
         # Queued before the buffers advance, or `has_reached` would be true with a group missing.
-        self.groups.append(replace(group, epochs=epochs, caught_up_at=caught_up_at))
-        for partition, end in group.offsets.items():
+        self.decoding.cuts.append(Cut(parts, self._caught_up_at, self._catching_up_with))
+        for partition, end in ends.items():
             buffer, weights = self._buffers[partition], self._weights[partition]
             buffer.advance(end)
             self._weights[partition] = weights[len(weights) - len(buffer.records) :]
@@ -203,24 +184,3 @@ class TopicReader:
             self._closes_at = -inf  # there is more to do at once
         else:
             self._closes_at = self._fetched_at + self._wait if self._is_open() else inf
-
-    def _group_of(self, counts: Mapping[int, int]) -> TopicGroup:
-        ranges, parts = {}, {}
-        for partition, count in counts.items():
-            buffer = self._buffers[partition]
-            # Trailing markers count as read, or their expiry would look like lost input.
-            left = buffer.records.offsets[count:]
-            end = int(left[0]) if len(left) else buffer.fetched
-            ranges[partition], parts[partition] = (buffer.start, end), buffer.peek(end)
-        return TopicGroup.of(ranges, parts, self._decoder, time.time())
-
-
-def _within_rejection_limit(group: TopicGroup) -> int:
-    """How many of the group's first records to keep. A record is never split."""
-    total = 0
-    for rejection in group.rejections:
-        key = group.records.keys[rejection.record] if rejection.position is None else None
-        total += len(rejection.raw) + len(key or b"") + _DEAD_LETTER_OVERHEAD_BYTES
-        if total > MAX_REJECTED_BYTES:
-            return rejection.record + 1
-    return len(group.records)

@@ -24,7 +24,7 @@ def said(done):
 @pytest.mark.parametrize("relation", ["jaccard", "dominance"])
 def test_each_version_has_the_values_of_just_those_witnesses_that_are_still_held(rig, relation):
     rig.send(90)
-    rig.start(window=Window(objects=60), relation=relation, alpha=0.4)
+    rig.start(window=Window(objects=80), relation=relation, alpha=0.4)
     held, kept = {item["id"]: item for item in rig.judge().held}, []
     for event in (events := rig.read(OUTPUT)):
         found = explain(rig.config(), "t", event["version"])

@@ -188,10 +188,10 @@ def test_witnesses_show_a_category_by_its_text(rig):
 
 def test_a_busy_process_rests_between_assessments(rig):
     allowance = Allowance()
-    allowance.charge(1, is_busy=True)
+    allowance.charge(0.2, is_busy=True)
     assert allowance.is_free()
     allowance.charge(1, is_busy=True)
-    rig.elapsed += 19
+    rig.elapsed += 37
     assert not allowance.is_free()
     rig.elapsed += 2
     assert allowance.is_free()
