@@ -6,6 +6,7 @@ import numpy as np
 
 from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.dataset import Dataset
+from streamred.batch.rules.certain import CertainRules
 from streamred.batch.rules.conditions import Test
 from streamred.batch.rules.learning.covering import MAX_RULES, learn
 from streamred.batch.rules.learning.features import features_of, sample_of
@@ -48,6 +49,13 @@ class RangeRules(FoundRules):
         self._data, self.objects, self.decided = data, len(labels), int(covered.sum())
         self.reduct = [a for a in data.names if a in self.tested or a in data.settings.keep]
         self.status = data.status(len(found))
+
+    def to_csv(self, *, core_values: bool = False) -> str:
+        """The table of `core_values` is that of the certain rules, as with the command."""
+        if not core_values:
+            return super().to_csv()
+        exact = Algorithm.for_rules(None, bool(self._data.settings.cost), None)
+        return CertainRules(self._data, self.reading, exact).to_csv(core_values=True)
 
     def _core_marks(self) -> Bools:
         """Without such a value, no rule gives the object its class."""

@@ -84,7 +84,6 @@ class RuleSet:
     def apply(self, table: LoadedTable, fallback: Fallback) -> Prediction:
         """A rejected row keeps its place, so that the answers line up with the input."""
         tally, group = self.voter.tally(values_of(table), fallback), table.group
-
         gaps = _gaps(table)
 
         def spaced(values: Any, filler: Any) -> Any:
@@ -99,9 +98,8 @@ class RuleSet:
         return Prediction(objects, classes, votes > 0, spaced(tally.rule, NOTHING), votes, against)
 
     def score(self, table: LoadedTable, fallback: Fallback) -> Score:
-        return Score.of(
-            self.apply(replace(table, places=None), fallback), table.group.classes, fallback
-        )
+        found = self.apply(replace(table, places=None), fallback)  # without the rejected rows
+        return Score.of(found, table.group.classes, fallback)
 
     def as_dict(self) -> dict[str, Any]:
         """What `streamred rules --json` prints."""
@@ -111,7 +109,7 @@ class RuleSet:
     def to_csv(self, *, core_values: bool = False) -> str:
         """A row for each rule. An empty cell is any value, and no cell is a formula."""
         if core_values:
-            raise UsageError("core_values: that table comes with certain rules. Give an `alpha`.")
+            raise UsageError("core_values: saved rules hold no objects. Use `streamred.rules`.")
         header = [*self.reduct, self.decision, "support"]
         rows = [[*self.cells(r.conditions), r.decision, r.support] for r in self.rules]
         for name, column in self._more_columns().items():

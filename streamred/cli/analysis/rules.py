@@ -95,6 +95,8 @@ def rules(
     if score:
         text = safe(rule_findings.score_text(score, str(test)))
         (err if csv else out).print(f"\n{text}", style="bold", soft_wrap=True)
+    elif not (csv or found.certain):
+        print_note("These figures flatter the rules. --test FILE measures them on other rows.")
 
 
 def _stated(subject: Subject) -> dict[str, Any]:

@@ -121,6 +121,12 @@ def test_any_magnitude(scale):
     assert len(found.rules) == 2 and found.test(table, classes).accuracy == 1
 
 
+def test_the_table_of_core_values_is_the_certain_rules_own():
+    columns, _, classes = plant(0, 30)
+    default, certain = (rules(columns, classes, alpha=alpha) for alpha in ("auto", 0.8))
+    assert default.to_csv(core_values=True) == certain.to_csv(core_values=True)
+
+
 def test_more_categories_than_bins():
     codes = np.r_[np.arange(600), np.zeros(100, int), np.ones(100, int)]
     found = rules({"site": [f"s{code}" for code in codes]}, codes == 1)

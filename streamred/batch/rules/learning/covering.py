@@ -19,15 +19,19 @@ from streamred.model.arrays import Floats, Ints
 
 MAX_RULES = 2000
 CACHED_ODDS = 1 << 23
+
 SURE = 0.95  # a row whose class is this likely needs no more votes
 LEAST_RIVAL = 0.03  # what a rival weighs however well it is classified: rules stay nearly certain
+MAX_WEIGHT = 5.0  # of one vote, beyond what it takes to draw level with the other classes
+
+# What a rule must gain: a fixed price, and more where its class has much doubt left.
 RULE_PRICE = 0.3
-NEAR_COPY = 0.95  # of a rule's rows, and of its mistakes
-MARGIN = 0.5  # by which a class must lead for a row to spare one of its rules
-LUCK = 0.03  # times the root of the doubt that is left: the more there is, the more chance can gain
+LUCK = 0.03  # times the root of that doubt, since chance alone gains so much
 LEAST_SHARE = 0.004  # of that doubt, so that the rules do not multiply with the rows
 MANY_RULES = 300  # up to here, that share is phased in
-MAX_WEIGHT = 5.0  # beyond what it takes to draw level with the other classes
+
+MARGIN = 0.5  # by which a class must still lead for a row to spare one of its rules
+NEAR_COPY = 0.95  # the share of another rule's rows, and of its mistakes, that a copy has
 
 
 @dataclass
