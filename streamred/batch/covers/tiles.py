@@ -40,6 +40,7 @@ class _Tiles(NamedTuple):
     labels: Ints
     keys: Keys  # (tiles, columns, LANES, TILE)
     boxes: Keys  # each tile's lowest keys: (groups, chosen, LANES, TILE)
+    tops: Keys  # and its highest
     sole_labels: Ints  # of each tile; -1 if it has several
     first_runs: Ints  # of each tile; a run is its rows of one label
     run_labels: Ints
@@ -54,7 +55,9 @@ class _Job(NamedTuple):
     # For the rows of one tile, the *home*.
     open: Words  # for each candidate, the rows that still need an answer
     counts: Ints  # (candidates, labels, TILE)
-    words: Words  # three for each row: the group's tiles in reach, and two sets of a tile's rows
+    words: (
+        Words  # for each row: the tiles in reach, two scratch words, and the wholly similar tiles
+    )
 
 
 def tally(
@@ -78,7 +81,7 @@ def tally(
 
     def work(first: int) -> None:
         counts = np.zeros((width, classes if goal == IMPURITY else 1, TILE), np.int64)
-        waiting, words = np.zeros(width, Word), np.zeros((3, TILE), Word)
+        waiting, words = np.zeros(width, Word), np.zeros((4, TILE), Word)
         job = _Job(goal, terms, places, out, waiting, counts, words)
         _tally(table[:], tiles[:], job[:], first, min(first + TILES_PER_TASK, len(tiles.keys)))
 
@@ -92,10 +95,10 @@ def _arrange(
     rows = _in_tiles([keys[attribute] for attribute in chosen], table.labels)
     attributes, count = np.array([*chosen, *candidates], np.int64), -(-len(rows) // TILE)
     laid = aligned((count, len(attributes), LANES, TILE), np.int32)
-    boxes = np.full((-(-count // TILE) * TILE, len(chosen), LANES), ABSENT, np.int32)
     for column, attribute in enumerate(attributes):
-        _lay(keys[attribute], rows, laid, boxes, column)
-    boxes = np.ascontiguousarray(np.moveaxis(boxes.reshape(-1, TILE, len(chosen), LANES), 1, -1))
+        _lay(keys[attribute], rows, laid, column)
+    own = laid[:, : len(chosen)]
+    boxes, tops = _in_groups(own.min(axis=3)), _in_groups(own.max(axis=3))
 
     labels, positions = np.resize(table.labels[rows], count * TILE), np.arange(len(rows))
     starts = np.flatnonzero((np.diff(labels[positions], prepend=-1) != 0) | (positions % TILE == 0))
@@ -104,8 +107,24 @@ def _arrange(
     sole = np.full(len(boxes) * TILE, -1, np.int32)
     sole[:count] = np.where(np.diff(firsts) == 1, labels[::TILE], -1)
     return _Tiles(
-        attributes, len(chosen), rows, labels, laid, boxes, sole, firsts, labels[starts], masks
+        attributes,
+        len(chosen),
+        rows,
+        labels,
+        laid,
+        boxes,
+        tops,
+        sole,
+        firsts,
+        labels[starts],
+        masks,
     )
+
+
+def _in_groups(keys: Keys) -> Keys:
+    """Lay out a value for each tile as the tiles' own are."""
+    padded = np.pad(keys, [(0, -len(keys) % TILE), (0, 0), (0, 0)], constant_values=ABSENT)
+    return np.ascontiguousarray(np.moveaxis(padded.reshape(-1, TILE, *keys.shape[1:]), 1, -1))
 
 
 def _in_tiles(columns: Sequence[Keys], labels: Ints) -> Ints:
@@ -128,15 +147,13 @@ def _in_tiles(columns: Sequence[Keys], labels: Ints) -> Ints:
 
 
 @kernel
-def _lay(keys: Keys, rows: Ints, laid: Keys, boxes: Keys, column: int) -> None:
+def _lay(keys: Keys, rows: Ints, laid: Keys, column: int) -> None:
     for tile in range(len(laid)):
         for place in range(TILE):
             position = tile * TILE + place
             for lane in range(LANES):
                 key = keys[rows[position], lane] if position < len(rows) else ABSENT
                 laid[tile, column, lane, place] = key
-                if column < boxes.shape[1]:
-                    boxes[tile, column, lane] = min(boxes[tile, column, lane], key)
 
 
 @inlined
@@ -150,10 +167,11 @@ def _bit_count(word: Word) -> int:
 
 
 @inlined
-def _boxes_in_reach(tiles: _Tiles, group: int, own: Keys, place: int) -> Word:
+def _boxes_below(boxes: Keys, own: Keys, place: int, bound: int) -> Word:
+    """Which tiles of a group pass on all the chosen attributes."""
     column, found = 0, ALL
-    while found and column < tiles.chosen:
-        found &= sums_below(tiles.boxes[group, column], own[column], place, DOUBT)
+    while found and column < len(boxes):
+        found &= sums_below(boxes[column], own[column], place, bound)
         column += 1
     return found
 
@@ -190,7 +208,9 @@ def _add_bits(counts: Ints, found: Words, mask: Word) -> None:
 def _visit(table: TableArrays, tiles: _Tiles, job: _Job, home: int, tile: int) -> None:
     """Add a tile's similar rows to the counts of the home tile's rows."""
     reached, among, found, asking = job.words[0], job.words[1], job.words[2], NONE
+    inside, settled = job.words[3], NONE
     for query in range(TILE):
+        settled |= (inside[query] >> np.uint64(tile % TILE) & ONE) << np.uint64(query)
         reaches = reached[query] >> np.uint64(tile % TILE) & ONE
         among[query] = NONE - reaches
         asking |= reaches << np.uint64(query)
@@ -200,7 +220,7 @@ def _visit(table: TableArrays, tiles: _Tiles, job: _Job, home: int, tile: int) -
             for query in range(TILE):
                 among[query] &= rivals if tiles.run_masks[run] >> np.uint64(query) & ONE else ALL
     for column in range(tiles.chosen):
-        asking = _narrow(table, tiles, home, tile, column, asking, among)
+        asking = _narrow(table, tiles, home, tile, column, asking & ~settled, among) | settled
     for candidate in range(len(job.counts) if asking else 0):
         answered, column = asking & job.open[candidate], tiles.chosen + candidate
         for query in range(TILE if answered else 0):
@@ -225,17 +245,21 @@ def _still_asking(job: _Job) -> Word:
 
 @inlined
 def _count_for(table: TableArrays, tiles: _Tiles, job: _Job, home: int) -> None:
-    groups, reached = len(tiles.boxes), job.words[0]
+    groups, own_box, own = len(tiles.boxes), tiles.boxes[home // TILE], tiles.keys[home]
+    reached, inside = job.words[0], job.words[3]
     for step in range(groups):
         group, wanted = (home // TILE + step) % groups, NONE  # rivals are likeliest near home
-        asking = _still_asking(job)
-        if not (asking and _boxes_in_reach(tiles, group, tiles.boxes[home // TILE], home % TILE)):
+        asking, lowest = _still_asking(job), tiles.boxes[group]
+        if not (asking and _boxes_below(lowest, own_box, home % TILE, DOUBT)):
             continue
         for query in range(TILE):
             boxes = NONE
             if asking >> np.uint64(query) & ONE:
-                boxes = _boxes_in_reach(tiles, group, tiles.keys[home], query)
-            if boxes and job.goal != IMPURITY:
+                boxes = _boxes_below(lowest, own, query, DOUBT)
+            inside[query] = NONE
+            if boxes and job.goal == IMPURITY:
+                inside[query] = _boxes_below(tiles.tops[group], own, query, -DOUBT)
+            elif boxes:
                 label = tiles.labels[home * TILE + query]
                 boxes &= simd.which_differ(tiles.sole_labels, group * TILE, label)
             reached[query] = boxes
