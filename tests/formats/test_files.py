@@ -13,7 +13,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from streamred.formats.files import delimited, streams
+from streamred.formats import plain_rows
+from streamred.formats.files import delimited, frames, streams
 from streamred.formats.files.opening import open_file, read_table
 from streamred.formats.inference.pairing import find_pairs
 from streamred.model.errors import ConfigError, DataError, UsageError
@@ -276,6 +277,51 @@ def test_large_files_read_as_small_ones_do(read, request, seed):
     assert places(in_blocks) == places(whole)
     assert in_blocks.group.ids.tolist() == whole.group.ids.tolist()
     assert values_of(in_blocks.group) == values_of(whole.group)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_plain_numbers_read_as_in_a_small_file(read, request, monkeypatch, seed):
+    """The same for the kernel, which must leave every odd block to the others."""
+    rng = random.Random(seed)
+    separator, mark = [",.", ";,", "\t."][seed % 3]
+    odd_cells = "-", "5.", ".5", "+1", "1e3", "1.2.3", "--1", "0.1234567890123456", "9" * 30, '"2"'
+    header = ["id", "a_lo", "a_hi", "b", "decision"]
+
+    def decimal():
+        places = rng.randrange(9)
+        return f"{rng.uniform(-1, 1) * 10 ** rng.randrange(7):.{places}f}"
+
+    def row(number):
+        bounds = sorted([decimal(), decimal()], key=float)
+        cells = [f"ü{number}", *bounds, rng.choice([decimal(), "", "-0", "007"]), rng.choice("12")]
+        if number > 300 and rng.random() < 0.001:
+            cells[rng.randrange(1, 3)] = rng.choice(odd_cells)
+        if number > 300 and rng.random() < 0.0005:
+            cells = rng.choice([[], cells[:-1], [*cells, "9"], [""] * 5, header])
+        return separator.join(cell.replace(".", mark) for cell in cells)
+
+    total = separator.join(["Total", "1", "2", "3", "1"])
+    text = "\n".join([separator.join(header), *map(row, range(4000)), total])
+    whole, chunks, read_block = read(text), [], plain_rows.read
+    request.getfixturevalue("small_blocks")
+    monkeypatch.setattr(plain_rows, "read", lambda *a: chunks.append(read_block(*a)) or chunks[-1])
+    in_blocks = read(text)
+    assert any(chunks)
+    assert places(in_blocks) == places(whole)
+    assert in_blocks.group.ids.tolist() == whole.group.ids.tolist()
+    assert in_blocks.group.classes.tolist() == whole.group.classes.tolist()
+    assert values_of(in_blocks.group) == values_of(whole.group)
+
+
+def test_categories_given_as_bounds_are_read_once_each(monkeypatch):
+    codes, texts = np.random.default_rng(0).integers(3, size=(3000, 1)).astype(float), []
+    codes[7], cell_text = np.nan, frames.cell_text
+    monkeypatch.setattr(frames, "cell_text", lambda cell: texts.append(cell) or cell_text(cell))
+    columns = {"a": np.hstack([codes, codes]), "b": np.arange(3000.0), "c": np.arange(3000) % 2}
+    table = read_table(columns, ReadOptions(categories=["a"], decision="c", attributes=["a", "b"]))
+    assert len(texts) < 20
+    found = [table.texts.get(code) for code in table.group.lo[:, 0].tolist()]
+    assert found == [None if code != code else f"[{code:.0f}, {code:.0f}]" for code in codes[:, 0]]
 
 
 def test_a_small_file_loads_no_heavy_library(tmp_path):

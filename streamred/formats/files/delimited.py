@@ -1,8 +1,8 @@
 """CSV and TSV, and the rows of the formats that declare their columns.
 
-The csv module reads the first block, so a small file never waits for polars to load. polars reads
-each later block that has one whole row on each line; what it cannot vouch for goes back to the
-csv module, which can name the line at fault.
+The csv module reads the first block, so a small file never waits for a library to load. A kernel
+reads each later block of plain numbers, and polars any other that has one whole row on each line.
+What neither can vouch for goes back to the csv module, which can name the line at fault.
 """
 
 import csv
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from streamred.formats.cells import Mark
 from streamred.formats.columns import Chunk, Source, Use
 from streamred.formats.conventions.declared import Declaration, declaration_in, orange, rseslib
 from streamred.formats.files.streams import BATCH_ROWS, Input, count_bytes, limit_lines, split_lines
@@ -137,7 +138,7 @@ class _Rows:
 
     def _columnar(self, line: int, block: bytes, uses: Mapping[int, Use]) -> Iterator[Chunk]:
         """Narrow an irregular block down, so that the csv module reads only the part at fault."""
-        if chunk := self._by_polars(line, block, uses):
+        if chunk := self._by_kernel(line, block, uses) or self._by_polars(line, block, uses):
             yield chunk
             return
         size = max(len(block) // 8, _SMALLEST_PIECE)
@@ -150,6 +151,40 @@ class _Rows:
     def _row_by_row(self, line: int, block: bytes) -> Chunk:
         return self.header.chunk(self.dialect.rows(block, line, len(self.header.names)), "line")
 
+    def _by_kernel(self, line: int, block: bytes, uses: Mapping[int, Use]) -> Chunk | None:
+        """The block's rows, if they are plain ones."""
+        from streamred.formats import plain_rows
+
+        separator, width = self.dialect.separator, len(self.header.names)
+        mark: Mark = "," if "," in uses.values() else "."
+        texts = [place for place in range(width) if uses.get(place) != mark]
+        if len(texts) > min(plain_rows.MOST_TEXTS, width - 1) or separator in f"{mark}-0123456789":
+            return None
+        # A header that is repeated must not pass for numbers.
+        if self.header.written and not any(
+            map(
+                str.isalpha,
+                "".join(
+                    name for place, name in enumerate(self.header.written) if place not in texts
+                ),
+            )
+        ):
+            return None
+        if self._quote in block or self._may_have_comments(block):
+            return None
+        if not block.isascii() and _UNDECODED.search(block.decode(errors="surrogateescape")):
+            return None
+        last = block[block.rfind(b"\n", 0, -1) + 1 :].partition(separator.encode())[0]
+        lines = np.arange(line, line + count_bytes(block, b"\n"))
+        if is_total(last.decode()):
+            return None
+        return plain_rows.read(block, lines, separator, mark, width, texts)
+
+    def _may_have_comments(self, block: bytes) -> bool:
+        """Or escapes, which the same formats have."""
+        comment = self.dialect.comment.encode()
+        return bool(comment) and (comment in block or b"\\" in block)
+
     def _by_polars(self, line: int, block: bytes, uses: Mapping[int, Use]) -> Chunk | None:
         """The block's rows, if polars reads them as the csv module would."""
         from streamred.formats.files import columnar
@@ -158,7 +193,7 @@ class _Rows:
         quoted = self._quote in block
         if quoted and f"{separator} {self.dialect.quote}".encode() in block:
             return None
-        if self.dialect.comment and (self.dialect.comment.encode() in block or b"\\" in block):
+        if self._may_have_comments(block):
             return None
         lines = count_bytes(block, b"\n")
         if count_bytes(block, separator.encode()) > lines * width + _MOST_FIELDS:

@@ -33,6 +33,11 @@ def _column(cells: Any, use: Use) -> Column:
     if not is_pandas and cells.dtype.kind in "biufM" and cells.ndim == 1:
         distinct, codes = np.unique(cells, return_inverse=True)
         return Column([*map(cell_text, distinct)], codes)
+    if not is_pandas and cells.dtype.kind in "iuf" and cells.shape[1:] == (2,):
+        (lows, low), (highs, high) = (np.unique(side, return_inverse=True) for side in cells.T)
+        distinct, codes = np.unique(low * len(highs) + high, return_inverse=True)
+        pairs = np.column_stack([lows[distinct // len(highs)], highs[distinct % len(highs)]])
+        return Column([*map(cell_text, pairs.tolist())], codes)
     items = cells.tolist()
     if set(map(type, items)) != {str}:
         items = cells.where(cells.notna(), None).tolist() if is_pandas else items

@@ -20,7 +20,7 @@ import numpy as np
 from streamred.model.errors import DataError, UsageError
 from streamred.model.schema import MAX_MESSAGE_BYTES, STANDARD_INPUT
 
-BLOCK_BYTES = 4 << 20  # enough for polars to use several threads
+BLOCK_BYTES = 2 << 20  # enough for polars to use several threads
 BATCH_ROWS = 50_000  # a row of two bytes takes hundreds once it is rejected
 HEAD_BYTES = 1 << 20  # shows the format, the encoding and the header
 

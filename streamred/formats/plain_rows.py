@@ -1,0 +1,103 @@
+"""Reads a block of CSV that has no quotes, a few columns of text, and short decimals in the rest.
+
+Most large tables of measurements are so. This takes a fraction of the time that polars does, and
+spares the memory of loading it. Any other block is left to polars.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamred.formats.cells import Mark
+from streamred.formats.columns import Chunk, Column, Use
+from streamred.jit.kernels import inlined, kernel
+from streamred.model.arrays import Bytes, Floats, Ints
+
+MOST_TEXTS = 3  # columns; polars is the quicker at text
+_MOST_DIGITS = 15  # they are exact, and so is their power of ten, so one division rounds rightly
+_POWERS = np.array([float(10**power) for power in range(_MOST_DIGITS + 1)])
+_LINE_END, _MINUS, _ZERO = b"\n-0"
+_NUMBER = -1  # in place of a column's place among the texts
+
+
+def read(
+    block: bytes, lines: Ints, separator: str, mark: Mark, width: int, texts: Collection[int]
+) -> Chunk | None:
+    """`texts` are the columns that hold no numbers. The block is whole lines, and valid UTF-8."""
+    slots = np.full(width, _NUMBER)
+    slots[list(texts)] = range(len(texts))
+    # An odd length keeps the columns from competing for the same cache sets.
+    numbers = np.empty((width, len(lines) | 1))
+    joined, sizes = np.empty((len(texts), len(block)), np.uint8), np.zeros(len(texts), np.uint64)
+    characters = np.frombuffer(block, np.uint8)
+    if not _read(characters, ord(separator), ord(mark), slots, numbers, joined, sizes):
+        return None
+
+    def column(place: int, use: Use) -> Column:
+        if (slot := slots[place]) != _NUMBER:
+            cells = str(joined[slot, : sizes[slot] - 1].data, "utf-8").split("\n")
+        elif use == mark:
+            return Column(lo=(values := numbers[place, : len(lines)]), hi=values)
+        else:
+            again = read(block, lines, separator, mark, width, [*texts, place])
+            assert again is not None
+            return again.column(place, use)
+        return Column(cells, np.arange(len(cells))) if use == "names" else Column.of_texts(cells)
+
+    return Chunk(column, lines)
+
+
+@inlined
+def _digits(block: Bytes, at: np.uint64, number: int) -> tuple[int, np.uint64]:
+    """The number with the digits that come next, and where they end."""
+    while _ZERO <= block[at] <= _ZERO + 9:
+        number, at = 10 * number + int(np.int64(block[at]) - _ZERO), at + np.uint64(1)
+    return number, at
+
+
+@kernel
+def _read(
+    block: Bytes,
+    separator: int,
+    mark: int,
+    slots: Ints,
+    numbers: Floats,
+    joined: Bytes,
+    sizes: NDArray[np.uint64],
+) -> bool:
+    """Fill each column's `numbers`, or its line of `joined`. Every loop stops at a line's end."""
+    one, at, row = np.uint64(1), np.uint64(0), 0
+    while at < len(block):
+        start = at
+        for place in range(len(slots)):
+            byte, slot = block[at], slots[place]
+            if slot != _NUMBER:
+                size = sizes[slot]
+                while (byte != separator) & (byte != _LINE_END):
+                    joined[slot, size] = byte
+                    at, size = at + one, size + one
+                    byte = block[at]
+                joined[slot, size], sizes[slot] = _LINE_END, size + one
+            else:
+                is_negative = byte == _MINUS
+                first, places = at + np.uint64(is_negative), np.uint64(0)
+                digits, at = _digits(block, first, 0)
+                count = at - first
+                if block[at] == mark and count:
+                    first = at + one
+                    digits, at = _digits(block, first, digits)
+                    places = at - first
+                    if not places:
+                        return False
+                if count + places > np.uint64(_MOST_DIGITS) or (is_negative & (count < one)):
+                    return False
+                value = digits / _POWERS[places] * (1 - 2 * is_negative)
+                numbers[place, row], byte = value if count else np.nan, block[at]
+            if byte != (separator if place + 1 < len(slots) else _LINE_END):
+                return False
+            at += one
+        if at - start == len(slots):  # a blank row
+            return False
+        row += 1
+    return True
