@@ -14,7 +14,7 @@ import numpy as np
 
 from streamred.engine.index.confirm import BOTH_WAYS, ONE_WAY
 from streamred.engine.index.matching import Index, PoorFilterError, ask
-from streamred.engine.relation import apart
+from streamred.engine.relation import apart, are_similar
 from streamred.engine.storage.lookup import Multimap
 from streamred.engine.storage.store import NOBODY, Columns, Store
 from streamred.model.arrays import NO_ROWS, Attributes, Bools, Ints
@@ -23,11 +23,14 @@ from streamred.model.results import Work
 LARGE_GROUP = 512  # from here on, a self-join beats a query for each object
 WARM_UP_SHIFTS = 12, 9, 6, 3  # each prefix is 8 times the last, so all cost a seventh of the whole
 SHORTEST_WARM_UP = 64  # fewer objects say little about the attributes
+SPARSEST = 0.03  # the share of the rows that are asked for a witness before a self-join
+LEAST_SORTED = 8192  # in a shorter table, the join is too quick to gain by that
 
 
 class Regions:
     _blockers: Ints  # these two are the rows of `_partners`, and may be longer than the store
     _confusers: Ints
+    _gaps: Ints  # how many values each row lacks, as far as anyone has asked
     lost: int
     _lost: list[Ints]  # every lost row, among some that no longer are
     _dependents: Multimap | None  # rows by a confuser that they have or had; made at a death
@@ -124,7 +127,7 @@ class Regions:
         store = self._store
         self._blockers, self._confusers = self._partners
         self._index, self._wide_index = (Index(lambda: store.table, self._work) for _ in range(2))
-        self._indexed = 0
+        self._indexed, self._gaps = 0, NO_ROWS
         blocked = self._blockers >= 0
         self._boundary = int(blocked.sum())
         self._lost = [np.flatnonzero((self._confusers >= 0) & ~blocked).astype(np.int32)]
@@ -156,17 +159,34 @@ class Regions:
         # Theorems 1 and 3 on B. Where that finds nothing, Theorem 2 says that all is well.
         confused: list[Ints] = []
         queries = None if len(rows) == size > LARGE_GROUP else rows  # None: join all with all
-        self._ready().match(queries, ask(BOTH_WAYS, self.reduct, self._confusers), confused)
-        if not (confused or self._boundary or self.lost):
+        goal, undisputed = BOTH_WAYS, self.positive - self.lost
+        if len(rows) >= LARGE_GROUP and undisputed <= min(2 * len(rows), self._store.held // 4):
+            # Nearly all are confused. The others ask for themselves, and each stops at its first.
+            queries, goal = self._store.living(size), ONE_WAY
+            queries = queries[self._confusers[queries] < 0]
+        self._ready().match(queries, ask(goal, self.reduct, self._confusers), confused)
+        if not (confused or self.lost):
             return
         # What is similar on C is similar on B, so only these rows can be in a new pair on C.
         if len(suspects := rows[self._confusers[rows] >= 0]):
-            self._note_lost(np.concatenate([NO_ROWS, *confused]))
-            self._find_blockers(suspects)
+            self._note_lost(lost := np.concatenate([NO_ROWS, *confused]))
+            self._try_confusers(lost)
+            if self.lost:
+                self._find_blockers(suspects)
+
+    def _try_confusers(self, lost: Ints) -> None:
+        """A confuser is often similar on all of C, and then no blocker need be sought."""
+        pairs = np.column_stack([lost, self._confusers[lost]])
+        rows = lost[are_similar(self._store.table, pairs, np.array(self.attributes, np.int64))]
+        self._blockers[rows] = self._confusers[rows]
+        self._boundary, self.lost = self._boundary + len(rows), self.lost - len(rows)
 
     def _find_blockers(self, suspects: Ints) -> None:
+        """Only a lost object can gain one, so the lost ask for themselves if they are fewer."""
         blocked: list[Ints] = []
         question = ask(BOTH_WAYS, self.attributes, self._blockers)
+        if 2 * self.lost < len(suspects):
+            suspects, question = np.sort(self._lost_rows()), question._replace(goal=ONE_WAY)
         try:
             self._ready().match(suspects, question, blocked, insist=False)
         except PoorFilterError:  # B is small, as it is where nearly everything is boundary
@@ -180,6 +200,12 @@ class Regions:
     def lost_pairs(self, most: int) -> Ints:
         """Lost rows beside their confusers, evenly spread if there are more than `most`."""
         rows = self._lost_rows()[:: self.lost // most + 1]
+        return np.column_stack([rows, self._confusers[rows]])
+
+    def confused_pairs(self, among: int) -> Ints:
+        """The objects that have a confuser, beside it, of about `among` rows evenly spread."""
+        rows = np.arange(0, self._store.size, self._store.size // among + 1)
+        rows = rows[self._store.alive[rows] & (self._confusers[rows] >= 0)]
         return np.column_stack([rows, self._confusers[rows]])
 
     def extend(self, added: Attributes) -> None:
@@ -211,6 +237,8 @@ class Regions:
                 rows = newest_first[confusers[newest_first] < 0]
                 self._ready().match(rows, ask(ONE_WAY, rest, confusers, enough), closed)
             else:
+                if len(sparse := self._sparsest()):
+                    self._ready().match(sparse, ask(ONE_WAY, rest, confusers, enough), closed)
                 self._ready().match(None, ask(BOTH_WAYS, rest, confusers, enough), closed)
             rows = np.concatenate(closed)
             pairs = np.column_stack([rows, confusers[rows]])
@@ -219,6 +247,19 @@ class Regions:
         self._work.witness_searches += 1
         self._work.whole_joins += len(pairs) < enough
         return pairs
+
+    def _sparsest(self) -> Ints:
+        """The few rows that lack the most values, and so are in most of the similar pairs."""
+        store, size = self._store, self._indexed
+        lows = store.values[:size, :, 0]
+        if size < LEAST_SORTED or not np.isnan(lows[:: size // 256 + 1]).any():
+            return NO_ROWS
+        starts = range(len(self._gaps), size, LEAST_SORTED)
+        new = (np.isnan(lows[start : start + LEAST_SORTED]).sum(axis=1) for start in starts)
+        self._gaps = np.concatenate([self._gaps, *new], dtype=np.int16, casting="unsafe")
+        usual = np.quantile(self._gaps[:: size // 4096 + 1], 1 - SPARSEST)
+        rows = np.flatnonzero(self._gaps > usual).astype(np.int32)
+        return rows[self._confusers[rows] < 0]
 
     def drop(self, attribute: int, losses: Ints) -> None:
         """`losses` are all that `search_losses_without` finds."""

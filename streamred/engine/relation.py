@@ -57,3 +57,12 @@ def apart(table: TableArrays, pairs: Ints, attributes: Ints) -> Bools:
     out = np.empty((len(pairs), len(attributes)), np.bool_)
     _fill_apart(table, np.ascontiguousarray(pairs, np.int32), attributes, out)
     return out
+
+
+def are_similar(table: TableArrays, pairs: Ints, attributes: Ints) -> Bools:
+    """For each pair of rows, whether none of the attributes tells it apart."""
+    places, done = np.arange(len(pairs)), 0
+    while len(places) and done < len(attributes):  # most pairs differ in one of the first few
+        some, done = attributes[done : 4 * done + 4], 4 * done + 4
+        places = places[~apart(table, pairs[places], some).any(axis=1)]
+    return np.bincount(places, minlength=len(pairs)) > 0

@@ -44,6 +44,7 @@ class Queue(NamedTuple):
     """Candidates that wait for the exact test. An entry is one query at one leaf."""
 
     rows: Ints  # for each query
+    labels: Ints  # NONE where objects of every class are wanted
     closed: Bools
     queries: Queries  # for each entry: its query, where its leaf starts, and its candidates there
     firsts: Ints
@@ -78,7 +79,6 @@ def _fetch_ahead(
                 row = queue.rows[queue.queries[entry]]
                 simd.prefetch(leaves.rows, position)
                 simd.prefetch(leaves.labels, position)
-                simd.prefetch(table.labels, row)
             for column in range(min(len(attributes), 2)):
                 simd.prefetch(table.values, 2 * (row * table.values.shape[1] + attributes[column]))
 
@@ -111,7 +111,7 @@ def confirm(
                 masks[LIVING, word], masks[UNPAIRED, word] = ALL, EMPTY if goal == ONE_WAY else ALL
         query = queue.queries[entry]
         x = queue.rows[query]
-        label = -1 if goal == COUNT else table.labels[x]
+        label = queue.labels[query]
         for word in range(WORDS):
             candidates, start = masks[entry, word] & masks[LIVING, word], first + 64 * word
             if candidates and candidates & (candidates - ONE):  # several: rule them out together

@@ -12,6 +12,8 @@ from streamred.engine.index import tree
 from streamred.engine.index.bands import BAND
 from streamred.engine.index.confirm import (
     COUNT,
+    EMPTY,
+    ONE,
     ONE_WAY,
     Findings,
     Queries,
@@ -20,15 +22,16 @@ from streamred.engine.index.confirm import (
     confirm,
 )
 from streamred.engine.index.keys import SHUT
-from streamred.engine.index.segment import Leaves
+from streamred.engine.index.segment import CLASS_SETS, Leaves
 from streamred.engine.relation import TableArrays
 from streamred.jit import simd
 from streamred.jit.kernels import inlined, kernel
-from streamred.jit.simd import BITS, LANES, WORDS, Keys
+from streamred.jit.simd import BITS, LANES, LEVELS, WORDS, Keys, Words
 from streamred.model.arrays import Ints
 
 FOREIGN = -(2**40)  # as a position: so far before every leaf that no pair is skipped as seen
-BATCH = 64  # queries that go through a leaf's bands together
+BATCH = 256  # queries that go through a leaf's bands together
+QUEUED = 64  # queries whose candidates are worth an exact test together
 
 
 class Probe(NamedTuple):
@@ -97,9 +100,7 @@ def _keep_in_reach(
 
 
 @inlined
-def _drop_answered(
-    node: Ints, table: TableArrays, question: Question, queue: Queue, queries: Queries
-) -> int:
+def _drop_answered(node: Ints, question: Question, queue: Queue, queries: Queries) -> int:
     """Drop the queries that have nothing to gain from the node's objects, and count the rest."""
     open_only = node[tree.SETTLED] & question.settled != 0 or question.goal == ONE_WAY
     if question.goal == COUNT or not (open_only or node[tree.LABEL] != tree.NONE):
@@ -107,9 +108,36 @@ def _drop_answered(
     kept = 0
     for place in range(len(queries)):
         query = queries[np.uint64(kept)] = queries[place]
-        row = np.uint64(queue.rows[query])
-        closed = open_only and (queue.closed[query] | (question.partners[row] >= 0))
-        kept += (table.labels[row] != node[tree.LABEL]) & (not closed)
+        closed = open_only and (
+            queue.closed[query] | (question.partners[np.uint64(queue.rows[query])] >= 0)
+        )
+        kept += (queue.labels[query] != node[tree.LABEL]) & (not closed)
+    return kept
+
+
+@inlined
+def _sift(sets: Words, ahead: int, offsets: Keys, batch: Queries, masks: Words) -> int:
+    """Narrow each query's candidates by one band. Keep the queries that have some, and count them.
+
+    The tests have no branch that hangs on their outcome, so that their loads overlap.
+    """
+    kept = 0
+    for start in range(0, len(batch), 64):
+        passed = EMPTY
+        for place in range(start, min(start + 64, len(batch))):
+            if 2 * place < LANES * LEVELS:
+                simd.prefetch(sets, (ahead + 2 * place) * WORDS)
+                simd.prefetch(sets, (ahead + 2 * place + 1) * WORDS)
+            mask = simd.load_set(masks, place * WORDS)
+            for lane in range(LANES):
+                mask = simd.both(mask, simd.load_set(sets, offsets[np.uint64(place), lane]))
+            simd.store(masks, place * WORDS, mask)
+            passed |= np.uint64(simd.any_set(mask)) << np.uint64(place - start)
+        while passed:
+            place, passed = start + simd.lowest_bit(passed), passed & (passed - ONE)
+            batch[np.uint64(kept)] = batch[np.uint64(place)]
+            simd.store(masks, kept * WORDS, simd.load_set(masks, place * WORDS))
+            kept += 1
     return kept
 
 
@@ -128,29 +156,29 @@ def _filter(
     leaf, first, count = node[tree.LEAF], node[tree.FIRST], len(queries)
     batch, masks = queue.queries[waiting:], queue.masks[waiting:]
     objects = simd.bits_before(node[tree.LAST] - first)
+    rivals = leaves.rivals[leaf]
+    # The next leaf, which lies before this one, loads meanwhile. A search mostly waits for memory.
+    ahead = -len(reaches) * LEVELS * LANES
+    for label in range(4):
+        simd.prefetch(rivals, (label - CLASS_SETS) * WORDS)
     for place in range(count):
         batch[place] = queries[place]
         own = position + int(np.int64(queries[place]) - first)  # it need not look back from there
         later = simd.without(objects, simd.bits_before(own + 1))
-        simd.store(masks, place * WORDS, later)
+        label = queue.labels[queries[place]]
+        label = label if 0 <= label < CLASS_SETS else CLASS_SETS - 1
+        simd.store(masks, place * WORDS, simd.both(later, simd.load_set(rivals, label * WORDS)))
     for band in range(len(reaches)):
         if not count:
             break
         sets = leaves.sets[leaf, band]
+        for level in range(LEVELS - 1):
+            simd.prefetch(leaves.edges[leaf, band], ahead + level * LANES)
         edges = simd.load_edges(leaves.edges[leaf, band], 0)
         for place in range(count):
             line = simd.load_line(reaches[band], batch[place] * LANES)
             simd.store(offsets, place * LANES, simd.digitize(edges, line))
-        kept = 0
-        for place in range(count):
-            mask = simd.load_set(masks, place * WORDS)
-            for lane in range(LANES):
-                mask = simd.both(mask, simd.load_set(sets, offsets[place, lane]))
-            if simd.any_set(mask):
-                batch[kept] = batch[place]
-                simd.store(masks, kept * WORDS, mask)
-                kept += 1
-        count = kept
+        count = _sift(sets, ahead, offsets, batch[:count], masks)
     for place in range(count):
         queue.firsts[waiting + place] = first
     return waiting + count
@@ -169,19 +197,21 @@ def _search(table_: Any, leaves_: Any, question_: Any, probe_: Any) -> Outcome:
         np.empty((leaves.depth + 2, size), np.uint32),
         np.empty(leaves.depth + 2, np.int32),
     )
-    lengths[0] = 0
+    lengths[0], labels = 0, np.empty(size, np.int32)
     for query in range(size):
         lists[0, lengths[0]] = query
+        labels[query] = tree.NONE if question.goal == COUNT else table.labels[probe.rows[query]]
         lengths[0] += table.alive[probe.rows[query]]
 
     enough = 2 * question.enough - 1  # a row can be closed once as a query, once as an object
-    most_pairs = size + BITS + min(enough + 2 * BATCH * BITS, probe.last - probe.first)
+    most_pairs = size + BITS + min(enough + (BATCH + QUEUED) * BITS, probe.last - probe.first)
     queue = Queue(
         probe.rows,
+        labels,
         np.zeros(size, np.bool_),
-        np.empty(2 * BATCH, np.uint32),
-        np.empty(2 * BATCH, np.int32),
-        np.empty((2 * BATCH + 2, WORDS), np.uint64),
+        np.empty(BATCH + QUEUED, np.uint32),
+        np.empty(BATCH + QUEUED, np.int32),
+        np.empty((BATCH + QUEUED + 2, WORDS), np.uint64),
         np.empty((most_pairs, 2), np.int32),
     )
     findings, visits, waiting, number = Findings(0, 0, 0, -1), 0, 0, 0
@@ -192,7 +222,7 @@ def _search(table_: Any, leaves_: Any, question_: Any, probe_: Any) -> Outcome:
         if node[tree.LAST] > probe.first and node[tree.FIRST] < probe.last:
             arrived = lists[depth, : lengths[depth]]
             count = _keep_in_reach(node, probe, reaches, floors, arrived, queries)
-            count = _drop_answered(node, table, question, queue, queries[:count])
+            count = _drop_answered(node, question, queue, queries[:count])
         lengths[depth + 1] = count
         number = number + 1 if count else node[tree.NEXT]
         if node[tree.LEAF] == tree.NONE or node[tree.FIRST] < probe.first:
@@ -201,7 +231,7 @@ def _search(table_: Any, leaves_: Any, question_: Any, probe_: Any) -> Outcome:
         for start in range(0, count, BATCH):
             batch = queries[start : min(start + BATCH, count)]
             waiting = _filter(leaves, node, probe.position, reaches, batch, offsets, queue, waiting)
-            if waiting >= BATCH:
+            if waiting >= QUEUED:
                 findings, waiting = confirm(table, leaves, question, queue, waiting, findings), 0
                 if findings.pairs >= enough or findings.failures > probe.most_failures:
                     number = len(leaves.nodes)

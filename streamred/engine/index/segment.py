@@ -20,6 +20,7 @@ from streamred.jit.simd import BITS, LANES, LEVELS, WORDS, Keys, Words
 from streamred.jit.threads import slices, spread
 from streamred.model.arrays import Ints, aligned
 
+CLASS_SETS = 16  # the last has all of a leaf's objects, and serves every other label
 COLUMN = BITS + LANES  # not a power of two, or the columns would compete for the same cache sets
 
 
@@ -31,6 +32,7 @@ class Leaves(NamedTuple):
     labels: Ints
     edges: Keys  # (leaves, bands, LEVELS, LANES)
     sets: Words  # (leaves, bands, LANES, LEVELS, WORDS)
+    rivals: Words  # (leaves, CLASS_SETS, WORDS): the objects that have not that label
     depth: int
 
 
@@ -95,7 +97,13 @@ def _fill_leaves(leaves: Leaves, nodes: Ints, keys: Keys, columns: Keys, sample:
             nodes[node, tree.LEAF],
             leaves.rows[nodes[node, tree.FIRST] : nodes[node, tree.LAST]],
         )
-        for band in range(len(keys) if leaf != tree.NONE else 0):
+        if leaf == tree.NONE:
+            continue
+        for word in range((len(rows) + 63) // 64):
+            start = nodes[node, tree.FIRST] + 64 * word
+            for label in range(CLASS_SETS - 1):
+                leaves.rivals[leaf, label, word] = simd.which_differ(leaves.labels, start, label)
+        for band in range(len(keys)):
             _fill_band(
                 keys[band],
                 rows,
@@ -109,7 +117,10 @@ def _fill_leaves(leaves: Leaves, nodes: Ints, keys: Keys, columns: Keys, sample:
 def _empty_leaves(nodes: Ints, rows: Ints, labels: Ints, count: int, bands: int) -> Leaves:
     edges = aligned((count, bands, LEVELS, LANES), np.int32)
     sets = aligned((count, bands, LANES, LEVELS, WORDS), np.uint64)
-    return Leaves(nodes, rows, labels, edges, sets, int(nodes[:, tree.DEPTH].max(initial=0)))
+    rivals = aligned((count, CLASS_SETS, WORDS), np.uint64)
+    rivals[:] = ~np.uint64(0)
+    depth = int(nodes[:, tree.DEPTH].max(initial=0))
+    return Leaves(nodes, rows, labels, edges, sets, rivals, depth)
 
 
 def build(table: TableArrays, start: int, stop: int, bands: Bands) -> Segment:
