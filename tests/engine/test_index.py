@@ -48,7 +48,8 @@ def test_the_index_loses_no_pair(kind, relation, alpha):
     [(0.2, 0, None), (0.6, 0, None), (0.6, 0.05, None), (0.4, 0, 900), (0.5, 0.05, 900)],
 )
 @pytest.mark.parametrize("kind", [*SHAPES, "ties"])
-def test_a_longer_stream_always_has_a_reduct(kind, alpha, tolerance, window):
+def test_a_longer_stream_always_has_a_reduct(kind, alpha, tolerance, window, monkeypatch):
+    monkeypatch.setattr("streamred.engine.regions.LEAST_SORTED", 500)
     lo, hi, labels = awkward_table(kind, 2400)
     similar = [np.packbits(similar_pairs(lo, hi, [a], alpha, "jaccard"), axis=1) for a in range(7)]
     reducer, stop = Reducer(names(7), alpha=alpha, tolerance=tolerance, window=window), 0
@@ -89,6 +90,8 @@ def hard_table(kind, size):
     if kind == "boundary":  # all but ten objects have a twin of another class
         twins = np.maximum(np.arange(size) // 2 * 2, np.minimum(np.arange(size), 10))
         return lo[twins], hi[twins], np.arange(size) % 2
+    if kind == "sparse":
+        return plant(size, shape="gaps", missing=0.2)
     if kind == "identical":
         return np.zeros((size, 3)), np.zeros((size, 3)), labels
     if kind == "timestamp":
@@ -102,13 +105,14 @@ def hard_table(kind, size):
     [
         ("plain", {}, 80, 12),
         pytest.param("plain", {"alpha": 0.6}, 260, 12, marks=pytest.mark.slow),
-        pytest.param("plain", {"alpha": 0.0}, 330, 35, marks=pytest.mark.slow),
+        ("plain", {"alpha": 0.0}, 50, 18),
         ("plain", {"window": 20_000}, 32, 3),
         ("plain", {"tolerance": 0.01}, 20, 3),
         ("plain", {"relation": "dominance", "alpha": 0.1}, 80, 12),
         ("drift", {}, 95, 18),
         ("repeats", {}, 16, 3),
         ("gaps", {}, 110, 18),
+        ("sparse", {}, 220, 10),
         ("points", {}, 42, 5),
         ("classes", {}, 60, 3),
         ("boundary", {}, 24, 11),
@@ -127,6 +131,15 @@ def test_the_work_for_an_object_stays_small(kind, settings, visits, tests):
 
 
 @pytest.mark.slow
+def test_equal_objects_of_other_classes_cause_no_refit():
+    """Wrong labels put ever more of the copies in the boundary, which no scale can mend."""
+    reducer, changes = stream(*plant(120_000, shape="repeats", seed=5), alpha="auto")
+    summary = reducer.summary()
+    assert summary.dependency < 0.8
+    assert (summary.reduct, summary.scale.alpha) == (changes[0].reduct, changes[0].scale.alpha)
+    assert reducer.work.whole_joins == 0
+
+
 def test_the_kernels_also_run_as_python():
     """That checks every index against its array, and the vector operations against numpy."""
     case = f"{__file__}::test_the_index_loses_no_pair[ties-jaccard-0.8]"

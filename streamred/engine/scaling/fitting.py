@@ -8,8 +8,10 @@ from math import ceil, sqrt
 import numpy as np
 
 from streamred.engine.regions import Regions
+from streamred.engine.relation import apart
 from streamred.engine.repair import Repair, allowed_loss
 from streamred.engine.scaling.sample import (
+    THRESHOLDS,
     Estimate,
     ScaleSample,
     nearest_threshold,
@@ -25,6 +27,7 @@ FILLERS = 12  # attributes that are tried beside a set that no scale makes a red
 COARSE = 0.25  # a set that confuses more even at its best has too few values to prove much
 SURPRISE = 0.15  # so many more confused objects than estimated are worth another attempt
 RESOLUTION_ROWS = 1024
+JUDGED_ROWS = 2048
 
 
 class ScaleFitter:
@@ -63,6 +66,14 @@ class ScaleFitter:
         """The share of objects that are outside the reduct's positive region."""
         regions = self._regions
         return 1 - (regions.positive - regions.lost) / max(self._store.held, 1)
+
+    def avoidable(self) -> float:
+        """The part of `confused` that a finer scale might mend: none tells equal values apart."""
+        table, finest = self._store.table, float(THRESHOLDS[0])
+        table = table._replace(alpha=finest if table.dominance else 1 - finest)
+        pairs = self._regions.confused_pairs(JUDGED_ROWS)
+        differ = apart(table, pairs, np.array(self._regions.reduct, np.int64)).any(axis=1)
+        return self.confused() * int(differ.sum()) / max(len(pairs), 1)
 
     def resolution(self) -> dict[str, float]:
         """For each measurement of the reduct, how far a typical value can move and stay similar."""
@@ -104,6 +115,7 @@ class ScaleFitter:
             self._use(estimate, threshold)
             before, confused = confused, self.confused()
             surprised = self._stated_tolerance is None and confused > estimate.confused + SURPRISE
+            surprised = surprised and self.avoidable() > SURPRISE
             if self._is_too_coarse() or (surprised and not fine):
                 if confused == before:  # equal values, which no threshold tells apart
                     break

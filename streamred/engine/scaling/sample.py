@@ -15,10 +15,12 @@ import numpy as np
 
 from streamred.engine.storage.store import Store
 from streamred.jit.kernels import inlined, kernel
+from streamred.jit.threads import slices, spread
 from streamred.model.arrays import Attributes, Floats, Ints
 
 PROBES = 512  # drawn evenly from the rows, and as many again evenly from the classes
 RIVALS = 16_384  # beyond so many objects, the threshold is extrapolated
+TILE = 256  # rivals; their bounds stay in the cache from one probe to the next
 SPREAD_VALUES = 1_000_000  # a very wide table's spreads come from fewer rows
 FULL_CLASS = 10  # a smaller class counts for less, or a stray label would set the scale
 LEAST_SPAN = 4.0  # standard deviations; the loosest threshold then merges even far-apart classes
@@ -86,12 +88,17 @@ class ScaleSample:
     def _against(self, rivals: Ints, attributes: Attributes, radius: Floats) -> Estimate:
         store, columns = self._store, np.array(attributes, np.int64)
         widening = radius[columns, None] * [-1, 1]
-        probes, others = (
-            (store.values[rows[:, None], columns] + widening, store.labels[rows])
-            for rows in (self._probes, rivals)
+        probes, bounds = (
+            store.values[rows[:, None], columns] + widening for rows in (self._probes, rivals)
         )
-        gaps = np.full((len(self._probes), len(columns) + 1), 1.0)
-        _find_nearest(*probes, *others, store.table.dominance, gaps)
+        others = np.ascontiguousarray(bounds.transpose(1, 2, 0)), store.labels[rivals]
+        labels, gaps = store.labels[self._probes], np.full((len(probes), len(columns) + 1), 1.0)
+
+        def find(part: slice) -> None:
+            own, room = (np.ascontiguousarray(probes[part]), labels[part]), np.empty((2, TILE))
+            _find_nearest(*own, *others, store.table.dominance, gaps[part], room)
+
+        spread(find, slices(len(probes), PROBES // 2))
 
         # For each threshold: how many probes are confused, and how many need each attribute.
         counts = np.array([np.searchsorted(np.sort(column), THRESHOLDS) for column in gaps.T])
@@ -158,22 +165,32 @@ def _find_nearest(
     rival_labels: Ints,
     dominance: bool,
     gaps: Floats,
+    room: Floats,
 ) -> None:
-    """Lower `gaps` to each probe's nearest rival's: without each attribute, and last with all."""
-    size = probes.shape[1]
-    for x in range(len(probes)):
-        own, nearest = probes[x], gaps[x, size]
-        for y in range(len(rivals)):
-            if probe_labels[x] == rival_labels[y]:
-                continue
-            largest, second, at = 0.0, 0.0, 0
+    """Lower `gaps` to each probe's nearest rival's: without each attribute, and last with all.
+
+    `rivals` is (attributes, 2, objects), so that one probe meets a tile of them at once.
+    """
+    size, largest, second = probes.shape[1], room[0], room[1]
+    for start in range(0, len(rival_labels), TILE):
+        labels = rival_labels[start : start + TILE]
+        for x in range(len(probes)):
+            own, label, nearest, close = probes[x], probe_labels[x], gaps[x, size], 0
+            for y in range(len(labels)):
+                largest[y] = second[y] = np.inf if labels[y] == label else 0.0
             for a in range(size):
-                gap = _gap(own[a, 0], own[a, 1], rivals[y, a, 0], rivals[y, a, 1], dominance)
-                at = a if gap > largest else at
-                largest, second = max(largest, gap), max(second, min(largest, gap))
-                if second >= nearest:
+                lo, hi = rivals[a, 0, start:], rivals[a, 1, start:]
+                own_lo, own_hi, close = own[a, 0], own[a, 1], 0
+                for y in range(len(labels)):
+                    gap, most = _gap(own_lo, own_hi, lo[y], hi[y], dominance), largest[y]
+                    largest[y], second[y] = max(most, gap), max(second[y], min(most, gap))
+                    close += second[y] < nearest
+                if not close:
                     break
-            else:
-                nearest, gaps[x, at] = min(nearest, largest), min(gaps[x, at], second)
-        for a in range(size + 1):
-            gaps[x, a] = min(gaps[x, a], nearest)
+            for y in range(len(labels) if close else 0):
+                if second[y] < nearest:
+                    nearest, rival = min(nearest, largest[y]), rivals[:, :, start + y]
+                    for a in range(size):
+                        gap = _gap(own[a, 0], own[a, 1], rival[a, 0], rival[a, 1], dominance)
+                        gaps[x, a] = min(gaps[x, a], second[y] if gap == largest[y] else nearest)
+            gaps[x, size] = nearest

@@ -139,7 +139,7 @@ class Steering:
             return True
         is_worth_it = not waits and store.seen - self._fitted_at >= DRIFT * store.held
         has_drifted = is_worth_it and self._fitter.confused() > self._confused + DRIFT
-        return has_drifted or not self._fitter.holds()
+        return (has_drifted and self._fitter.avoidable() > DRIFT) or not self._fitter.holds()
 
     def _review(self, alarm: Ints) -> bool:
         """Returns whether the choice has changed."""

@@ -18,12 +18,14 @@ from streamred.engine.selection.sample import CATEGORY_STEP, Sample, Scaled, ran
 from streamred.engine.selection.task import Task
 from streamred.jit.kernels import inlined, kernel
 from streamred.jit.simd import LANES, Keys, least, load_line, store
+from streamred.jit.threads import slices, spread
 from streamred.model.arrays import Floats, Ints, aligned
 
 PANELS = 2 * LANES
 VOTERS = 12  # at most; fewer where classes are small
 FULL_GROUP = 10  # a group with fewer objects counts for less, or its luck would drown the rest
 LOPSIDED = 2  # times the variance that a mean would have if all objects counted the same
+GAPS_PER_THREAD = 2_000_000  # fewer are measured sooner than a thread wakes
 NOTHING = -1  # an attribute on which all objects are equal
 
 # A key is a distance's float32 bits, which sort as integers, with the object in the lowest ones.
@@ -157,15 +159,16 @@ class Votes:
         ballots = Ballots(
             np.empty(shape), np.empty(shape), np.empty((len(asked), PANELS), np.int32)
         )
-        _poll(
-            self._electorate,
-            (self._places, self._ranges),
-            (np.array(base, np.int64), np.array(extras, np.int64)),
-            asked,
-            (aligned((padded,), np.float32), aligned((padded,), np.int32)),
-            np.zeros(padded, np.float32),
-            ballots,
-        )
+        attributes = np.array(base, np.int64), np.array(extras, np.int64)
+
+        def poll(part: slice) -> None:
+            room = aligned((padded,), np.float32), aligned((padded,), np.int32)
+            barrier, tally = (self._places, self._ranges), np.zeros(padded, np.float32)
+            turns = part.start, part.stop
+            _poll(self._electorate, barrier, attributes, asked, turns, room, tally, ballots)
+
+        gaps = padded * (len(base) + len(extras) + 1)  # for each object
+        spread(poll, slices(len(asked), GAPS_PER_THREAD // gaps + 1))
         return ballots
 
 
@@ -186,13 +189,14 @@ def _poll(
     barrier: tuple[Keys, Keys],
     attributes: tuple[Ints, Ints],
     asked: Ints,
+    turns: tuple[int, int],
     room: tuple[Scaled, Keys],
     tally: Scaled,
     ballots: Ballots,
 ) -> None:
     (places, ranges), (base, extras), (distances, keys) = barrier, attributes, room
     columns, caps = electorate.columns, electorate.caps
-    for turn in range(len(asked)):
+    for turn in range(turns[0], turns[1]):
         own, sent = asked[turn], ballots.delegates[turn]
         start, stop = ranges[own, 0], ranges[own, 1]
         for other in range(len(keys)):
