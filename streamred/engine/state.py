@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 from operator import attrgetter
@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from streamred.engine.pages import reserve
 from streamred.engine.scaling.stored import StoredSteering
 from streamred.engine.silence import StoredSilence
 from streamred.engine.storage.clock import StoredClock
@@ -140,15 +141,20 @@ def unpacked(arrays: Mapping[str, NDArray[Any]]) -> Columns:
 
 
 def _pack(ids: NDArray[Any]) -> Bytes:
-    text = bytearray()
+    """It encodes twice: a buffer that grew on the heap would leave holes of its own size there."""
+    text, size = reserve((sum(map(len, _lines(ids))),), np.uint8), 0
+    for line in _lines(ids):
+        text.data[size : size + len(line)], size = line, size + len(line)
+    return text
+
+
+def _lines(ids: NDArray[Any]) -> Iterator[bytes]:
     for start in range(0, len(ids), _IDS_PER_LINE):
         some = ids[start : start + _IDS_PER_LINE].tolist()
         try:
-            text += msgspec.json.encode(some)
+            yield msgspec.json.encode(some) + b"\n"
         except UnicodeEncodeError:  # half a surrogate pair, which only the slower one can escape
-            text += json.dumps(some, separators=(",", ":")).encode()
-        text += b"\n"
-    return np.frombuffer(text, np.uint8)
+            yield json.dumps(some, separators=(",", ":")).encode() + b"\n"
 
 
 def _unpack(text: Bytes) -> NDArray[Any]:
