@@ -5,16 +5,18 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from contextlib import suppress
+from functools import cache, partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamred.cli.terminal import err, listed, out
+from streamred.cli.terminal import err, listed, out, progress, when_compiling
 from streamred.cli.versions import print_version, say
 
 if TYPE_CHECKING:
     from streamred.model.results import Summary
+    from streamred.service.tables.files import AppliedGroup
     from streamred.service.tables.monitor import Monitor
 
 commands = typer.Typer()
@@ -63,14 +65,13 @@ def _stream(monitor: "Monitor | None" = None) -> None:
     source, grouping = Input(file=str(WEATHER)), Grouping(size=DAYS_PER_GROUP)
     table = TableConfig(input=source, group=grouping)
     logging.getLogger("streamred").addHandler(logging.NullHandler())  # the text has the warnings
-    with _compiling_notice():
-        for step in stream_file(TABLE, table, monitor):
-            if step.event:
-                print_version(step.event, step.reducer.witness_pairs(), "days")
-            if monitor:
-                monitor.answers.assess(wait=True)
-                time.sleep(SECONDS_PER_GROUP)
-        _conclude(step.reducer.summary())
+    for step in _with_progress(stream_file(TABLE, table, monitor)):
+        if step.event:
+            print_version(step.event, step.reducer.witness_pairs(), "days")
+        if monitor:
+            monitor.answers.assess(wait=True)
+            time.sleep(SECONDS_PER_GROUP)
+    _conclude(step.reducer.summary())
 
 
 def _serve(port: int) -> None:
@@ -109,21 +110,12 @@ def _conclude(summary: "Summary") -> None:
     say("  streamred init FILE > config.yaml; streamred run    keep it up to date")
 
 
-@contextmanager
-def _compiling_notice() -> Iterator[None]:
-    """Explain the wait, if there is one: numba reports only what it cannot load from its cache."""
-    from numba.core import event
-
-    class Notice(event.Listener):
-        shown = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.shown:
-                self.shown = True
-                err.print("\nCompiling for this machine. Only the first run waits.", style="dim")
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Notice()):
-        yield
+def _with_progress(steps: Iterator["AppliedGroup"]) -> Iterator["AppliedGroup"]:
+    """Explains the wait of a first run. The bar is gone whenever a step is printed."""
+    say_why = cache(partial(err.print, "\nCompiling for this machine. Only the first run waits."))
+    while True:
+        with when_compiling(lambda _: say_why(style="dim")), progress("Reading a month"):
+            step = next(steps, None)
+        if step is None:
+            return
+        yield step
