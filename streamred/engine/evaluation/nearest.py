@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamred.engine.selection.strays import tamed
 from streamred.jit.kernels import inlined, kernel
+from streamred.jit.simd import Keys, lowest_bit, which_below
 from streamred.model.arrays import Bools, Floats, Ints
 
 Columns = Sequence[int] | Ints
@@ -18,6 +19,8 @@ LOOKED_AT = 20  # for each row of a sample, so many rows' classes are read, howe
 MISSING_DISTANCE = 0.3  # about that of two values drawn at random, once they are scaled
 CLEARLY_MORE = 1 + 1e-9  # or rounding, which depends on who is held out, would break a tie
 NO_GUESS = -1
+STRIP = 64  # distances that are compared at once
+_INFINITE = int(np.float32(np.inf).view(np.int32))
 ANYWHERE = np.empty((0, 3), np.int64)  # in place of positions, where every member may vote
 
 
@@ -63,7 +66,7 @@ class KnnSample:
         It is NO_GUESS where no voter has the object's class: nothing could get that right.
         """
         guesses, columns = np.full(len(asked), NO_GUESS), np.array(attributes, np.int64)
-        members = self._bounds, self._labels, self._positions, np.bincount(self._labels)
+        members = self._bounds, self._labels, self._positions.T.copy(), np.bincount(self._labels)
         objects = asked, labels.astype(np.int64), positions
         _guess(*members, *objects, columns, self._nominal, guesses)
         return guesses
@@ -138,7 +141,9 @@ def _guess(
     guesses: Ints,
 ) -> None:
     zero, far, unknown = np.float32(0), np.float32(1), np.float32(MISSING_DISTANCE)
-    distances = np.empty(len(labels), np.float32)
+    barred = np.float32(np.inf)
+    distances = np.full(-(-len(labels) // STRIP) * STRIP, barred)
+    keys = distances.view(np.int32)  # none is negative, so their bits are in the same order
     nearest, voters = np.empty(NEAREST + 1, np.int64), np.empty_like(class_sizes)
     tally = np.zeros(len(class_sizes))
     for row in range(len(asked)):
@@ -149,9 +154,13 @@ def _guess(
         if len(asked_positions):
             place, block, gap = asked_positions[row]
             for member in range(len(labels)):
-                if abs(positions[member, 0] - place) <= gap or positions[member, 1] == block:
-                    distances[member] = np.inf
-                    voters[labels[member]] -= 1
+                is_near = abs(positions[0, member] - place) <= gap
+                distances[member] = barred if is_near | (positions[1, member] == block) else zero
+            for first in range(0, len(labels), STRIP):
+                out = ~which_below(keys, first, _INFINITE)
+                while out and first + lowest_bit(out) < len(labels):
+                    voters[labels[first + lowest_bit(out)]] -= 1
+                    out &= out - np.uint64(1)
         if asked_labels[row] >= len(voters) or voters[asked_labels[row]] == 0:
             continue
         for step in range(2 * len(attributes)):
@@ -162,19 +171,27 @@ def _guess(
                 difference = abs(bounds[column, member] - value)
                 difference = far if difference > near else difference
                 distances[member] += difference if difference == difference else unknown
-        found, worst = 0, np.float32(np.inf)
-        for member in range(len(labels)):
-            if distances[member] < worst:
-                slot = found
-                while slot > 0 and distances[nearest[slot - 1]] > distances[member]:
-                    nearest[slot] = nearest[slot - 1]
-                    slot -= 1
-                nearest[slot] = member
-                if found < NEAREST:
-                    found += 1
-                if found == NEAREST:
-                    worst = distances[nearest[NEAREST - 1]]
+        found = _find_nearest(keys, nearest)
         guesses[row] = _vote(distances, labels, nearest[:found], voters, tally)
+
+
+@inlined
+def _find_nearest(keys: Keys, nearest: Ints) -> int:
+    """The first places of the least finite distances, in their order. Returns how many."""
+    found, worst = 0, _INFINITE
+    for first in range(0, len(keys), STRIP):
+        nearer = which_below(keys, first, worst)
+        while nearer:
+            member, nearer = first + lowest_bit(nearer), nearer & (nearer - np.uint64(1))
+            slot = found
+            while slot > 0 and keys[nearest[slot - 1]] > keys[member]:
+                nearest[slot] = nearest[slot - 1]
+                slot -= 1
+            nearest[slot], found = member, min(found + 1, NEAREST)
+            if found == NEAREST and keys[nearest[NEAREST - 1]] < worst:
+                worst = int(keys[nearest[NEAREST - 1]])
+                nearer &= which_below(keys, first, worst)
+    return found
 
 
 @inlined
