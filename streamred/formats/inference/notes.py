@@ -3,7 +3,7 @@
 import shlex
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from streamred.formats.cells import MISSING_TEXTS, Kind, read_label
 from streamred.formats.inference.profiles import Profile
@@ -142,10 +142,11 @@ def _about_spelling(labels: Mapping[str, Profile], options: ReadOptions) -> Iter
 
 def _about_unpaired(numbers: Sequence[str], profiles: Mapping[str, Profile]) -> Iterator[str]:
     """Neighbours of which one never exceeds the other may be bounds under unknown names."""
-    for first, second in pairwise(numbers):
+    for at, (first, second) in enumerate(pairwise(numbers)):
         if first not in profiles or second not in profiles or not _differ_by_one(first, second):
             continue
-        if any(_differ_by_one(first, n) and _differ_by_one(second, n) for n in numbers):
+        others = chain(numbers[max(at - 1, 0) : at + 3], numbers)  # the likeliest first
+        if any(_differ_by_one(first, n) and _differ_by_one(second, n) for n in others):
             continue  # a numbered series, such as x10, x11, x12
         for lower, upper in (first, second), (second, first):
             low, high = profiles[lower].numbers, profiles[upper].numbers
