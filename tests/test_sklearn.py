@@ -223,6 +223,12 @@ def test_columns_that_are_not_selected_may_have_any_type(kind):
     assert [*named.fit_transform(frame, labels).columns] == ["heat_lo", "heat_hi"]
 
 
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_a_missing_class_is_refused(form):
+    with pytest.raises(ValueError, match="contains NaN"):
+        ReductSelector().fit(form([[1.0], [2.0], [3.0]]), [0, 1, np.nan])
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_frame_and_its_array_give_one_selection(seed):
     random = np.random.default_rng(seed)

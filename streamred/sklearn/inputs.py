@@ -5,6 +5,8 @@
 import re
 from typing import Any
 
+import numpy as np
+from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import validate_data
 
 from streamred.batch.loading import numbered
@@ -26,6 +28,8 @@ def validated(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[Any, Any]
     y = y if y is None or y is NO_CLASSES else flat_classes(y)
     if hasattr(X, "columns"):  # each keeps its own type
         validate_data(estimator, X, y, reset=reset, skip_check_array=True)
+        if y is not NO_CLASSES:
+            assert_all_finite(np.asarray(y), input_name="y")
         return _with_names(X), y
     checked = validate_data(
         estimator, X, y, reset=reset, accept_sparse=True, dtype=None, ensure_all_finite="allow-nan"
