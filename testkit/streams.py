@@ -16,8 +16,8 @@ _JOB = Path(jars.__file__).with_name("PartialWindows.java")
 _PIECE = 50_000  # messages, which the producer's queue must hold
 
 
-def send_scans(broker, topic, scans, partitions=None):
-    """As Telegraf's messages, with the machine as the key and the scan's time as the timestamp.
+def send_scans(broker, topic, scans, partitions=None, encode=telemetry.telegraf_messages):
+    """A message for each row, with the machine as the key and the scan's time as the timestamp.
 
     Given a number of `partitions`, each machine's scans take turns among them.
     """
@@ -30,7 +30,7 @@ def send_scans(broker, topic, scans, partitions=None):
 
     for first in range(0, len(scans), _PIECE):
         some = scans[first : first + _PIECE]
-        columns = telemetry.telegraf_messages(some), some["machine"], some["time"].tolist()
+        columns = encode(some), some["machine"], some["time"].tolist()
         for message, machine, time in zip(*columns, strict=True):
             partition = time % partitions if partitions else -1
             producer.produce(topic, message, machine, partition, note, timestamp=1000 * time)

@@ -21,6 +21,12 @@ APICURIO = "io.apicurio:apicurio-registry-app:2.3.1.Final:tar.gz:all"
 _RUNNERS = Path(__file__).parent
 
 
+def record(name, /, **fields):
+    """An Avro record with fields of these types."""
+    listed = [{"name": field, "type": kind} for field, kind in fields.items()]
+    return {"type": "record", "name": name, "fields": listed}
+
+
 class StandIn(ThreadingHTTPServer):
     """`status`, if set, answers every request. `login` is the Authorization that it demands."""
 

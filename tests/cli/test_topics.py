@@ -7,9 +7,9 @@ import yaml
 
 from testkit import telemetry
 from testkit.command import streamred, write_config
-from testkit.runners.registry import StandIn
+from testkit.runners.registry import StandIn, record
 from testkit.servers import unique
-from tests.formats.messages.producers import Producer, record
+from tests.formats.messages.producers import Producer
 
 SCANS, LOG = telemetry.plant(machines=2, seconds=2400)
 

@@ -21,11 +21,6 @@ _DRAFT = "http://json-schema.org/draft-07/schema#"  # a name, which nobody fetch
 _SETTINGS = {"subject.name.strategy.type": "TOPIC"}
 
 
-def record(name, /, **fields):
-    listed = [{"name": field, "type": kind} for field, kind in fields.items()]
-    return {"type": "record", "name": name, "fields": listed}
-
-
 def message_class(name, sources):
     """The class of a Protobuf message, from its file and those that it imports."""
     with tempfile.TemporaryDirectory() as folder:

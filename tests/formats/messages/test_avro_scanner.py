@@ -12,8 +12,7 @@ from streamred.formats.messages.decoder import decoder_for
 from streamred.formats.messages.registry import avro_scanner
 from streamred.model.schema import Schema
 from streamred.model.settings.inputs import RegistryConfig
-from testkit.runners.registry import StandIn
-from tests.formats.messages.producers import record
+from testkit.runners.registry import StandIn, record
 
 NUMBERS = [0.0, -0.0, 1.5, -273.15, 1 / 3, 1e300, 5e-324, float("nan"), float("inf")]
 WHOLES = [0, 7, -1, -10, 99, 100, 2**53 + 1, -(2**62), 1_798_761_600, 20270131]

@@ -11,8 +11,8 @@ import pytest
 from streamred.formats.messages.decoder import decoder_for, entry_decoder_for
 from streamred.model.schema import Schema
 from streamred.model.settings.inputs import RegistryConfig
-from testkit.runners.registry import Apicurio, StandIn, connect_messages
-from tests.formats.messages.producers import Producer, message_class, record
+from testkit.runners.registry import Apicurio, StandIn, connect_messages, record
+from tests.formats.messages.producers import Producer, message_class
 from tests.formats.reference import values_of
 
 MOMENT = datetime(2027, 1, 2, 9, 30, 0, 250_000, UTC)

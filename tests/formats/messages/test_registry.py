@@ -14,9 +14,8 @@ from streamred.formats.messages.registry import client, schemas
 from streamred.model.errors import ConfigError, DataError, TransientError
 from streamred.model.schema import MAX_PARSED_BYTES, Schema
 from streamred.model.settings.inputs import RegistryConfig
-from testkit.runners.registry import StandIn
+from testkit.runners.registry import StandIn, record
 from testkit.servers import LOOPBACK
-from tests.formats.messages.producers import record
 
 SCHEMA = Schema(("a",), decision="kind")
 AVRO = {"schema": json.dumps(record("Row", kind="string", a="int"))}
