@@ -83,21 +83,25 @@ class Votes:
         self._places = np.full(len(electorate.labels), -1, np.int32)
         self._places[: self.size] = barrier.places[seats]
         self._ranges = barrier.ranges[seats].astype(np.int32)
-        self._known: dict[frozenset[int], Ballots] = {}
+        self._known: dict[frozenset[int], Floats] = {}  # scores and shares of the first objects
         self._weights: dict[int, Floats] = {}
 
     def with_each(
         self, base: Sequence[int], extras: Sequence[int], objects: slice | Ints
     ) -> Floats:
         """(extras, objects): the scores under `base` with each one of the extras."""
-        return self._poll(base, extras, objects).scores
+        if not isinstance(objects, slice):
+            return self._poll(base, extras, objects).scores
+        # The base itself is soon asked for, and costs little while its distances are at hand.
+        is_due = NOTHING not in extras and self._done(frozenset(base)) == (objects.start or 0)
+        return self._remember(base, [*extras, *[NOTHING] * is_due], objects)[: len(extras)]
 
     def scores(self, attributes: Sequence[int]) -> Floats:
-        return np.asarray(self._whole(attributes).scores[0])
+        return np.asarray(self._whole(attributes)[0])
 
     def shares(self, attributes: Sequence[int]) -> Floats:
         """Unlike scores, these do not mind whether a wrong vote was a confident one."""
-        return np.asarray(self._whole(attributes).shares[0])
+        return np.asarray(self._whole(attributes)[1])
 
     def merit(self, attributes: Sequence[int]) -> float:
         return float(self.mean(self.scores(attributes)))
@@ -146,12 +150,24 @@ class Votes:
             self._weights[count] = weights / weights.sum()
         return self._weights[count]
 
-    def _whole(self, attributes: Sequence[int]) -> Ballots:
+    def _whole(self, attributes: Sequence[int]) -> Floats:
         key = frozenset(attributes)
-        if key not in self._known:
-            ballots = self._poll(sorted(key), [NOTHING], slice(None))
-            self._known[key] = ballots._replace(delegates=ballots.delegates[:0].copy())
+        if (done := self._done(key)) < self.size:
+            self._remember(sorted(key), [NOTHING], slice(done, None))
         return self._known[key]
+
+    def _done(self, key: frozenset[int]) -> int:
+        return self._known[key].shape[1] if key in self._known else 0
+
+    def _remember(self, base: Sequence[int], extras: Sequence[int], objects: slice) -> Floats:
+        """Returns the scores. A set that has raced is not polled again on those objects."""
+        ballots, start = self._poll(base, extras, objects), objects.start or 0
+        for extra, new in zip(extras, np.stack(ballots[:2], axis=1), strict=True):
+            key = frozenset({*base, extra} - {NOTHING})
+            if start <= (done := self._done(key)):
+                old = self._known.get(key, new[:, :0])
+                self._known[key] = np.concatenate([old, new[:, done - start :]], axis=1)
+        return ballots.scores
 
     def _poll(self, base: Sequence[int], extras: Sequence[int], objects: slice | Ints) -> Ballots:
         asked, padded = self._turns[objects], len(self._places)
