@@ -79,7 +79,7 @@ def _fetch_ahead(
                 row = queue.rows[queue.queries[entry]]
                 simd.prefetch(leaves.rows, position)
                 simd.prefetch(leaves.labels, position)
-            for column in range(min(len(attributes), 2)):
+            for column in range(min(len(attributes), 4)):
                 simd.prefetch(table.values, 2 * (row * table.values.shape[1] + attributes[column]))
 
 
