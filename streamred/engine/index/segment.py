@@ -13,6 +13,7 @@ import numpy as np
 
 from streamred.engine.index import tree
 from streamred.engine.index.bands import Bands, Layout
+from streamred.engine.pages import reserve
 from streamred.engine.relation import TableArrays
 from streamred.jit import simd
 from streamred.jit.kernels import inlined, kernel
@@ -116,7 +117,7 @@ def _fill_leaves(leaves: Leaves, nodes: Ints, keys: Keys, columns: Keys, sample:
 
 def _empty_leaves(nodes: Ints, rows: Ints, labels: Ints, count: int, bands: int) -> Leaves:
     edges = aligned((count, bands, LEVELS, LANES), np.int32)
-    sets = aligned((count, bands, LANES, LEVELS, WORDS), np.uint64)
+    sets = reserve((count, bands, LANES, LEVELS, WORDS), np.uint64)
     rivals = aligned((count, CLASS_SETS, WORDS), np.uint64)
     rivals[:] = ~np.uint64(0)
     depth = int(nodes[:, tree.DEPTH].max(initial=0))
