@@ -14,7 +14,9 @@ from kafka import KafkaAdminClient, KafkaConsumer, errors
 from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
+from kafka.protocol import parser
 from kafka.protocol.admin import DescribeConfigsRequest, DescribeGroupsRequest
+from kafka.protocol.frame import KafkaBytes
 
 from streamred.kafka.codes import first_code, translate
 from streamred.kafka.errors import KafkaError, LoginError
@@ -24,6 +26,25 @@ Node = int | str  # the client's name for a connection to a broker
 _NEVER_MS = 7 * 86_400_000  # for the client's own request timer, which runs on through a throttle
 _RECEIVED_BYTES = 1 << 20
 _POLL_SECONDS = 0.02  # while a connection takes no requests
+
+
+class _Frame(KafkaBytes):  # type: ignore[misc]
+    """The client's buffer for a response, less three copies of every byte."""
+
+    def write(self, data: bytes) -> None:
+        start = self.tell()
+        memoryview(self)[start : start + len(data)] = data
+        self.seek(start + len(data))
+
+    def read(self, nbytes: int | None = None) -> Any:
+        if nbytes is not None:
+            return super().read(nbytes)
+        rest = memoryview(self)[self.tell() :]
+        self.seek(len(self))
+        return rest
+
+
+parser.KafkaBytes = _Frame
 
 
 class Connections(KafkaConnectionManager):  # type: ignore[misc]

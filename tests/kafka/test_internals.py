@@ -11,6 +11,8 @@ from kafka.coordinator.base import BaseCoordinator
 from kafka.net.connection import KafkaConnection
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.transport import KafkaTCPTransport
+from kafka.protocol import parser
+from kafka.protocol.frame import KafkaBytes
 
 from streamred.kafka import internals
 
@@ -52,3 +54,14 @@ def test_only_one_file_uses_private_names():
 def test_the_name_has_not_moved(name):
     defined, used = private_names(inspect.getsource(OWNERS[name]))
     assert name in defined & used
+
+
+def test_a_response_is_buffered_as_the_client_would_and_read_without_a_copy():
+    assert "KafkaBytes(nbytes)" in inspect.getsource(parser.KafkaProtocol.receive_bytes)
+    ours, theirs = parser.KafkaBytes(6), KafkaBytes(6)
+    for buffer in ours, theirs:
+        buffer.write(b"ab"), buffer.write(b"cdef"), buffer.seek(0)
+    assert ours.read(2) == theirs.read(2) == b"ab"
+    assert (rest := ours.read()) == theirs.read() == b"cdef"
+    assert rest.obj is ours
+    assert ours.tell() == theirs.tell()
