@@ -91,15 +91,18 @@ def _check_labels(schema: Schema, group: Group, adds: Bools, faults: dict[int, F
         for row in np.flatnonzero(rows).tolist():
             faults.setdefault(row, (reason, message))
 
-    if schema.decision:
+    # Each is looked at once first, since most are repeats and all are usually sound.
+    classes = set(group.classes.tolist() if schema.decision else ())
+    ids = set(() if group.ids is None else group.ids.tolist())
+    if "" in classes:
         refuse((group.classes == "") & adds, "no_class", f"it has no class in {schema.decision!r}.")
-    if schema.raw and group.ids is not None:
+    if schema.raw and group.ids is not None and "" in ids:
         refuse(group.ids == "", "no_id", f"it has no key in {schema.id!r}, which `by` names.")
-    if schema.upsert:
+    if schema.upsert and (group.ids is None or "" in ids):
         nameless = np.ones(len(group), bool) if group.ids is None else group.ids == ""
         refuse(nameless, "no_id", f"it has no id in {schema.id!r}, and `upsert` needs one.")
-    for role, texts in ("class", group.classes), ("id", group.ids):
-        if texts is not None and max(map(len, texts.tolist()), default=0) > MAX_TEXT_LENGTH:
+    for role, texts, different in ("class", group.classes, classes), ("id", group.ids, ids):
+        if texts is not None and max(map(len, different), default=0) > MAX_TEXT_LENGTH:
             long = np.array([len(text) > MAX_TEXT_LENGTH for text in texts])
             refuse(long, "too_large", f"its {role} is too long. {TEXT_RULE}")
 

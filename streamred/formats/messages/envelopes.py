@@ -25,7 +25,8 @@ _raw_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 def marks(text: Bytes, fields: Ints, slots: Iterable[int]) -> Ints:
     """The rows of `fields` that may show an envelope. `slots` are those of `MARKS`."""
     schema, operation, metrics = slots
-    rows = np.flatnonzero(np.isin(fields[:, SLOT], [schema, operation, metrics], kind="sort"))
+    every = fields[:, SLOT].copy()
+    rows = np.flatnonzero((every == schema) | (every == operation) | (every == metrics))
     slot, start = fields[rows, SLOT], fields[rows, VALUE_START]
     first, is_letter = text[start], fields[rows, VALUE_END] - start == len(TRUNCATION)
     fits = (slot == schema) & ((first == ord("{")) | (first == ord("n")))

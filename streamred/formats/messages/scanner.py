@@ -352,6 +352,13 @@ def read_bounds(
                     low, high = plan[column, pair], plan[column, pair + 1]
             at = seen[low, 1] if seen[low, 0] > row else NOWHERE
             in_array = low == high and at != NOWHERE and _at(text, at) == _ARRAY
+            if low == high and at != NOWHERE and _MINUS <= _at(text, at) <= _ZERO + 9:
+                value, end = numbers[seen[low, 4]] if len(numbers) else np.nan, at
+                if np.isnan(value):
+                    value, end = _number(text, at)
+                if end != NOWHERE:  # the usual case: one plain number
+                    bounds[0, row, column] = bounds[1, row, column] = value
+                    continue
             before = waiting
             for side in range(2):
                 slot = high if side else low
@@ -360,9 +367,6 @@ def read_bounds(
                     continue
                 if len(numbers) and not np.isnan(numbers[seen[slot, 4]]):
                     bounds[side, row, column] = numbers[seen[slot, 4]]
-                    continue
-                if side and low == high and not in_array and waiting == before:
-                    bounds[1, row, column] = bounds[0, row, column]
                     continue
                 start = _skip_space(text, at + 1) if in_array else seen[slot, 1]
                 bounds[side, row, column], end = _number(text, start)
