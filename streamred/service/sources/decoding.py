@@ -8,6 +8,7 @@ from streamred.formats.messages.decoder import Decoder
 from streamred.service.sources.grouping import Buffer, TopicGroup, counts_of, merged
 from streamred.service.watcher import TopicEnds
 
+_GROUPS_AHEAD = 3
 # A group's dead letters go out in one transaction, which must fit in its timeout under a quota.
 MAX_REJECTED_BYTES = 2 << 20
 _DEAD_LETTER_OVERHEAD_BYTES = 400  # about the size of its headers
@@ -30,6 +31,14 @@ class Decoding:
         self.groups: deque[TopicGroup] = deque()
         self._decoder = decoder
         self._most_records = 1 << 62  # lowered while there are many rejections
+
+    def has_room(self) -> bool:
+        """For another cut."""
+        return len(self.cuts) + len(self.groups) < _GROUPS_AHEAD
+
+    def is_due(self) -> bool:
+        """A flood of rejections makes many groups of one cut, and the later ones can wait."""
+        return bool(self.cuts) and len(self.groups) < _GROUPS_AHEAD
 
     def decode(self) -> None:
         """Make the next group. If it raises, nothing has changed."""

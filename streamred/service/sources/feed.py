@@ -28,6 +28,7 @@ class Feed:
     ) -> None:
         self._cursor, self._reader, self._watcher, self._monitor = cursor, reader, watcher, monitor
         self._decoding = reader.decoding
+        self._given: Mapping[int, int] = cursor.offsets  # how far it has handed records on
         self._errors: dict[Job, Exception] = {}  # raised once all before them has been applied
         self._failing: dict[Job, TransientError] = {}
         self._decode_at = -inf
@@ -43,7 +44,7 @@ class Feed:
     def due(self) -> list[Job]:
         if self.decode in self._errors:
             return []
-        can_decode = bool(self._decoding.cuts) and time.monotonic() >= self._decode_at
+        can_decode = self._decoding.is_due() and time.monotonic() >= self._decode_at
         jobs: list[Job] = [self.decode] * can_decode
         if self._errors or self._cursor.topic not in self._watcher.topics:
             return jobs
@@ -87,7 +88,9 @@ class Feed:
     def next_group(self) -> TopicGroup | None:
         error = self._next_error()  # taken first: groups are queued before it shows
         if self._decoding.groups:
-            return self._decoding.groups.popleft()
+            group = self._decoding.groups.popleft()
+            self._given = group.offsets
+            return group
         if error:
             raise error
         return None
@@ -97,13 +100,14 @@ class Feed:
         return self._errors.get(self.decode) or (None if self._decoding.cuts else of_reading)
 
     def has_given(self, offsets: Mapping[int, int]) -> bool:
-        """Whether all records before these offsets have been handed on."""
-        has_reached = self._reader.has_reached(offsets)  # in the order in which records move on
-        return has_reached and not self._decoding.cuts and not self.has_groups()
+        """Whether all records before these offsets have been handed on. Later ones may wait."""
+        given = all(self._given.get(p, 0) >= offset for p, offset in offsets.items())
+        return given and self._reader.has_reached(offsets)
 
     def is_idle(self) -> bool:
         seen = self._seen()
-        return seen is not None and not seen.offline and self.has_given(seen.ends)
+        is_read = seen is not None and not seen.offline and self.has_given(seen.ends)
+        return is_read and not self._decoding.cuts and not self.has_groups()  # as records move
 
     def obstacle(self) -> str | None:
         now, seen = time.monotonic(), self._seen()

@@ -22,7 +22,6 @@ from streamred.service.tables.interfaces import Cursor
 from streamred.service.watcher import TopicEnds
 
 MAX_GROUP_BYTES = 32 << 20  # of its messages, and of its decoded values
-_GROUPS_AHEAD = 3  # decoded or not
 _STALL_SECONDS = 0.5  # before fetching again from a partition that gave nothing
 _LATE_SECONDS = 0.1  # lost in noticing a record, and in noticing that its wait is over
 _TRICKLE_SECONDS, _TRICKLE_RECORDS = 1.0, 1_000
@@ -59,8 +58,7 @@ class TopicReader:
         """
         self._note_progress(seen)
         now = time.monotonic()
-        ahead = len(self.decoding.cuts) + len(self.decoding.groups)
-        if ahead >= _GROUPS_AHEAD or self.is_resting():
+        if not self.decoding.has_room() or self.is_resting():
             return False
         if now >= self._closes_at or self._unchecked(seen):
             return True

@@ -75,9 +75,9 @@ class TopicSource:
             yield None
 
     def is_exhausted(self) -> bool:
-        feeds, goals = self._feeds, self._goals
+        feeds, goals, file = self._feeds, self._goals, self._file
         reached = feeds and goals and all(feeds[role].has_given(goals[role]) for role in goals)
-        return bool(reached) and not self.has_groups()
+        return bool(reached) and not (file and file.has_groups())
 
     def is_reachable(self) -> bool:
         return self._watcher.is_reachable
