@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from streamred.formats.messages.decoder import decoder_for
-from streamred.formats.messages.registry import avro_scanner
+from streamred.formats.messages.registry import avro, avro_program, avro_scanner
 from streamred.model.schema import Schema
 from streamred.model.settings.inputs import RegistryConfig
 from testkit.runners.registry import StandIn, record
@@ -170,3 +170,15 @@ def test_a_block_that_gives_its_size_is_read(registry):
     assert decoder_for(table, RegistryConfig(registry.url)).decode([frame]).group.lo.tolist() == [
         [7, -1]
     ]
+
+
+@pytest.mark.parametrize("long", ["symbol", "field"])
+def test_a_short_schema_of_countless_long_names_makes_little_work(long, monkeypatch):
+    text, hashed = "a" * 5000, []
+    monkeypatch.setattr(avro_program, "path_hash", lambda path: hashed.append(len(path)) or 0)
+    kind = {"type": "enum", "name": "T0", "symbols": [text]}
+    kind = record("T0", **{text: "long"}) if long == "field" else kind
+    for depth in range(11):
+        kind = record(f"T{depth + 1}", left=kind, right=f"T{depth}")
+    _, program = avro.reader([kind])
+    assert len(program) + sum(hashed) < 3_000_000

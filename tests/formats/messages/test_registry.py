@@ -237,6 +237,10 @@ def test_connects_decimals_in_json_schema(registry):
     assert decode(registry, framed(number, b'{"kind": 1, "a": "MDk="}')).group.lo[0, 0] == 123.45
 
 
+def with_fields(*names):
+    return json.dumps(record("R") | {"fields": [{"name": name, "type": "long"} for name in names]})
+
+
 @pytest.mark.parametrize(
     ("schema", "expected"),
     [
@@ -245,11 +249,16 @@ def test_connects_decimals_in_json_schema(registry):
         ({"schema": '{"type": "nonsense"}'}, "nonsense"),
         ({"schema": '{"type": "array", "items": "null"}'}, "hold nothing"),
         ({"schema": json.dumps(record("R", a=record("E"), b="E"))}, "hold nothing"),
+        ({"schema": with_fields(1)}, "no text"),
+        ({"schema": with_fields(["a"])}, "no text"),
+        ({"schema": with_fields("\ud800")}, "no text"),
+        ({"schema": with_fields("a", "a")}, "repeats"),
+        ({"schema": '{"type": "enum", "name": "E", "symbols": {"a": 1}}'}, "no text"),
         ({"schema": " " * client.MAX_SCHEMA_BYTES}, "it has over"),
         ({"schema": "x", "schemaType": "XML"}, "its type is XML"),
         ({"schema": 'import "../outside.proto";', "schemaType": "PROTOBUF"}, "outside.proto"),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_a_schema_that_cannot_be_used_rejects_its_records(registry, schema, expected):
     assert expected in cause(registry, schema, b"\xfe" * 8 + b"\1")

@@ -64,11 +64,23 @@ def _prepared(schema: Any) -> Any:
         return [*map(_prepared, schema)]
     if not isinstance(schema, dict):
         return schema
+    if schema.get("type") == "enum":
+        _check_names(schema["symbols"])
+    elif schema.get("type") in ("record", "error"):
+        _check_names([field["name"] for field in schema.get("fields", [])])
     kept = {key: _prepared(schema[key]) for key in _KEPT if key in schema}
     for name in schema.get("logicalType"), schema.get("connect.name"):
         if converter(name):
             return kept | {"logicalType": _CONVERTED, _CONVERTED: (name, schema.get("scale", 0))}
     return kept
+
+
+def _check_names(names: Any) -> None:
+    """Of fields or symbols. fastavro takes any value for one, and fails only on a message."""
+    if names != [str(name).encode(errors="replace").decode() for name in names]:
+        raise ValueError("the name of a field or a symbol is no text")
+    if len(set(names)) < len(names):
+        raise ValueError("it repeats the name of a field or a symbol")
 
 
 class _Bounded:

@@ -15,7 +15,8 @@ from streamred.model.arrays import Ints
 Path = tuple[str, ...] | None  # None where no dotted path leads, as in an array
 _KEYED: Path = ("",) * 100  # stands for the latest key of a map
 
-_MOST_VALUES = 20_000  # a few named types can stand for countless ones
+# A few named types can stand for countless values, each with a long path or long symbols.
+_MOST_LETTERS, _LETTERS_PER_VALUE = 2_500_000, 100
 _VALUE_BYTES = 64  # in JSON, beyond six for each of its own bytes
 _PLAIN = {
     "null": (ops.NULL, 0),
@@ -58,11 +59,10 @@ def _loop(item: list[int], depth: int) -> list[int]:
 
 class _Writer:
     def __init__(self, named: Mapping[str, Any], logical_key: str) -> None:
-        self._named, self._logical_key, self._values = named, logical_key, 0
+        self._named, self._logical_key, self._letters = named, logical_key, 0
 
     def value(self, schema: Any, path: Path, depth: int) -> list[int]:
-        self._values += 1
-        if self._values > _MOST_VALUES:
+        if not self._affords(path, [""]):
             return _GIVE_UP
         if isinstance(schema, list):
             return _branches([self.value(option, path, depth) for option in schema])
@@ -79,8 +79,7 @@ class _Writer:
         if kind == "map" and path is not _KEYED:
             item = self.value(schema["values"], path and _KEYED, depth + 1)
             return _step(ops.OPAQUE, path) + _loop(_step(ops.KEY, path) + item, depth)
-        if kind == "enum":
-            self._values += len(schema["symbols"])
+        if kind == "enum" and self._affords(path, schema["symbols"]):
             return _branches([_word(symbol, path) for symbol in schema["symbols"]])
         if kind == "fixed" and type(schema["size"]) is int and 0 <= schema["size"] < 2**31:
             return _step(ops.OPAQUE, path, schema["size"])
@@ -93,6 +92,11 @@ class _Writer:
         if not isinstance(kind, str) or kind not in _PLAIN:
             return _GIVE_UP
         return _step(_PLAIN[kind][0], path, _PLAIN[kind][1])
+
+    def _affords(self, path: Path, symbols: Sequence[str]) -> bool:
+        each = _LETTERS_PER_VALUE + sum(map(len, path or ()))
+        self._letters += each * len(symbols) + sum(map(len, symbols))
+        return self._letters <= _MOST_LETTERS
 
     def _record(self, schema: Any, path: Path, depth: int, *, is_converted: bool) -> list[int]:
         if path is _KEYED or (is_converted and path):
