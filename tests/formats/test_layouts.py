@@ -144,3 +144,13 @@ def test_prose_above_a_table_of_text_needs_the_option_too(read):
         read(text)
     assert len(read(text, header=2).group) == 8
     assert len(read("name,sky,play\nu,fog,yes\n" + "v,sun,yes\nw,rain,no\n" * 4).group) == 9
+
+
+def test_first_rows_that_are_mostly_signs_for_any_value_are_data(read):
+    table = read("a,b,c,d,class\n*,*,*,2,2\n2,*,*,*,1\n" + "1,2,1,2,1\n2,1,2,1,2\n" * 3)
+    assert len(table.group) + len(table.rejections) == 8
+
+
+def test_a_first_row_of_text_with_one_rare_value_is_no_header(read):
+    table = read("fog,low,a,yes\n" + "sun,low,a,yes\nrain,high,b,no\n" * 3)
+    assert len(table.group) == 7 and table.layout.schema.decision == "column4"

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from typing import Literal
 
 from streamred.formats.cells import MISSING_NUMBERS, tidy
@@ -78,49 +78,51 @@ class _Body:
         self.rows = [cells for _, cells in rows if len(cells) == self.width]
         self.later = self.rows[len(self.rows) // 2 :]
         self.used = max(len(cells) - cells.count("") for cells in self.later)
-        self.numeric = set()
-        for place, column in enumerate(zip(*self.later[-20:], strict=True)):
-            values = [cell for cell in column if cell not in MISSING_NUMBERS]
-            if 2 * sum(1 for cell in values if _looks_numeric(cell)) > len(values):
-                self.numeric.add(place)
+        votes = enumerate(map(_are_numbers, zip(*self.later[-20:], strict=True)))
+        self.numeric = {place for place, own in votes if 2 * sum(own) > len(own)}
+        # Merged headings repeat their cells, so what is above the first number is no value.
+        self._data = [*dropwhile(lambda r: self.numeric and not any(self._numbers(r)), self.rows)]
 
     def spans(self, cells: list[str]) -> bool:
         """Whether the row is as wide as the data, and no title or remark."""
-        is_remark = cells[0].startswith(("#", "TOA5")) or cells[0].endswith(":")
+        is_remark = cells[0].startswith("#") or cells[0].endswith(":")
         is_wide = len(cells) >= self.width - (not is_remark) and cells[0] != "TOA5"
         return is_wide and not any(cells[self.width :]) and len({*cells[1:]} - {"", cells[0]}) > 0
 
     def could_name(self, cells: list[str]) -> bool:
         return self.spans(cells) and 2 * (len(cells) - cells.count("")) > self.used
 
-    def fits(self, cells: list[str], place: int) -> bool:
-        """Whether the cell is like the values of its column."""
-        if place in self.numeric:
-            return bool(_looks_numeric(cells[place]))
-        rows = self.later if self.numeric else self.rows  # merged headings repeat their cells
-        return any(row[place] == cells[place] != "" and row != cells for row in rows)
-
     def has_values(self, cells: list[str]) -> bool:
-        fitting = {p for p in range(min(len(cells), self.width)) if self.fits(cells, p)}
-        given = {p for p in self.numeric if p < len(cells) and cells[p] not in MISSING_NUMBERS}
-        if not self.numeric and self.rows.count(cells) > 1:
-            return True
-        return bool(fitting - given) or 2 * len(fitting) >= max(len(given), 1)
+        """Whether the row may be data, which ends a heading."""
+        numbers = self._numbers(cells)
+        return 2 * sum(numbers) >= max(len(numbers), 1) or any(self._labels(cells))
 
     def is_data(self, cells: list[str]) -> bool:
+        """Whether the row is so like the data that it cannot be the header."""
         counting = [[str(first + step) for step in range(len(cells))] for first in (0, 1)]
         if len(cells) != self.width or len(self.rows) < 2 or cells in counting:
             return False
-        given = [place for place, cell in enumerate(cells) if cell not in MISSING_NUMBERS]
-        numbers = [place for place in given if place in self.numeric]
-        if not all(self.fits(cells, place) for place in numbers):
-            return False
-        labels = [
-            any(row[place] == cells[place] and row != cells for row in self.rows)
-            for place in given
-            if place not in self.numeric and len({row[place] for row in self.rows}) < len(self.rows)
+        numbers, labels = self._numbers(cells), self._labels(cells)
+        return all(numbers) and 2 * sum(labels) + bool(numbers) > len(labels)
+
+    def _numbers(self, cells: list[str]) -> list[bool]:
+        return _are_numbers(cell for place, cell in enumerate(cells) if place in self.numeric)
+
+    def _labels(self, cells: list[str]) -> list[bool]:
+        """For each text in a column whose values repeat, whether a row of data has it too."""
+        others = [row for row in self._data if row != cells]
+        return [
+            any(row[place] == cell for row in others)
+            for place, cell in enumerate(cells[: self.width])
+            if cell and place not in self.numeric
+            if len({row[place] for row in self.rows}) < len(self.rows)
         ]
-        return 2 * sum(labels) >= len(labels) if numbers else bool(labels) and all(labels)
+
+
+def _are_numbers(cells: Iterable[str]) -> list[bool]:
+    """A missing value has no say, nor has a sign that may stand for one, such as "*"."""
+    given = (cell for cell in cells if cell not in MISSING_NUMBERS and re.search(r"\w", cell))
+    return [bool(_looks_numeric(cell)) for cell in given]
 
 
 def find_header(name: str, sample: Sequence[Row], given: int | None, unit: str) -> Header:
