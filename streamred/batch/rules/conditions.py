@@ -1,5 +1,6 @@
 """What a rule asks of one attribute. Each test prints the very numbers that it applies."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import floor, inf, log10
@@ -16,6 +17,7 @@ Rows = Ints | slice
 
 EVERY_ROW = slice(None)
 _FAR = 1.0  # the gap, in standard deviations, for another category or a missing value
+_has_syntax = re.compile(r'[,{}"]|->| (and|or)\b').search
 
 
 @dataclass
@@ -114,12 +116,13 @@ class Range(_Test, frozen=True, tag="range"):
         return self.attribute if self.part == "value" else f"{self.part}({self.attribute})"
 
     def __str__(self) -> str:
-        if self.up_to is None:
-            bound = "is known" if self.above is None else f"> {number_text(self.above)}"
-            text = f"{self.subject} {bound}"
-        else:
+        if self.up_to is not None:
             start = "" if self.above is None else f"{number_text(self.above)} < "
             text = f"{start}{self.subject} <= {number_text(self.up_to)}"
+        elif self.above is not None:
+            text = f"{self.subject} > {number_text(self.above)}"
+        else:
+            text = f"{self.attribute} is known"
         return f"({text} or missing)" if self.or_missing else text
 
 
@@ -136,11 +139,9 @@ class OneOf(_Test, frozen=True, tag="one_of"):
         return np.where(self.holds(values, rows), 0.0, _FAR)
 
     def __str__(self) -> str:
-        if len(self.categories) == 1:
-            text = f"{self.attribute} = {self.categories[0]}"
-        else:
-            texts = (f'"{text}"' if "," in text else text for text in self.categories)
-            text = f"{self.attribute} in {{{', '.join(texts)}}}"
+        texts = ", ".join(map(_category_text, self.categories))
+        is_one = len(self.categories) == 1
+        text = f"{self.attribute} = {texts}" if is_one else f"{self.attribute} in {{{texts}}}"
         return f"({text} or missing)" if self.or_missing else text
 
 
@@ -189,6 +190,11 @@ class Similar(_Test, frozen=True, tag="similar"):
 
 
 Test = Range | OneOf | Missing | Similar
+
+
+def _category_text(text: str) -> str:
+    """Quoted as in CSV, if it could be taken for the rule's own words."""
+    return '"' + text.replace('"', '""') + '"' if _has_syntax(text) else text
 
 
 def number_text(number: float) -> str:

@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from streamred import reduce, rules
 from streamred.batch.rules import ranges
-from streamred.batch.rules.conditions import round_between
+from streamred.batch.rules.conditions import OneOf, Range, round_between
 from streamred.model.errors import UsageError
 from tests.batch.rules.printed import matches, plant
 
@@ -142,3 +142,28 @@ def test_a_threshold_is_short_and_well_inside_its_gap():
     ):
         high = max(low + gap, np.nextafter(low, np.inf))
         assert low <= round_between(float(low), float(high)) < high
+
+
+@pytest.mark.parametrize("is_noise", [True, False])
+def test_a_column_of_many_categories_counts_only_if_it_tells_the_class(is_noise):
+    random = np.random.default_rng(0)
+    load, batch = random.normal(size=1600), random.integers(100, size=1600)
+    truth = load > 0 if is_noise else batch % 2 == 0
+    classes = truth ^ (random.random(1600) < 0.1)
+    columns = {"load": load, "batch": np.char.add("b", batch.astype(str))}
+    old, new = ({n: c[rows] for n, c in columns.items()} for rows in (np.s_[:800], np.s_[800:]))
+    assert rules(old, classes[:800]).test(new, truth[800:]).accuracy > (0.98 if is_noise else 0.93)
+
+
+@pytest.mark.parametrize(
+    ("test", "text"),
+    [
+        (Range("heat", "lo"), "heat is known"),
+        (OneOf("mode", ("fast idle",)), "mode = fast idle"),
+        (OneOf("size", ("4.75 and over",)), 'size = "4.75 and over"'),
+        (OneOf("mode", ("a or missing",), True), '(mode = "a or missing" or missing)'),
+        (OneOf("mode", ("a, b", "c}", '"d"', "e")), 'mode in {"a, b", "c}", """d""", e}'),
+    ],
+)
+def test_a_printed_test_has_one_reading(test, text):
+    assert str(test) == text

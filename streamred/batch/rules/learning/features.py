@@ -27,6 +27,7 @@ class Feature:
     bins: Bytes  # of each value
     size: int  # how many bins are in use, beside MISSING and RARE
     texts: list[str] | None = None  # of a category's bins
+    luck: float = 0.0  # the share of a category's tie to the class that chance would give
 
 
 def features_of(
@@ -40,7 +41,7 @@ def features_of(
         if np.isnan(lo).all():
             return []
         if name in categories:
-            return [_category(name, lo, texts)]
+            return [_category(name, lo, texts, labels)]
         parts: dict[Part, Floats] = {"value": lo}
         if not np.array_equal(lo, hi, equal_nan=True):
             digits = _DIGITS - 1 - floor(log10(max(np.nanmax(hi), -np.nanmin(lo))))
@@ -58,7 +59,7 @@ def sample_of(labels: Ints, size: int) -> Ints:
     return np.flatnonzero(np.random.default_rng(0).random(len(labels)) < chances[labels])
 
 
-def _category(name: str, values: Floats, texts: Mapping[float, str]) -> Feature:
+def _category(name: str, values: Floats, texts: Mapping[float, str], labels: Ints) -> Feature:
     known = ~np.isnan(values)
     codes, inverse, counts = np.unique(values[known], return_inverse=True, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:RARE]
@@ -66,7 +67,17 @@ def _category(name: str, values: Floats, texts: Mapping[float, str]) -> Feature:
     slots[commonest] = np.arange(len(commonest))
     bins[known] = slots[inverse]
     names = [texts[code] for code in codes[commonest].tolist()]
-    return Feature(name, "value", values, bins, len(names), names)
+    return Feature(name, "value", values, bins, len(names), names, _luck(bins, labels))
+
+
+def _luck(bins: Bytes, labels: Ints) -> float:
+    """Pearson's χ² by chance, which is its degrees of freedom, over what it is."""
+    cells, counts = np.unique(labels.astype(np.int64) * BINS + bins, return_counts=True)
+    by_class, by_bin = np.bincount(labels), np.bincount(bins)
+    expected = by_class[cells // BINS] * by_bin[cells % BINS] / len(bins)
+    found = float((counts**2 / expected).sum()) - len(bins)
+    freedom = (np.count_nonzero(by_class) - 1) * (np.count_nonzero(by_bin) - 1)
+    return freedom / found if found > freedom > 0 else 1.0
 
 
 def _number(name: str, part: Part, values: Floats, labels: Ints, rows: Ints) -> Feature:

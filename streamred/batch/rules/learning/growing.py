@@ -3,13 +3,20 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from math import inf
+from math import inf, log
 
 import numpy as np
 
 from streamred.batch.rules.conditions import Missing, OneOf, Range, Test, round_between
 from streamred.batch.rules.learning.features import BINS, MISSING, Feature
-from streamred.batch.rules.learning.splits import FINAL, MEMBER_PRICE, SMOOTHING, best_split, gain
+from streamred.batch.rules.learning.splits import (
+    FINAL,
+    MEMBER_PRICE,
+    SMOOTHING,
+    best_split,
+    gain,
+    set_price,
+)
 from streamred.model.arrays import Bools, Floats, Ints
 
 MAX_TESTS = 8
@@ -21,6 +28,11 @@ TEST_SHARE = 0.015  # of the rule's gain, or a wide rule would grow a test for e
 FIRST_USE_PRICE = 0.5  # of an attribute that no rule tests yet
 WHILE_GROWING = 0.3  # of the prices, since a test then scores only its lift, which is smaller
 PART_PRICES = {"middle": 0.3, "width": 1.5}  # these restate the bounds, and so add lucky tests
+
+# Among many categories, some set always fits the class by chance, so its members cost more,
+# unless the column as a whole tells the class.
+FEW_CATEGORIES = 8
+LUCK_PRICE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +50,7 @@ class Grower:
         self._bins = np.array([feature.bins for feature in features])
         self._sizes = np.array([feature.size for feature in features])
         self._is_category = np.array([feature.texts is not None for feature in features])
+        self._member_prices = np.array([*map(_member_price, features)])
         self._scratch = np.zeros((2, BINS)), np.zeros(BINS, np.int64)
         self._random = np.random.default_rng(0)
         self._set_prices()
@@ -92,11 +105,12 @@ class Grower:
         return gained - max(gained, 0) * TEST_SHARE * len(splits) - sum(map(self._price, splits))
 
     def _price(self, split: Split) -> float:
-        members = int(split.passing[MISSING])
-        if self._is_category[split.feature]:
+        feature = split.feature
+        price = self._prices[feature] + MEMBER_PRICE * split.passing[MISSING]
+        if self._is_category[feature]:
             taken = int(np.count_nonzero(split.passing[:MISSING]))
-            members += max(min(taken, self._sizes[split.feature] - taken) - 1, 0)
-        return float(self._prices[split.feature] + MEMBER_PRICE * members)
+            price += set_price(taken, self._sizes[feature], self._member_prices[feature])
+        return float(price)
 
     def _best(self, splits: Sequence[Split], precision: float) -> list[Split]:
         """The best test to add, if there is any."""
@@ -104,7 +118,7 @@ class Grower:
         sides = [self._sample(np.flatnonzero(matching & side)) for side in self._sides]
         rows, weights = map(np.concatenate, zip(*sides, strict=True))
         prices = self._prices * (1 if precision == FINAL else WHILE_GROWING)
-        table = self._bins, self._sizes, self._is_category, prices
+        table = self._bins, self._sizes, self._is_category, prices, self._member_prices
         feature = best_split(
             *table, rows, weights, len(sides[0][0]), precision, *self._scratch, passing
         )
@@ -154,6 +168,11 @@ class Grower:
             bounds["up_to" if rising else "above"] = round_between(low, high)
         missing = bool(split.passing[MISSING])
         return Range(feature.attribute, feature.part, or_missing=missing, **bounds)
+
+
+def _member_price(feature: Feature) -> float:
+    choice = log(max(feature.size / FEW_CATEGORIES, 1))
+    return MEMBER_PRICE + LUCK_PRICE * feature.luck**2 * choice
 
 
 def _both(first: Test, second: Test) -> Test:

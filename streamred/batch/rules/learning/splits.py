@@ -22,7 +22,12 @@ def gain(right: float, wrong: float) -> float:
     return lead * abs(lead)
 
 
-_gain = inlined(gain)
+def set_price(taken: int, count: int, each: float) -> float:
+    """Of so many out of `count` categories. A test's own price covers one usual member."""
+    return max(min(taken, count - taken) * each - MEMBER_PRICE, 0.0)
+
+
+_gain, _set_price = inlined(gain), inlined(set_price)
 
 
 @inlined
@@ -39,6 +44,7 @@ def best_split(
     sizes: Ints,
     is_category: Bools,
     prices: Floats,
+    member_prices: Floats,
     rows: Ints,
     weights: Floats,
     own: int,
@@ -75,8 +81,9 @@ def best_split(
                 slot = order[count - 1 - taken if falling else taken] if taken < count else MISSING
                 # No run ends before a bin that would only help it.
                 if (taken == count or wrong[slot] > 0) and held_right > 0:
-                    members = max(min(taken, count - taken) - 1, 0) * nominal + with_missing
-                    worth = _worth(held_right, held_wrong, precision) - MEMBER_PRICE * members
+                    price = _set_price(taken, count, member_prices[feature]) if nominal else 0.0
+                    price += MEMBER_PRICE * with_missing
+                    worth = _worth(held_right, held_wrong, precision) - price
                     if worth > top:
                         top, length = worth, taken
                 held_right += right[slot]
