@@ -1,6 +1,7 @@
 """Reads new objects as those were read from which the rules came."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,7 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     suffix: str = ""  # of the file's name. Only a file of the same kind is read by `format`
     format: dict[str, str | int] = {}  # what the user stated of it
     cuts: Cuts = {}  # of the attributes that were discretised
+    width: int = 0  # how many columns the table had, if they went by number
 
     @classmethod
     def of(cls, data: Dataset, stated: Mapping[str, Any]) -> "Reading":
@@ -55,6 +57,8 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
                 columns = {name: (schema.path(name),) for name in schema.attributes}
         of_file = _given({name: plain(stated.get(name)) for name in _FORMAT})
         missing = stated.get("missing")
+        heads = {*chain(*columns.values()), *layout.ignored}
+        places = {*numbered(len(heads) + 2)} & {*heads, schema.decision, schema.id}
         return cls(
             {name: columns.get(name, (name,)) for name in schema.attributes},
             schema.decision,
@@ -65,6 +69,7 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
             _suffix(layout.source) if of_file else "",
             of_file,
             data.cuts,
+            len(places) if heads <= places else 0,
         )
 
     def stray_options(self) -> list[str]:
@@ -76,7 +81,7 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     ) -> LoadedTable:
         """The `needed` attributes. `given` has the user's options, such as `decision`."""
         refuse_unknown(given, ["names", *OPTIONS])
-        given = _given(given)
+        data, given = _as_table(data), _given(given)
         if fixed := [name for name in given if name not in ("names", *OVERRIDABLE)]:
             raise UsageError(f"{fixed[0]}: the rules have settled this. Leave it out.")
         options = self._options(data, needed or [*self.columns][:1], given) | given
@@ -127,7 +132,8 @@ class Reading(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     def _array_names(self, width: int) -> tuple[str, ...]:
         if width == len(self.columns):
             return tuple(self.columns)
-        if self.columns.keys() <= {*numbered(width)}:  # it also has those that were left out
+        # It may also have those that were left out, with or without a last one for the class.
+        if self.width in (width, width + (self.decision == f"x{width}")):
             return numbered(width)
         raise DataError(
             f"The array has {width:,} columns, and the rules came from {len(self.columns):,} "
@@ -148,6 +154,17 @@ def _read(data: Any, classes: Any, options: Mapping[str, Any]) -> LoadedTable:
         table = TableOptions(**with_sections(_given(options)))
         return read_objects(data, table, classes, options.get("labels"))
     return load(data, classes, options).source
+
+
+def _as_table(data: Any) -> Any:
+    """New objects often come singly, as a dict, or as a list of rows."""
+    if isinstance(data, Mapping) and any(v is None or np.isscalar(v) for v in data.values()):
+        data = [data]
+    if not (isinstance(data, list) and data):
+        return data
+    if all(isinstance(row, Mapping) for row in data):
+        return {name: [row.get(name) for row in data] for name in dict.fromkeys(chain(*data))}
+    return np.array(data, object)
 
 
 def _array_shape(data: Any) -> tuple[int, ...]:

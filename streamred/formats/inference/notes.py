@@ -42,10 +42,9 @@ def notes_on(
     yield from _about_spelling(labels, options)
 
     left_out = [] if options.attributes else [name for name in layout.ignored if name in profiles]
-    considered = [*labels, *(name for name in left_out if profiles[name].is_name)]
-    yield from _about_units(
-        {name: profiles[name] for name in considered if name != schema.decision}
-    )
+    considered = labels | {name: profiles[name] for name in left_out if profiles[name].is_name}
+    considered.pop(schema.decision, None)
+    yield from _about_units(considered)
 
     numbers = layout.numbers
     if layout.continuous and isinstance(options, ReductOptions) and options.alpha != AUTO:

@@ -118,6 +118,31 @@ def test_arrays_go_by_position():
         found.predict(table[:, :2])
 
 
+def test_an_array_has_the_first_one_s_columns_or_only_its_attributes():
+    table = np.random.default_rng(0).random((100, 3))
+    classes = (table[:, 2] > 0.5) * 1.0
+    whole = np.c_[table, classes]
+    found = rules(whole, attributes=["x1", "x2"])
+    for data in whole, table, table[:, 1:], table.tolist():
+        assert (found.predict(data).astype(float) == classes).all()
+    with pytest.raises(DataError, match="The array has 4 columns"):
+        rules(table, classes).predict(np.c_[classes, table])
+
+
+def test_rows_may_be_dicts(found):
+    columns, rows, _ = plant(1, 5)
+    expected = found.predict(columns).tolist()
+    flat = pl.DataFrame(columns).to_dicts()
+    assert found.predict(flat).tolist() == found.predict(rows).tolist() == expected
+    assert [found.predict(row).item() for row in flat] == expected
+
+
+def test_a_column_s_name_may_be_in_another_case(found):
+    columns = plant(1)[0]
+    shouted = {name.upper(): column for name, column in columns.items()}
+    assert (found.predict(shouted) == found.predict(columns)).all()
+
+
 def test_a_file_is_read_with_the_first_one_s_options(tmp_path):
     rows = "".join(f"{n},5|{'b' if n > 9 else 'a'}|p{n}\n" for n in range(20))
     (tmp_path / "old.txt").write_text(f"x|kind|pump\n{rows}")
