@@ -137,6 +137,8 @@ def discretize(
 
 
 def _opened(result: Any) -> Any:
+    if isinstance(result, AllReducts):
+        return result.default
     return read_result(result) if isinstance(result, str | PathLike) else result
 
 

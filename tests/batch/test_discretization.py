@@ -156,3 +156,11 @@ def test_the_written_table_and_the_printed_cuts_give_the_same_reduct(tmp_path, m
 def test_what_cannot_be_cut_is_refused(options, message):
     with pytest.raises(StreamredError, match=message):
         streamred.reduce(*IRIS, **options)
+
+
+def test_whatever_has_cuts_gives_them(tmp_path):
+    found, rules = streamred.discretize(*IRIS), streamred.rules(*IRIS, discretize="mdl")
+    rules.save(tmp_path / "rules.json")
+    few = IRIS[0][::30], IRIS[1][::30]
+    for source in found, rules, tmp_path / "rules.json":
+        assert streamred.discretize(*few, discretize=source).cuts == found.cuts

@@ -200,3 +200,10 @@ def test_the_smallest_tables_get_an_answer(run, rows):
 def test_a_wrong_option_is_refused(run, options, message):
     with pytest.raises(UsageError, match=message):
         run("--header=2", *options)
+
+
+def test_a_limit_of_0_is_none_as_in_the_command():
+    found = streamred.exceptions(*load_iris(return_X_y=True), alpha=0.5)
+    assert found.first(0) == found.ranked != []
+    with pytest.raises(UsageError, match="limit: -1"):
+        found.first(-1)

@@ -61,3 +61,9 @@ def test_small_counts_are_listed_exactly_and_measurements_are_not(values, is_fit
 def test_limits_that_are_no_numbers_are_refused(options):
     with pytest.raises(streamred.StreamredError, match="limit"):
         streamred.all_reducts(WEATHER, **options)
+
+
+def test_a_list_serves_as_a_result():
+    found = streamred.all_reducts(WEATHER, alpha=0.8, limit=2)
+    assert streamred.verify(WEATHER, result=found).reduct == found.default.reduct
+    assert streamred.exceptions(WEATHER, result=found).scale == found.scale

@@ -16,6 +16,7 @@ from streamred.batch.exceptions.doubts import doubts_of
 from streamred.batch.verification import as_claimed
 from streamred.formats.writing import csv_text
 from streamred.model.arrays import Ints
+from streamred.model.errors import UsageError
 from streamred.model.results import ObjectName
 
 Kind = Literal["boundary", "given_up", "outvoted"]
@@ -101,9 +102,11 @@ class Exceptions:
         return f"Exceptions(reduct={self.reduct}, objects={self.objects}, {counts})"
 
     def first(self, limit: int | None = None) -> list[Suspect]:
-        """So many exceptions or all, the most doubtful label first."""
+        """So many exceptions, or with 0 all, the most doubtful label first."""
+        if limit and limit < 0:
+            raise UsageError(f"limit: {limit} will not do. Use 1 or more, or 0 for all.")
         rows, doubt = np.flatnonzero(self._kinds != _ORDINARY), self._doubts.doubt
-        rows = rows[np.lexsort((self._kinds[rows], -doubt[rows]))][:limit]
+        rows = rows[np.lexsort((self._kinds[rows], -doubt[rows]))][: limit or None]
         rivals = self._rivals[rows]
         backers = np.where(doubt[rows] > 0.5, self._doubts.opponent[rows], rows)
         verdicts = doubt[rows].round(4).tolist(), [KINDS[kind] for kind in self._kinds[rows]]

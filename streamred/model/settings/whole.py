@@ -42,17 +42,20 @@ def checked_cuts(name: str, value: Any) -> Cuts:
 
 def _discretize(name: str, value: Any) -> Discretize:
     if not isinstance(value, str | PathLike | bool):
-        return checked_cuts(name, value)
+        return checked_cuts(
+            name, value if isinstance(value, Mapping) else getattr(value, "cuts", value)
+        )
     if str(value).lower() == MDL:
         return MDL
     remedy = "Give mdl, or a JSON file that has `cuts`, as `streamred discretize --json` prints."
     try:
-        return checked_cuts(name, json.loads(Path(str(value)).read_bytes())["cuts"])
+        found = json.loads(Path(str(value)).read_bytes())
+        return checked_cuts(name, found.get("reading", found)["cuts"])  # as in saved rules
     except OSError as error:
         raise ConfigError(f"{name}: {str(value)!r}: {error.strerror}. {remedy}") from None
     except ConfigError:
         raise
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (ValueError, KeyError, AttributeError, TypeError, RecursionError):
         raise ConfigError(f"{name}: {str(value)!r} holds no cuts. {remedy}") from None
 
 
