@@ -30,6 +30,7 @@ class AllReducts:
     shares: dict[str, float]  # of the listed reducts that have each attribute, highest first
     scale: Scale
     default: Reduction  # the answer of `reduce` at this scale, with its evidence
+    skips_fit: bool = False  # `reduce` alone would fit a scale, and the list is of exact reducts
 
     def __repr__(self) -> str:
         return f"AllReducts({len(self.reducts)} listed, complete={self.complete})"
@@ -64,7 +65,8 @@ class Listing:
     def of(self, data: Dataset, algorithm: Algorithm) -> AllReducts:
         """The reducts at the scale of the algorithm's own."""
         default = Reduction(data, algorithm)
-        if default.is_fitted and not data.settings.size and _holds_only_codes(data):
+        skips_fit = default.is_fitted and not data.settings.size and _holds_only_codes(data)
+        if skips_fit:
             default = Reduction(data.at(data.scale), algorithm)
         data = default.scaled
         known = data.columns(default.reduct, "reduct")
@@ -75,7 +77,9 @@ class Listing:
         ranked = sorted(data.names, key=lambda name: -counts[name])
         shares = {name: counts[name] / max(len(reducts), 1) for name in ranked}
         cut_by, up_to = found.cut_by, found.complete_up_to
-        return AllReducts(reducts, cut_by is None, up_to, cut_by, shares, default.scale, default)
+        return AllReducts(
+            reducts, cut_by is None, up_to, cut_by, shares, default.scale, default, skips_fit
+        )
 
 
 def _holds_only_codes(data: Dataset) -> bool:

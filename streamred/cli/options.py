@@ -12,6 +12,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import Field
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -151,3 +152,21 @@ _REPEATED: dict[str, Callable[[list[str]], Any]] = {
     "NAME=LO,HI": lambda texts: dict(map(_interval, texts)),
     "TEXT": tuple,
 }
+
+
+def check_one_format(**options: object) -> None:
+    if len(given := [name for name, value in options.items() if value]) > 1:
+        raise UsageError(f"--{given[0]} and --{given[1]} are two formats. Choose one.")
+
+
+def check_target(option: str, target: Path, *sources: str | Path | None) -> None:
+    """Of a file to write. Before the work, so that a slip costs neither the wait nor the data."""
+    if target.is_dir() or not target.parent.is_dir():
+        raise UsageError(
+            f"{option}: {str(target)!r} is not a file in an existing folder. Name one."
+        )
+    present = (source for source in sources if source and Path(source).exists())
+    if target.exists() and any(map(target.samefile, present)):
+        raise UsageError(
+            f"{option}: {str(target)!r} is also read, and would be lost. Name another file."
+        )

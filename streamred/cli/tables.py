@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, get_args
 import typer
 
 from streamred.cli import terminal
+from streamred.cli.options import check_target
 from streamred.cli.topics import DEFAULT_CONFIG, ConfigOption, TableOption
 from streamred.model.errors import UsageError
 
@@ -121,8 +122,7 @@ def export(
     config = load(path)
     name, table = config.choose(name)
     check_suffix(out)
-    if out.is_dir() or not out.parent.is_dir():
-        raise UsageError(f"--out: {str(out)!r} is not a file in an existing folder. Name one.")
+    check_target("--out", out)
     log = table.labels and table.labels.input and table.labels.input.file
     if log and out.resolve() == Path(log).resolve():
         raise UsageError(f"--out: {str(out)!r} holds the table's labels. Name another file.")

@@ -160,6 +160,14 @@ def test_all_reducts_are_listed_with_their_shares(run):
     shown = run("reduce", "--all", text=TWO_WAYS).stdout
     for phrase in "complete: 2 reducts", "(the default)", "50%  a, b, c", "need not predict":
         assert phrase in shown
+    assert "Without --all" not in shown
+
+
+def test_a_list_says_if_it_lacks_the_scale_of_plain_reduce(run):
+    rows = "".join(f"{n % 4},{n % 3},{'pq'[n % 4 + n % 3 > 2]}\n" for n in range(120))
+    assert "Fitted scale" in run("reduce", text=f"a,b,class\n{rows}").stdout
+    shown = run("reduce", "--all", text=f"a,b,class\n{rows}").stdout
+    assert "They are the exact reducts" in shown and "Without --all, a scale is fitted" in shown
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,15 @@ def test_the_csv_of_rules_stays_clean_beside_a_test():
     assert "accuracy" in result.stderr and "accuracy" not in result.stdout
 
 
+@pytest.mark.parametrize("command", ["predict r.json u.csv", "rules t.csv --test u.csv"])
+def test_categories_that_are_spelled_otherwise_are_pointed_out(command):
+    Path("t.csv").write_text("door,class\n" + "open,cold\nshut,warm\n" * 10)
+    run("rules t.csv --save r.json")
+    Path("u.csv").write_text("door,class\n" + "1,cold\n0,warm\n" * 10)
+    assert "'door' has '1', where the rules have 'open'" in run(command).stderr
+    assert "where the rules have" not in run(command.replace("u.csv", "t.csv")).stderr
+
+
 def test_a_bad_row_keeps_its_place_and_no_cell_is_a_formula():
     rows = "".join(f"{n},{'=1+1' if n > 9 else 'low'}\n" for n in range(20))
     Path("t.csv").write_text(f"x,class\n{rows}")
@@ -90,9 +99,10 @@ def test_raw_readings_make_the_same_windows(long):
         ("rules old.csv --fallback none", "for the rows of --test"),
         ("rules old.csv --max-rules 0", "Use 1 to"),
         ("rules old.csv --time-limit 3", "time limit"),
-        ("rules old.csv --test classless.csv", "has no column 'fault'"),
+        ("rules old.csv --test classless.csv", "^--test: .* has no column 'fault'"),
+        ("predict r.json new.csv --header 10000000000000000000", "--header: .* out of range"),
         ("rules old.csv --test absent.csv", "absent.csv"),
-        ("rules old.csv --save absent/r.json", "absent/r.json"),
+        ("rules old.csv --save absent/r.json", "absent/r.json' is not a file in an existing"),
         ("predict new.csv r.json", "holds no saved rules"),
         ("predict r.json new.csv --out new.csv", "is also read"),
         ("predict r.json new.csv --out classes.txt", "in .csv or .parquet"),

@@ -2,7 +2,8 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -12,7 +13,7 @@ import numpy as np
 
 from streamred.batch.dataset import Dataset, Value
 from streamred.batch.rules import saved
-from streamred.batch.rules.conditions import Range, Values
+from streamred.batch.rules.conditions import OneOf, Range, Values
 from streamred.batch.rules.reading import Reading
 from streamred.batch.rules.voting import NOTHING, Fallback, Prediction, Score, Voter
 from streamred.formats.schema import LoadedTable
@@ -80,6 +81,22 @@ class RuleSet:
         if table.rejections:
             raise DataError(f"{table.layout.source}, {table.rejections[0]}")
         return table
+
+    def strangers(self, table: LoadedTable) -> Iterator[tuple[str, str, str]]:
+        """Each attribute that shares no category with the rules, and an example from each side.
+
+        A single category proves nothing: rules may name only faults, and the rows be all sound.
+        """
+        named, values = defaultdict[str, set[str]](set), values_of(table)
+        for test in (test for rule in self.rules for test in rule.tests):
+            if isinstance(test, OneOf) and test.attribute not in self.cuts:
+                named[test.attribute].update(test.categories)
+        for name, ours in named.items():
+            codes = values.part(name, "lo")
+            codes = codes[~np.isnan(codes)]
+            theirs = {table.texts[code] for code in np.unique(codes).tolist()}
+            if min(len(theirs), len(ours)) > 1 and ours.isdisjoint(theirs):
+                yield name, table.texts[codes[0]], min(ours)
 
     def apply(self, table: LoadedTable, fallback: Fallback) -> Prediction:
         """A rejected row keeps its place, so that the answers line up with the input."""

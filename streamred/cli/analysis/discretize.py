@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from streamred.cli.analysis.printing import print_table, say
-from streamred.cli.analysis.report import check_place
 from streamred.cli.analysis.subject import Subject, with_subject
-from streamred.cli.options import JsonOption
+from streamred.cli.options import JsonOption, check_target
 from streamred.cli.terminal import print_json
 from streamred.model.settings.whole import MDL, WholeOptions
 
@@ -33,7 +32,7 @@ def discretize(
 
     if out:
         check_suffix(out)
-        check_place(out, subject)
+        check_target("--out", out, *subject.files)
     data = replace(subject, whole=WholeOptions()).read()
     found = Discretization(data.cut(subject.whole.discretize or MDL))
     if out:

@@ -4,9 +4,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamred.cli.analysis.printing import counted, explain_status, names_text, print_table, say
+from streamred.cli.analysis.printing import (
+    counted,
+    explain_status,
+    names_text,
+    print_table,
+    say,
+    share_text,
+)
 from streamred.cli.analysis.subject import StoredTable, Subject, with_subject
-from streamred.cli.options import JsonOption, TimeLimit, split_names
+from streamred.cli.options import JsonOption, TimeLimit, check_one_format, split_names
 from streamred.cli.terminal import print_csv, print_json, progress
 from streamred.model.errors import UsageError
 
@@ -46,8 +53,7 @@ def exceptions(
     from streamred.batch.exceptions.result import Exceptions
     from streamred.batch.verification import read_result
 
-    if csv and json:
-        raise UsageError("--csv and --json are two formats. Choose one.")
+    check_one_format(csv=csv, json=json)
     if reduct is not None and result is not None:
         raise UsageError("--reduct and --result both name the attributes. Choose one.")
     chosen = Algorithm(algorithm, time_limit=time_limit)
@@ -60,9 +66,9 @@ def exceptions(
     with progress("Finding exceptions"):
         found = Exceptions(data, chosen, names, claim)
     if json:
-        print_json(found.as_dict(limit or None))
+        print_json(found.as_dict(limit))
     elif csv:
-        print_csv(found.to_csv(limit or None))
+        print_csv(found.to_csv(limit))
     else:
         _print(found, SHOWN_ROWS if limit is None else limit or None)
 
@@ -87,7 +93,7 @@ def _print(found: "Exceptions", limit: int | None) -> None:
         _print_suspects(suspects, found.unit, sum(counts.values()))
     sizes = sorted(found.sizes.items(), key=lambda item: item[1][1] / item[1][2])
     rows = [
-        [name, f"{size:,}", f"{lower:,}", f"{upper:,}", f"{lower / upper:.1%}"]
+        [name, f"{size:,}", f"{lower:,}", f"{upper:,}", share_text(lower / upper)]
         for name, (size, lower, upper) in sizes[: limit and max(limit, SHOWN_ROWS)]
     ]
     header = ["class", "objects", "lower", "upper", "accuracy"]

@@ -38,7 +38,7 @@ def print_reduction(found: Reduction, *, core: bool, trace: bool, substitutes: b
     say(
         f"Positive region: {found.positive:,} of {counted(found.objects, 'object')} "
         f"(dependency {found.dependency:.4f}); the reduct keeps "
-        f"{'all of it' if found.kept == 1 else share_text(found.kept)}"
+        f"{'all of it' if found.kept == 1 else share_text(found.kept, 2)}"
     )
     if core:
         say(f"Core (in every reduct): {names_text(found.core)}")
@@ -84,6 +84,14 @@ def print_listing(found: AllReducts, *, whole: bool) -> None:
         say(
             f"They are reducts at the fitted scale: {wording.scale(found.scale, {})}. "
             f"For exact reducts, state an α, such as --alpha {EXACT_ALPHA}."
+        )
+    elif found.skips_fit:
+        kind = "" if found.scale.tolerance else "exact "
+        say(
+            f"They are the {kind}reducts of the values as they stand, since the table has only "
+            "categories and small whole numbers. Without --all, a scale is fitted to the numbers, "
+            "so `reduce` and `exceptions` may give a set that is not listed. "
+            f"With --alpha {EXACT_ALPHA} they keep to this list."
         )
     else:
         say(f"No scale was fitted: they are the reducts at {wording.scale(found.scale, {})}.")

@@ -54,8 +54,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def share_text(share: float) -> str:
-    return f"{min(share, 0.9999):.2%}"  # a loss never rounds away
+def share_text(share: float, places: int = 1) -> str:
+    """A loss never rounds away."""
+    return "100%" if share == 1 else f"{min(share, 1 - 0.01 / 10**places):.{places}%}"
 
 
 def figure_text(number: float) -> str:

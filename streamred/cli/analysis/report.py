@@ -8,8 +8,8 @@ import typer
 
 from streamred.cli import terminal
 from streamred.cli.analysis.subject import File, Subject, with_subject
-from streamred.cli.options import JsonOption
-from streamred.model.errors import StreamredError, UsageError
+from streamred.cli.options import JsonOption, check_target
+from streamred.model.errors import StreamredError
 
 commands = typer.Typer()
 
@@ -28,7 +28,7 @@ def report(
     from streamred.report.findings import investigate
     from streamred.report.page import render
 
-    check_place(out, subject)
+    check_target("--out", out, *subject.files)
     data = subject.read()
     with terminal.progress("Reducing"):
         findings = investigate(data)
@@ -50,12 +50,3 @@ def report(
         terminal.out.print(f"Wrote {terminal.safe(out)}", soft_wrap=True)
     for warning in findings.found.warnings:
         terminal.print_note(warning)
-
-
-def check_place(out: Path, subject: Subject) -> None:
-    """Before the work, so that a slip costs neither the wait nor the data."""
-    source = Path(subject.path) if isinstance(subject, File) else subject.config
-    if out.is_dir() or not out.parent.is_dir():
-        raise UsageError(f"--out: {str(out)!r} is not a file in an existing folder. Name one.")
-    if out.exists() and source.exists() and out.samefile(source):
-        raise UsageError(f"--out: {str(out)!r} is the data itself. Name another file.")

@@ -9,7 +9,14 @@ from streamred.batch.rules.conditions import Similar
 from streamred.batch.rules.rule import Rule
 from streamred.batch.rules.ruleset import FoundRules, RuleSet, value_text
 from streamred.batch.rules.voting import NOTHING, Fallback, Prediction, Score
-from streamred.cli.analysis.printing import counted, explain_status, names_text, print_table, say
+from streamred.cli.analysis.printing import (
+    counted,
+    explain_status,
+    names_text,
+    print_table,
+    say,
+    share_text,
+)
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,7 +37,7 @@ def print_range_rules(found: FoundRules, limit: int) -> None:
     elif found.status != "ok":
         say("No attribute tells the classes apart, so the commonest is all there is.", "yellow")
     rows = [
-        [number, f"{rule.support:,}", _percent(rule.confidence), f"{rule.weight:.2f}", rule]
+        [number, f"{rule.support:,}", share_text(rule.confidence), f"{rule.weight:.2f}", rule]
         for number, rule in enumerate(found.rules[:limit], 1)
     ]
     header = ["#", "support", "confidence", "votes", "rule"]
@@ -77,9 +84,9 @@ def print_core_values(found: "CertainRules", limit: int) -> None:
 def score_text(score: Score, source: str) -> str:
     rest = f", and the rest got {FALLBACKS[score.fallback]}" * (score.coverage < 1)
     return (
-        f"On {counted(score.objects, 'object')} of {source}: accuracy {_percent(score.accuracy)}, "
-        f"balanced {_percent(score.balanced_accuracy)}. "
-        f"A rule matches {_percent(score.coverage)}{rest}."
+        f"On {counted(score.objects, 'object')} of {source}: "
+        f"accuracy {share_text(score.accuracy)}, balanced {share_text(score.balanced_accuracy)}. "
+        f"A rule matches {share_text(score.coverage)}{rest}."
     )
 
 
@@ -106,7 +113,3 @@ def predictions_frame(rules: RuleSet, found: Prediction) -> "pl.DataFrame":
 def _title(found: FoundRules, noun: str) -> str:
     objects = counted(found.objects, "object")
     return f"{counted(len(found.rules), noun)}, for {found.decided:,} of {objects}"
-
-
-def _percent(share: float) -> str:
-    return "100%" if share == 1 else f"{min(share, 0.999):.1%}"  # an error never rounds away

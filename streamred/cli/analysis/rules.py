@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from streamred.cli.analysis.subject import File, Subject, with_subject
-from streamred.cli.options import FileArgument, JsonOption, TimeLimit
+from streamred.cli.options import (
+    FileArgument,
+    JsonOption,
+    TimeLimit,
+    check_one_format,
+    check_target,
+)
 from streamred.cli.terminal import (
     err,
     out,
@@ -29,6 +35,7 @@ from streamred.model.settings.table import TableOptions
 if TYPE_CHECKING:
     from streamred.batch.rules.ruleset import RuleSet
     from streamred.batch.rules.voting import Score
+    from streamred.formats.schema import LoadedTable
 
 commands = typer.Typer()
 
@@ -68,11 +75,13 @@ def rules(
     from streamred.batch.rules.finding import Method
     from streamred.cli.analysis import rule_findings
 
-    if csv and json:
-        raise UsageError("--csv and --json are two formats. Choose one.")
+    check_one_format(csv=csv, json=json)
     if fallback and not test:
         raise UsageError("--fallback: it is for the rows of --test. Give that, or leave it out.")
-    _check_paths(save, "--save", test, subject.path if isinstance(subject, File) else None)
+    if test and test != "-":
+        Path(test).stat()  # before the work
+    if save:
+        check_target("--save", save, test, *subject.files)
     stated = _stated(subject)
     method = Method.of(stated, algorithm, time_limit, max_rules, core_values=core_values)
     data = subject.read(method.algorithm)
@@ -110,28 +119,36 @@ def _stated(subject: Subject) -> dict[str, Any]:
         stated[flat_name] = (
             getattr(getattr(settings, section), name, None) if name else stated[place]
         )
-    log = subject.settings.labels
-    return stated | {"labels": log and log.input and log.input.file}
+    return stated | {"labels": subject.log}
 
 
 def _score(found: "RuleSet", file: str, stated: Mapping[str, Any], fallback: Fallback) -> "Score":
     """Raw readings get their classes from the same log."""
     log = {name: stated.get(name) for name, at in FLAT_NAMES.items() if at.startswith("labels")}
     with progress("Testing"):
-        table = found.reading.read(file, found.tested, log)
-    print_rejections(table.rejections)
+        try:
+            table = found.reading.read(file, found.tested, log)
+        except UsageError as error:
+            setting, _, cause = str(error).partition(": ")
+            if setting != "decision":  # that option is the first file's too, so it is no remedy
+                raise
+            raise UsageError(
+                f"--test: {cause} The class needs the same name in both files. "
+                "For rows without one, use --save and `streamred predict`."
+            ) from None
+    _print_reading(found, table)
     if unknown := sorted({*map(str, {*table.group.classes.tolist()})} - {*found.classes}):
         print_note(f"{file} has classes that the rules have never seen, such as {unknown[0]!r}.")
     return found.score(table, fallback)
 
 
-def _check_paths(written: Path | None, option: str, *read: str | Path | None) -> None:
-    """Before any work, so that none is lost."""
-    paths = [Path(path) for path in read if path and str(path) != "-"]
-    for path in paths:
-        path.stat()
-    if written and written.exists() and any(map(written.samefile, paths)):
-        raise UsageError(f"{option}: {written} is also read, and would be lost. Name another file.")
+def _print_reading(found: "RuleSet", table: "LoadedTable") -> None:
+    print_rejections(table.rejections)
+    for name, theirs, ours in found.strangers(table):
+        print_note(
+            f"{name!r} has {theirs!r}, where the rules have {ours!r}, and no category in common "
+            "with them. If it is spelled another way, the classes cannot be trusted."
+        )
 
 
 def _reading_option(name: str) -> Any:
@@ -165,11 +182,10 @@ def predict(
     from streamred.cli.analysis.rule_findings import FALLBACKS, predictions_frame
     from streamred.formats.writing import check_suffix, write_csv, write_frame
 
-    if target and json:
-        raise UsageError("--out and --json are two formats. Choose one.")
+    check_one_format(out=target, json=json)
     if target:
         check_suffix(target)
-    _check_paths(target, "--out", saved, file)
+        check_target("--out", target, saved, file)
     found = RuleSet.load(saved)
     options = {"id": id, "missing": missing or None, "header": header, "sheet": sheet}
     options |= {"separator": separator, "decimal": decimal, "encoding": encoding}
@@ -179,7 +195,7 @@ def predict(
         except ConfigError as error:
             raise UsageError(str(error)) from None
         prediction = found.apply(table, fallback)
-    print_rejections(table.rejections)
+    _print_reading(found, table)
     frame = predictions_frame(found, prediction)
     if target:
         write_frame(target, frame)

@@ -34,6 +34,15 @@ class File:
     settings: TableOptions
     whole: WholeOptions = _AS_READ
 
+    @property
+    def log(self) -> str | None:
+        labels = self.settings.labels
+        return labels.input.file if labels and labels.input else None
+
+    @property
+    def files(self) -> list[str | Path | None]:
+        return [self.path, self.log]
+
     def read(self, algorithm: "Algorithm | None" = None) -> "Dataset":
         return read_dataset(self.path, self.settings, algorithm, self.whole)
 
@@ -44,6 +53,10 @@ class StoredTable:
     name: str | None
     overrides: Mapping[str, Any]
     whole: WholeOptions = _AS_READ
+
+    @property
+    def files(self) -> list[str | Path | None]:
+        return [self.config]
 
     @cached_property
     def held(self) -> "HeldObjects":

@@ -22,7 +22,9 @@ from streamred.model.settings.readings import Labels, Readings
 from streamred.model.settings.reduct import CommonOptions, ReductOptions, Settings
 
 _fraction = number(lambda value: 0 <= value <= 1, "0 to 1")
-_line = number(lambda value: value >= 0 and value % 1 == 0, "a line from 1, or 0 for none", int)
+_line = number(
+    lambda value: 0 <= value < 1e9 and value % 1 == 0, "a line from 1, or 0 for none", int
+)
 
 
 def _bounds(name: str, value: Any) -> tuple[str, ...]:
