@@ -49,6 +49,7 @@ class Recovery:
         self.mark: Mark | None = None
         self._head_offset, self.head = head[0] if head else -1, head[1] if head else None
         self.replayed = 0
+        self.erases = False  # a replayed step may have removed data that the snapshots still hold
         self.is_exact = True  # or else the objects may differ, and the reduct needs a new proof
         self._journal, self._snapshots, self._registry = journal, snapshots, registry
         self._outage: StoreError | None = None
@@ -200,6 +201,7 @@ class Recovery:
             self.is_exact = False
         self.mark = mark.after(offset, step)
         self.replayed += 1
+        self.erases |= step.kind == "settings" or mark.setup.schema.upsert
 
 
 def _gives(pipeline: Pipeline, event: Event) -> bool:

@@ -74,6 +74,10 @@ class Takeover:
     def replayed(self) -> int:
         return self._recovery.replayed
 
+    @property
+    def erases(self) -> bool:
+        return self._recovery.erases
+
     def run(self, is_cancelled: Cancelled) -> Committer:
         """The table, with a step pending if it cannot simply go on from the journal's newest."""
         recovery, head, gap = self._recovery, self.head, self._journal.permitted_gap()

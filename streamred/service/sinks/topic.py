@@ -127,7 +127,7 @@ class TopicSink:
         journal, pipeline = self._writer.journal, committer.pipeline
         checkpointer = Checkpointer(pipeline, takeover.snapshots, journal, self._snapshot_seconds)
         if takeover.replayed:
-            checkpointer.note_step(erases=committer.mark.setup.schema.upsert)
+            checkpointer.note_step(erases=takeover.erases)
         self._takeover = None
         return Owner(self._writer, committer, checkpointer, self._monitor)
 

@@ -3,6 +3,7 @@
 import pytest
 
 from streamred.model.settings.reduct import Window
+from streamred.service.durability.checkpointer import Checkpointer
 from tests.support.judge import ATTRIBUTES
 from tests.support.rig import JOURNAL, shown
 
@@ -95,3 +96,15 @@ def test_a_shorter_age_counts_what_the_next_live_records_would_push_out(rig, hou
     rig.elapsed += hours * 3600
     table = rig.start(window=Window(age=7 * 60))
     assert ("30 of the 30 objects" in str(table.error)) == is_refused == bool(table.error)
+
+
+def test_what_a_change_discards_leaves_the_store_after_a_crash_too(rig, monkeypatch):
+    small = {"window": Window(objects=5)}
+    [before] = rig.snapshots()
+    rig.apply(**small)
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpointer, "maintain", lambda *_: False)
+        assert shown(rig.start(**small))["objects"] == 5
+    assert rig.snapshots() == [before]
+    assert rig.held(rig.start(**small)) == rig.ids[-5:]
+    assert before not in rig.snapshots()
