@@ -39,6 +39,7 @@ SPANS_PER_RUN = 8  # values that forget within such a part of a run do not drift
 class Effort:
     predictions: int
     sample_size: int
+    folds: int = FOLDS  # after so many it stops choosing again, unless they have shown luck
 
 
 WHOLE_TABLE = Effort(predictions=1000, sample_size=1536)
@@ -52,6 +53,8 @@ class HoldOut:
     ) -> None:
         """`every` are the attributes that stand for all."""
         self._objects, self._blocks, self._kind, self._every = objects, blocks, kind, every
+        self._least_folds = effort.folds
+        self.is_cleared = False  # whether choosing again has shown that luck added little
         self._classes = classes = objects.labels[objects.rows]
         places, random = np.arange(len(classes)), np.random.default_rng(0)
         self._voters = balanced_sample(classes, places, effort.sample_size, random)
@@ -73,15 +76,21 @@ class HoldOut:
         may_be_clock = self._kind == "runs" and drifts(*table, reduct)
         slid = self.slid(reduct, self._blocks.gap) if may_be_clock else 0.0
         score = self._scored(guesses, by_all, slid)
-        if not self._may_be_flattered(score, reduct):
+        if not (self._least_folds and self._may_be_flattered(score, reduct)):
             return score
-        folds = self._folds()
-        for fold in np.unique(folds[self._asked]):
+        folds, fair = self._folds(), score
+        for done, fold in enumerate(np.unique(folds[self._asked])):
+            loss = score.accuracy - fair.accuracy  # only the folds that are done add to it
+            if done >= self._least_folds and loss < FLATTERY / 2 * done / FOLDS:
+                break
             part = np.flatnonzero(folds[self._asked] == fold)
             chosen = replace(objects, rows=objects.rows[folds != fold]).choice()
             guesses[part] = self._guess(chosen, part)
+            fair = self._scored(guesses, by_all, slid)
+        is_close = score.accuracy - fair.accuracy < FLATTERY
+        self.is_cleared = bool(is_close and fair.finding == "no_doubt")
         # Other sets that do better are no credit to this one.
-        return min(score, self._scored(guesses, by_all, slid), key=lambda one: one.accuracy)
+        return min(score, fair, key=lambda one: one.accuracy)
 
     def _sample_of(self, rows: Ints, columns: Columns | None = None) -> KnnSample:
         """The voters, with the values of the rows that stand in their places."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from streamred.engine.evaluation.evidence import doubts, evidence_of, flaws
-from streamred.engine.evaluation.holdout import WHOLE_TABLE, Effort, cross_validate
+from streamred.engine.evaluation.holdout import FOLDS, WHOLE_TABLE, Effort, cross_validate
 from streamred.engine.evaluation.nearest import (
     LOOKED_AT,
     Columns,
@@ -34,6 +34,7 @@ SAMPLE = WHOLE_TABLE.sample_size
 SAMPLE_VALUES, LEAST_SAMPLE = 200_000, 384  # a very wide table gives fewer, to bound the memory
 ROUND = 24  # the fewest objects that are worth predicting at once
 REVIEWED = 400  # predictions of a review, which must not delay an event
+LONG_TABLE = 8192  # objects; luck is rare among so many, and each fold's choice is slow
 
 # Predictions have a budget, so that they take a small share of the engine's time. Work is counted,
 # never timed, so that equal input gives equal evidence. A unit is about 1 ns, as measured.
@@ -79,6 +80,7 @@ class Predictions:
         self._in_time_order = False
         self._changes_left = 0  # until the next review
         self._tested_on = 0  # objects that were held when the score began
+        self._is_cleared = False  # of owing its score to luck, which later objects only dilute
         self.is_void = False  # it was scored against classes that proved wrong
         self._sample: KnnSample | None = None
         self._round: _Round | None = None
@@ -131,6 +133,7 @@ class Predictions:
         """Call it once the reduct fits a group of so many `changes`. It does what is due."""
         is_new, self._reduct = list(reduct) != self._reduct, list(map(int, reduct))
         self._changes_left -= changes
+        self._is_cleared &= not (is_new or is_first or self.is_void)
         # An exact reduct changes often and little. A new choice may predict quite differently.
         starts_anew = is_first or (is_new and (self._is_reviewed or self._settings.alpha == AUTO))
         if not (starts_anew or self.is_void or self._changes_left <= 0):
@@ -144,7 +147,10 @@ class Predictions:
         is_outgrown = self._tested_on < min(len(objects.rows) / 1.5, self._size)
         if starts_anew or is_outgrown or was_reviewed or self._is_reviewed:
             self._tested_on = len(objects.rows)
-            self._score = cross_validate(objects, reduct, Effort(REVIEWED, self._size))[1]
+            folds = FOLDS if len(objects.rows) < LONG_TABLE else FOLDS // 2
+            effort = Effort(REVIEWED, self._size, 0 if self._is_cleared else folds)
+            test, self._score = cross_validate(objects, reduct, effort)
+            self._is_cleared |= test is not None and test.is_cleared
             self._id_like, self._sample, self._round = objects.id_like(), None, None
         wait = max(TABLE_SHARE * len(objects.rows), min(AGE_SHARE * self._arrived, LONGEST_WAIT))
         waits = 1 if self._is_reviewed else ORDER_CHECK_WAITS
@@ -174,6 +180,7 @@ class Predictions:
             "in_time_order": self._in_time_order,
             "changes_left": self._changes_left,
             "tested_on": self._tested_on,
+            "is_cleared": self._is_cleared,
         }
 
     @classmethod
@@ -185,6 +192,7 @@ class Predictions:
         restored._in_time_order = state.get("in_time_order", False)
         restored._changes_left = state.get("changes_left", 0)
         restored._tested_on = state.get("tested_on", SAMPLE)
+        restored._is_cleared = state.get("is_cleared", False)
         return restored
 
     def _earn(self, count: int) -> None:

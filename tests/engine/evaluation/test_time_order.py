@@ -10,9 +10,11 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from streamred import Reducer, reduce
 from streamred.engine.evaluation.blocks import find_blocks
+from streamred.engine.evaluation.holdout import FOLDS
 from streamred.engine.evaluation.nearest import KnnSample
+from streamred.engine.evaluation.objects import Objects
 from streamred.sklearn import ReductSelector
-from testkit.planted import names
+from testkit.planted import names, plant
 from tests.engine.evaluation.tables import flatters, fleet, is_flagged, walks, with_a_cause
 
 LOGS = {
@@ -168,3 +170,15 @@ def test_outages_that_last_as_long_as_the_classes_are_a_clock():
     values = np.random.default_rng(0).normal(size=(1200, 6))
     values[np.arange(1200), np.arange(1200) // 300] = np.nan
     assert reduce(values, np.repeat([0, 1, 2, 1], 300)).evidence.held_out != "rows"
+
+
+def test_a_stream_does_not_go_on_choosing_again_for_a_reduct_that_has_passed(monkeypatch):
+    lo, hi, labels = plant(27_000, attributes=10, seed=21)
+    drift = np.linspace(0, 5, len(lo))[:, None]
+    lo, hi = lo + drift, hi + drift
+    choices, choice = [], Objects.choice
+    monkeypatch.setattr(Objects, "choice", lambda objects: choices.append(1) or choice(objects))
+    reducer = Reducer(names(10))
+    groups = (slice(start, start + 4500) for start in range(0, len(lo), 4500))
+    changes = [reducer.add(lo[rows], hi[rows], labels[rows]) for rows in groups]
+    assert 0 < len(choices) <= FOLDS * sum(change is not None for change in changes)
