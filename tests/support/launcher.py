@@ -73,7 +73,7 @@ RECOVERY = {
 }
 OTHERS = {
     "reconfigured": call(".engine.reducer:Reducer.reconfigure"),
-    "memory-limit": call(".service.memory:memory_limit"),
+    "memory-limit": call(".service.memory.allowance:memory_limit"),
 }
 POINTS = COMMIT | SNAPSHOT | PARTS | RECOVERY | OTHERS
 MEMORY_LIMIT = 1 << 30
