@@ -87,3 +87,17 @@ def test_an_empty_table_says_so(rig, command):
     rig.start()
     with pytest.raises(DataError, match="holds no objects"):
         command("verify", "--table", "t")
+
+
+@pytest.mark.parametrize("options", [[], ["--discretize", "mdl"], ["--alpha", 0.4]])
+def test_a_tables_rules_classify_its_exported_objects(rig, command, tmp_path, options):
+    table = rig.make(attributes=SENSORS, alpha="auto", group=Grouping(size=200, wait=0))
+    rig.broker.produce(Pump().messages(200), 1000, 0)
+    rig.catch_up(table)
+    file, saved = tmp_path / "t.csv", tmp_path / "rules.json"
+    command("export", "--out", file)
+    done = command("rules", "--table", "t", *options, "--test", file, "--save", saved, "--json")
+    found = json.loads(done.stdout)
+    assert found["certain"] == ("--alpha" in options) and found["test"]["accuracy"] > 0.8
+    rows = json.loads(command("predict", saved, file, "--json").stdout)["predictions"]
+    assert sum(row["matched"] for row in rows) / 200 == found["test"]["coverage"]
