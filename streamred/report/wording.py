@@ -64,11 +64,11 @@ def held_out(evidence: Evidence, hold_out: str | None) -> Iterator[str]:
 def scale(fitted: Scale, resolution: Mapping[str, float]) -> str:
     """In the attributes' own units, where those are known."""
     settings = f"α {fitted.alpha:.10g}, tolerance {fitted.tolerance:g}"
+    if not resolution and any(fitted.radius.values()):
+        settings += ", with radii"
     if fitted.tolerance > WEAK_PROOF:
         settings += ", so the proof says little: go by the accuracy"
-    if resolution:
-        return f"{resolutions(resolution)} ({settings})"
-    return f"{settings}, with radii" if any(fitted.radius.values()) else settings
+    return f"{resolutions(resolution)} ({settings})" if resolution else settings
 
 
 def alike(resolution: Mapping[str, float], kept: float) -> Iterator[str]:

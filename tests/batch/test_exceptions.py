@@ -207,3 +207,14 @@ def test_a_limit_of_0_is_none_as_in_the_command():
     assert found.first(0) == found.ranked != []
     with pytest.raises(UsageError, match="limit: -1"):
         found.first(-1)
+
+
+def test_the_labels_in_doubt_are_counted_apart_from_those_that_they_drag_along(run):
+    rows = "".join(f"{n // 20},{'pq'[(n >= 20) ^ (n == 3)]}\n" for n in range(40))
+    text = run("--alpha=0.8", text=f"a,class\n{rows}")
+    assert "Boundary: 20" in text and "Labels in doubt: 1 " in text
+
+
+def test_a_weak_scale_is_told_in_one_sound_sentence(run):
+    text = run("--alpha=0.8", "--radius=a=1", "--tolerance=0.9", "--header=2")
+    assert "tolerance 0.9, with radii, so the proof says little" in text

@@ -83,6 +83,7 @@ class Exceptions:
         self.objects = len(self._kinds)
         self.counts = dict(zip(KINDS, np.bincount(self._kinds, None, 4).tolist(), strict=False))
         self.positive = self.objects - self.counts["boundary"]
+        self.doubted = int(np.count_nonzero(self._doubts.doubt > 0.5))  # they lead the rank
         self.status = data.status(self.positive)
 
     def _sort_out(self, table: DecisionTable) -> None:
@@ -173,7 +174,7 @@ class Exceptions:
 
     def as_dict(self, limit: int | None = None) -> dict[str, Any]:
         """What `streamred exceptions --json` prints. `limit` shortens only `exceptions`."""
-        plain = "reduct", "status", "objects", "positive", "counts", "redundant", "unit"
+        plain = "reduct", "status", "objects", "positive", "counts", "doubted", "redundant", "unit"
         return {
             **{name: getattr(self, name) for name in plain},
             "scale": asdict(self.scale),

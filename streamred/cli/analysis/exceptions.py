@@ -88,6 +88,7 @@ def _print(found: "Exceptions", limit: int | None) -> None:
     say(f"Boundary: {counts['boundary']:,} (like one of another class, even on all attributes)")
     say(f"Given up: {counts['given_up']:,} (like one of another class, on these attributes)")
     say(f"Outvoted: {counts['outvoted']:,} (decided, but their neighbours have another class)")
+    say(f"Labels in doubt: {found.doubted:,} (of any kind, where the neighbours suggest another)")
 
     if suspects := found.first(limit):
         _print_suspects(suspects, found.unit, sum(counts.values()))
