@@ -14,7 +14,6 @@ from streamred.formats.columns import Chunk, Column, Use
 from streamred.jit.kernels import inlined, kernel
 from streamred.model.arrays import Bytes, Floats, Ints
 
-MOST_TEXTS = 3  # columns; polars is the quicker at text
 _MOST_DIGITS = 15  # they are exact, and so is their power of ten, so one division rounds rightly
 _POWERS = np.array([float(10**power) for power in range(_MOST_DIGITS + 1)])
 _LINE_END, _MINUS, _ZERO = b"\n-0"

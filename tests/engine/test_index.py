@@ -19,13 +19,15 @@ RELATIONS = [("jaccard", 0.0), ("jaccard", 0.5), ("jaccard", 0.8), ("dominance",
 def awkward_table(kind, size):
     if kind in SHAPES:
         return plant(size, attributes=7, shape=kind, seed=size)
+    if kind == "classes":  # more than a leaf has sets for
+        return plant(size, attributes=7, classes=24, seed=size)
     lo, hi, labels = random_table(size, size, 7, bound=6, missing=0.3 if kind == "sparse" else 0.01)
     scale, shift = {"tiny": (1e-200, 0), "huge": (1e250, 0), "offset": (1, 1e15)}.get(kind, (1, 0))
     return lo * scale + shift, hi * scale + shift, labels
 
 
 @pytest.mark.parametrize(("relation", "alpha"), RELATIONS)
-@pytest.mark.parametrize("kind", [*SHAPES, "ties", "sparse", "tiny", "huge", "offset"])
+@pytest.mark.parametrize("kind", [*SHAPES, "classes", "ties", "sparse", "tiny", "huge", "offset"])
 def test_the_index_loses_no_pair(kind, relation, alpha):
     lo, hi, labels = awkward_table(kind, 2600 if kind in ("gaps", "sparse") else 1100)
     index = Neighbours(lo, hi, labels, relation, alpha)

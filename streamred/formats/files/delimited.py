@@ -40,6 +40,7 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _FIRST_BYTES = 256 << 10  # small, since the csv module reads it
 _COLUMNAR_BYTES = 512 << 10  # less than this is not worth loading polars for
 _SMALLEST_PIECE = 32 << 10  # for less than this, the csv module is as quick as polars
+_MOST_TEXTS = 3  # columns, for the kernel; polars is the quicker at text
 _BLOCK_CELLS = 1 << 23  # more than a block of whole rows has; a short row is padded to the width
 _MOST_FIELDS = 1_000_000  # a line with more is not worth the memory that splitting it takes
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -153,31 +154,24 @@ class _Rows:
 
     def _by_kernel(self, line: int, block: bytes, uses: Mapping[int, Use]) -> Chunk | None:
         """The block's rows, if they are plain ones."""
-        from streamred.formats import plain_rows
-
         separator, width = self.dialect.separator, len(self.header.names)
         mark: Mark = "," if "," in uses.values() else "."
         texts = [place for place in range(width) if uses.get(place) != mark]
-        if len(texts) > min(plain_rows.MOST_TEXTS, width - 1) or separator in f"{mark}-0123456789":
+        if len(texts) > min(_MOST_TEXTS, width - 1) or separator in f"{mark}-0123456789":
             return None
-        # A header that is repeated must not pass for numbers.
-        if self.header.written and not any(
-            map(
-                str.isalpha,
-                "".join(
-                    name for place, name in enumerate(self.header.written) if place not in texts
-                ),
-            )
-        ):
-            return None
+        heads = "".join(name for at, name in enumerate(self.header.written) if at not in texts)
+        if self.header.written and not any(map(str.isalpha, heads)):
+            return None  # if the header came again, it would pass for a row
         if self._quote in block or self._may_have_comments(block):
             return None
         if not block.isascii() and _UNDECODED.search(block.decode(errors="surrogateescape")):
             return None
         last = block[block.rfind(b"\n", 0, -1) + 1 :].partition(separator.encode())[0]
-        lines = np.arange(line, line + count_bytes(block, b"\n"))
         if is_total(last.decode()):
             return None
+        from streamred.formats import plain_rows
+
+        lines = np.arange(line, line + count_bytes(block, b"\n"))
         return plain_rows.read(block, lines, separator, mark, width, texts)
 
     def _may_have_comments(self, block: bytes) -> bool:
