@@ -25,6 +25,7 @@ from streamred.service.watcher import Watcher
 _POLL_SECONDS, _SETTLED_POLL_SECONDS = 0.2, 1.0
 _RETRY_SECONDS = 0.5
 _PARTING_SECONDS = 3  # for this thread's last poll to end
+_SUBSCRIBING_SECONDS = 10  # in which a fleet that has just reloaded tells the broker its tables
 _ORPHAN_SECONDS = 3  # longer than a rebalance leaves a table without an owner
 
 log = logging.getLogger(__name__)
@@ -167,11 +168,14 @@ class Fleet:
 
     def _running_fleet(self, names: TableNames) -> str | None:
         """An unnamed one that has these very tables. It keeps its first name through reloads."""
-        claim = self._holder(names)
-        if claim and claim.fleet != self.name and is_derived(claim.fleet):
+        claim, deadline = self._holder(names), time.monotonic() + _SUBSCRIBING_SECONDS
+        while claim and claim.fleet != self.name and is_derived(claim.fleet):
             members = self.watcher.cluster.members(claim.fleet)
             if any(member.subscribed == self._subscribed for member in members):
                 return claim.fleet
+            is_live = claim.state == "owns" and any(m.instance != self.instance for m in members)
+            if not is_live or time.monotonic() > deadline or self._closing.wait(_RETRY_SECONDS):
+                break
         return None
 
     def _holder(self, names: TableNames) -> Claim | None:
