@@ -324,6 +324,12 @@ def test_categories_given_as_bounds_are_read_once_each(monkeypatch):
     assert found == [None if code != code else f"[{code:.0f}, {code:.0f}]" for code in codes[:, 0]]
 
 
+@pytest.mark.parametrize("single", [1.5, "xy", None])
+def test_a_single_value_is_no_column(single):
+    with pytest.raises(DataError, match="'a' is no column"):
+        read_table({"a": single, "c": ["x", "y"]})
+
+
 def test_a_small_file_loads_no_heavy_library(tmp_path):
     (tmp_path / "t.csv").write_text("a_lo,a_hi,c\n1,2,x\n")
     script = (

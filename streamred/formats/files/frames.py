@@ -78,9 +78,12 @@ def open_frame(data: Any, *, with_index: bool = False) -> Source:
         source = _of_columns("a pandas frame", column_names(data), columns)
         return replace(source, nominal=[p for p, c in enumerate(columns) if c.dtype == "category"])
     if isinstance(data, Mapping):
-        if len({len(column) for column in data.values()}) > 1:
+        columns = [*map(_array, data.values())]
+        if single := [name for name, column in zip(data, columns, strict=True) if not column.ndim]:
+            raise DataError(f"{single[0]!r} is no column. Give a list of each object's value.")
+        if len({len(column) for column in columns}) > 1:
             raise DataError("The columns differ in length. Give each a value for every object.")
-        return _of_columns("columns", [*map(str, data)], [*map(_array, data.values())])
+        return _of_columns("columns", [*map(str, data)], columns)
     array = _array(data)
     if array.ndim != 2 and array.shape[2:] != (2,):
         raise UsageError(
