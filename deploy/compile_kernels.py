@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 
 from streamred import Reducer, Window
+from streamred.formats import plain_rows
 from streamred.formats.files.opening import read_table
 from streamred.formats.messages.decoder import decoder_for
 from streamred.formats.messages.registry import avro_scanner
@@ -36,8 +37,9 @@ def group(size):
     return decoder.decode(messages, timestamps=[0] * len(messages)).group
 
 
-# These kernels take the same types whatever the messages hold.
+# These kernels take the same types whatever the input holds.
 unpack([], [])
+plain_rows.read(b"1\n", np.arange(1), ",", ".", 1, [])
 programs = {1: program_of({"type": "record", "fields": []}, {}, "")}
 one = np.ones(1, np.int64)
 avro_scanner.split(Blobs.of([b""]), 0, one, programs, field_table([]), one, bytes)

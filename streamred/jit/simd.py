@@ -5,6 +5,7 @@ Kernels get the portable LLVM above it instead. `at` is an offset into the flatt
 """
 
 from collections.abc import Callable
+from functools import reduce
 from inspect import signature
 from typing import Any
 
@@ -184,6 +185,30 @@ def which_below(keys: Keys, at: int, key: int) -> np.uint64:
 def which_differ(keys: Keys, at: int, key: int) -> np.uint64:
     """A bit for each of 64 keys."""
     return _word(keys.ravel()[at : at + 64] != key)
+
+
+def _sums_below(b: Any, block: Any, own: Any, place: Any, bound: Any) -> Any:
+    vector = ir.VectorType(_I32, 64)
+
+    def repeated(key: Any) -> Any:
+        return _pick(b, b.insert_element(vector(None), key, _I32(0)), [0] * 64)
+
+    def sums(lane: int) -> Any:
+        opposite = _loader(_I32)(b, own, b.add(place, _I64((lane ^ 1) * 64)))
+        return b.add(_loader(vector)(b, block, _I64(lane * 64)), repeated(opposite))
+
+    highest = reduce(lambda x, y: b.select(b.icmp_signed(">", x, y), x, y), map(sums, range(4)))
+    return b.bitcast(b.icmp_signed("<", highest, repeated(b.trunc(bound, _I32))), _I64)
+
+
+@_lowered(types.uint64, _sums_below)
+def sums_below(block: Keys, own: Keys, place: int | np.uint64, bound: int) -> np.uint64:
+    """For which values of `block` every sum with `own`'s at `place` is below the bound.
+
+    Both are (4 lanes, 64 values), and a lane is added to the other of its pair. It is
+    twice as fast as a comparison for each lane.
+    """
+    return _word((block + own[np.arange(4) ^ 1, place, None]).max(axis=0) < bound)
 
 
 # Lines

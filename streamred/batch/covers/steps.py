@@ -6,15 +6,10 @@ The index's keys can only rule a pair out. These are evenly spaced, so their err
 sum within `DOUBT` of zero needs the exact test.
 """
 
-from functools import reduce
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
 
 from streamred.engine.relation import TIE, TableArrays
-from streamred.jit.simd import _I32, _I64, Keys, _loader, _lowered, _pick, _word
+from streamred.jit.simd import Keys
 from streamred.jit.threads import spread
 from streamred.model.arrays import Floats
 
@@ -73,26 +68,3 @@ def _ranges(lo: Floats, hi: Floats, alpha: float, dominance: bool) -> list[Float
         ranges = [(lo + alpha * hi) / 2, (hi + alpha * lo) / 2, alpha * width, width]
     lengths = (ranges[1] - ranges[0])[:: len(lo) // 1024 + 1]
     return ranges if np.median(lengths) >= LEAST_STEPS else None
-
-
-def _sums_below(b: Any, block: Any, own: Any, place: Any, bound: Any) -> Any:
-    vector = ir.VectorType(_I32, TILE)
-
-    def repeated(key: Any) -> Any:
-        return _pick(b, b.insert_element(vector(None), key, _I32(0)), [0] * TILE)
-
-    def sums(lane: int) -> Any:
-        opposite = _loader(_I32)(b, own, b.add(place, _I64((lane ^ 1) * TILE)))
-        return b.add(_loader(vector)(b, block, _I64(lane * TILE)), repeated(opposite))
-
-    highest = reduce(lambda x, y: b.select(b.icmp_signed(">", x, y), x, y), map(sums, range(LANES)))
-    return b.bitcast(b.icmp_signed("<", highest, repeated(b.trunc(bound, _I32))), _I64)
-
-
-@_lowered(types.uint64, _sums_below)
-def sums_below(block: Keys, own: Keys, place: int | np.uint64, bound: int) -> np.uint64:
-    """For which values of `block` every sum with `own`'s at `place` is below the bound.
-
-    Both are (LANES, TILE). It is twice as fast as a comparison for each lane.
-    """
-    return _word((block + own[np.arange(LANES) ^ 1, place, None]).max(axis=0) < bound)

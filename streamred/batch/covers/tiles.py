@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamred.batch.covers.steps import ABSENT, DOUBT, LANES, TILE, sums_below
+from streamred.batch.covers.steps import ABSENT, DOUBT, LANES, TILE
 from streamred.engine.relation import TableArrays, similar_on
 from streamred.jit import simd
 from streamred.jit.kernels import inlined, kernel
-from streamred.jit.simd import Keys, Words
+from streamred.jit.simd import Keys, Words, sums_below
 from streamred.jit.threads import spread
 from streamred.model.arrays import Floats, Ints, aligned
 
