@@ -167,7 +167,10 @@ def simulate_losses(rig, losses):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(12), pytest.param(range(12, 300), marks=pytest.mark.soak)], ids=["few", "many"]
+    "seeds",
+    # With seed 192, a snapshot is the base of a repair that the journal then loses.
+    [[*range(12), 192], pytest.param(range(12, 300), marks=pytest.mark.soak)],
+    ids=["few", "many"],
 )
 def test_no_loss_on_the_broker_repeats_a_version_or_leaves_a_table_stuck(
     seeds, tmp_path, monkeypatch

@@ -180,7 +180,8 @@ class Recovery:
 
     def _replay(self, offset: int, step: Step) -> None:
         pipeline, mark = self.rebuilt()
-        rebased = any(rebase.base == mark.step.id for rebase in step.rebases)
+        # A step also lists the rebases before it, and the journal may have lost those.
+        rebased = any((r.base, r.sequence) == (mark.step.id, step.sequence) for r in step.rebases)
         follows = rebased or step.sequence == mark.step.sequence + 1
         if step.kind == "group" or not follows:
             # Where the journal has lost some steps, this group takes in their input too.
