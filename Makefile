@@ -35,7 +35,7 @@ soak: $(INSTALLED_DEV)  ## The longest fault tests, then the broker's tests on e
 	done; \
 	exit $$status
 
-bench: $(INSTALLED_DEV)
+bench: $(INSTALLED_DEV)  ## Every speed figure, or some parts: make bench ARGS="headline proofs"
 	@$(BYTECODE)
 	$(BIN)/python -m benchmarks $(ARGS)
 

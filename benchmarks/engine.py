@@ -1,64 +1,27 @@
-"""Files, the command line and the library. Each part yields rows of (work, result)."""
+"""A stream, through `run` and through `Reducer`. Each part yields rows of (work, result)."""
 
-import os
 from collections import deque
-from dataclasses import dataclass
-from functools import cache
 from itertools import product
-from pathlib import Path
 
 import numpy as np
-import polars as pl
 import psutil
 
 from benchmarks.harness import (
     ALPHA,
     GROUP,
     against_scan,
-    command,
     groups_of,
     run_file,
     scan_pair,
     seconds,
     stream,
 )
-from streamred import Reducer, Window, sample
-from streamred.batch.algorithms.catalogue import INCREMENTAL, WHOLE_TABLE
+from streamred import Reducer, Window
 from streamred.formats.files.opening import read_table
 from streamred.model.settings.table import ReadOptions
 from testkit import planted
 
 REAL_TABLES = ("activities_200ms_acc.csv.gz", "beijing_3h.csv.gz")
-LISTED_TABLES = (
-    *((f"nominal/{name}.csv", "--all") for name in ("zoo", "kr_vs_kp", "mushroom")),
-    ("interval/activities_1s.csv.gz", "--all --limit 100"),
-    ("interval/activities_1s.csv.gz", f"--all --limit 100 --alpha {ALPHA}"),
-)
-
-
-@dataclass(frozen=True)
-class Bench:
-    folder: Path
-    objects: int  # the usual size; the others are in proportion
-    seed: int
-    data: Path | None
-    plot: Path | None
-
-    def plant(self, objects, **options):
-        return planted.plant(objects, seed=self.seed, **options)
-
-    @cache  # noqa: B019
-    def csv(self, objects, shape="plain"):
-        path = self.folder / f"{shape}-{objects}.csv"
-        with path.open("wb") as file:
-            for number, batch in enumerate(planted.batches(objects, seed=self.seed, shape=shape)):
-                planted.write_csv(file, *batch, start=number * planted.BATCH)
-            os.fsync(file.fileno())  # or writing it back would compete with the timed run
-        return path
-
-    def against_scan(self, timing, objects, alpha=0.8):
-        lo, hi, _ = self.plant(min(objects, planted.BATCH))
-        return against_scan(timing, lo, hi, alpha, objects)
 
 
 def headline(bench):
@@ -240,79 +203,3 @@ def window(bench):
             f"{sum(times[-len(fresh.groups) :]) / fresh.seconds:.1f} × as long as in a new table "
             f"({len(reducer.reduct)} attributes)",
         )
-
-
-def _algorithms(bench, size):
-    path = bench.csv(size)
-    default = command("reduce", path, "--json")
-    for name in *WHOLE_TABLE, *INCREMENTAL:
-        timing = command("reduce", path, "--algorithm", name, "--json", repeats=2)
-        ratio = timing.seconds / default.seconds
-        yield (
-            f"`reduce --algorithm {name}`, a CSV of {size:,}",
-            f"**{ratio:.1f} × `reduce`**: {timing}",
-        )
-
-
-def _proofs(bench, size):
-    """`smallest` and `--all`. Each says how far it got, since the time limit may stop it."""
-    runs = []
-    for objects in size // 10, size:
-        planted_csv = f"a CSV of {objects:,}", bench.csv(objects)
-        runs += [(*planted_csv, f"--all --limit 100{scale}") for scale in ("", f" --alpha {ALPHA}")]
-        runs.append((*planted_csv, "--algorithm smallest"))
-    for name, options in LISTED_TABLES if bench.data else ():
-        runs.append((Path(name).name.split(".")[0], bench.data / name, options))
-    for described, path, options in runs:
-        repeats = 2 if path.stat().st_size < 5e6 else 1
-        timing = command("reduce", path, *options.split(), "--json", repeats=repeats)
-        yield f"`reduce {options}`, {described}", f"{timing.seconds:.3g} s, {_reach(timing.result)}"
-
-
-def _reach(result):
-    if proof := result.get("optimality"):
-        return f"{proof['cost']:g} attributes, and none has fewer than {proof['bound']:g}"
-    lengths = [len(reduct) for reduct in result["reducts"]]
-    end = "complete" if result["complete"] else f"cut by {result['cut_by']}"
-    return f"{len(lengths):,} reducts of {lengths[0]} to {lengths[-1]} attributes, {end}"
-
-
-def commands(bench):
-    small, size = sample.WEATHER, bench.objects // 10
-    large = bench.csv(size)
-    frame = pl.read_csv(large)
-    frame.write_parquet(large.with_suffix(".parquet"))
-    large.with_suffix(".jsonl").write_bytes(b"\n".join(planted.messages(*bench.plant(size))))
-    yield "`--help`", f"{command('--help').seconds:.2f} s"
-    yield "`demo`", f"{command('demo').seconds:.2f} s"
-    for described, path in ("the sample", small), (f"a CSV of {size:,}", large):
-        reduced = command("reduce", path, "--json")
-        yield f"`reduce`, {described}", reduced
-        for arguments in (
-            ("reduce", "--substitutes"),
-            ("verify", "--reduct", ",".join(reduced.reduct)),
-            ("rules", "--json"),
-            ("init",),
-            ("report", "--out", bench.folder / "report.html"),
-        ):
-            timing = command(arguments[0], path, *arguments[1:], repeats=2 if path == small else 1)
-            shown = " ".join(arguments) if arguments[0] == "reduce" else arguments[0]
-            yield f"`{shown}`, {described}", f"{timing.seconds:.3g} s"
-    yield from _algorithms(bench, size)
-    yield from _proofs(bench, size)
-    for suffix in ".parquet", ".jsonl":
-        yield f"`run`, {size:,} as {suffix}", run_file(large.with_suffix(suffix))
-    yield (
-        f"`run`, {size:,} with upserts and a window",
-        run_file(large, upsert=True, id="id", window={"objects": size // 2}),
-    )
-    yield (
-        f"`reduce`, a CSV of {bench.objects:,}",
-        command("reduce", bench.csv(bench.objects), "--json", repeats=2),
-    )
-
-
-PARTS = {
-    part.__name__: part
-    for part in (headline, shapes, growth, library, single, calls, real, hard, window, commands)
-}

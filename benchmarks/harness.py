@@ -1,10 +1,13 @@
 """Times streamred through its command and through its library."""
 
 import json
+import os
 import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import yaml
@@ -22,9 +25,34 @@ _LAUNCHER = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(f"\\n[{time.perf_counter() - start}, {usage.ru_maxrss * 1024}]")
+print(f"\\n[{time.perf_counter() - start}, {usage.ru_maxrss * 1024}, {usage[0] + usage[1]}]")
 sys.exit(os.waitstatus_to_exitcode(status))
 """
+
+
+@dataclass(frozen=True)
+class Bench:
+    folder: Path
+    objects: int  # the usual size; the others are in proportion
+    seed: int
+    data: Path | None
+    plot: Path | None
+
+    def plant(self, objects, **options):
+        return planted.plant(objects, seed=self.seed, **options)
+
+    @cache  # noqa: B019
+    def csv(self, objects, shape="plain"):
+        path = self.folder / f"{shape}-{objects}.csv"
+        with path.open("wb") as file:
+            for number, batch in enumerate(planted.batches(objects, seed=self.seed, shape=shape)):
+                planted.write_csv(file, *batch, start=number * planted.BATCH)
+            os.fsync(file.fileno())  # or writing it back would compete with the timed run
+        return path
+
+    def against_scan(self, timing, objects, alpha=0.8):
+        lo, hi, _ = self.plant(min(objects, planted.BATCH))
+        return against_scan(timing, lo, hi, alpha, objects)
 
 
 @dataclass(order=True)
@@ -34,6 +62,7 @@ class Timing:
     peak_bytes: int = 0
     groups: tuple[float, ...] = ()  # the seconds of each
     result: dict = field(default_factory=dict, compare=False)  # the last JSON that it printed
+    cpu_seconds: float = 0.0
 
     def __str__(self):
         memory = f", {self.peak_bytes / 1e9:.2f} GB" if self.peak_bytes else ""
@@ -51,9 +80,9 @@ def command(*arguments, repeats=3):
             raise RuntimeError(f"streamred {arguments[0]} failed:\n{done.stderr}")
         *output, cost = done.stdout.splitlines()
         events = [json.loads(line) for line in output if line.startswith("{")]
-        seconds, peak = json.loads(cost)
+        seconds, peak, cpu = json.loads(cost)
         result = events[-1] if events else {}
-        return Timing(seconds, result.get("reduct", []), peak, result=result)
+        return Timing(seconds, result.get("reduct", []), peak, result=result, cpu_seconds=cpu)
 
     return min(once() for _ in range(repeats))
 
@@ -96,3 +125,10 @@ def scan_pair(lo, hi, reduct, alpha, **options):
 def against_scan(timing, lo, hi, alpha, objects=None):
     baseline = scan_pair(lo, hi, timing.reduct, alpha) * (objects or len(lo)) ** 2 / 2
     return f"**{baseline / timing.seconds:,.0f} × the scan** ({baseline:,.1f} s): {timing}"
+
+
+def print_table(heads, rows):
+    """In Markdown, each row as soon as it is known."""
+    for row in chain([heads, ["---"] * len(heads)], rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+    print(flush=True)

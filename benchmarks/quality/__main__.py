@@ -7,9 +7,7 @@ python -m benchmarks.quality shuffled --tables TABLE ...
 A TABLE is a file of numbers or intervals with the class last, or the name of one of scikit-learn's.
 """
 
-import argparse
 import time
-import warnings
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
@@ -23,7 +21,8 @@ from sklearn.model_selection import GroupShuffleSplit, StratifiedShuffleSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.harness import groups_of
+from benchmarks.harness import groups_of, print_table
+from benchmarks.quality.arguments import BUNDLED, parser_for, run
 from benchmarks.quality.daar import daar
 from benchmarks.quality.rivals import RIVALS, matrix
 from streamred import Reducer, reduce
@@ -36,7 +35,6 @@ MOST_OBJECTS = 3000  # or forward selection would take hours
 SMALL = 500  # objects; a smaller table's score is noisy, so it is split five times as often
 FEWEST_IN_CLASS = 4
 BLOCKS = 60
-BUNDLED = "iris", "wine", "breast_cancer", "digits"
 
 
 def reduced(lo, hi, labels, **options):
@@ -99,12 +97,6 @@ def accuracies(lo, hi, labels, seed, in_blocks, peer):
         method: (100 * np.mean([accuracy(judge, chosen) for judge in judges]), len(chosen))
         for method, chosen in choices.items()
     }
-
-
-def print_table(heads, rows):
-    for row in heads, ["---"] * len(heads), *rows:
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)
 
 
 def print_accuracy(options):
@@ -173,17 +165,11 @@ PARTS = {
 
 
 def main():
-    formatter = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
-    parser.add_argument("parts", nargs="+", choices=PARTS)
-    parser.add_argument("--tables", nargs="+", default=BUNDLED, help="default: scikit-learn's")
+    parser = parser_for(__doc__, PARTS)
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--blocks", action="store_true", help="hold out blocks of adjacent rows")
     parser.add_argument("--peer", help="a Python that has scikit-rough")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for part in options.parts:
-        PARTS[part](options)
+    run(parser, PARTS)
 
 
 if __name__ == "__main__":

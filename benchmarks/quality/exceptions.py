@@ -1,15 +1,11 @@
-"""How well `exceptions` ranks labels that were flipped, and what it costs beside `reduce`.
+"""How well `exceptions` ranks labels that were flipped.
 
 python -m benchmarks.quality.exceptions flipped [--tables TABLE ...] [--alpha ALPHA]
-python -m benchmarks.quality.exceptions speed [--rows N ...]
 
 A TABLE is a file with the class last, or the name of one of scikit-learn's. Without any, the tables
 are made up: blobs of numbers, of intervals and of categories.
 """
 
-import argparse
-import time
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +13,7 @@ import numpy as np
 from sklearn import datasets
 
 import streamred
+from benchmarks.quality.arguments import parser_for, run
 from streamred.formats.files.opening import read_table
 
 FLIPPED = 0.02
@@ -83,43 +80,14 @@ def flipped(options):
         print(f"| {name} | {len(labels):,} | {len(seeds)} | {shares} |", flush=True)
 
 
-def speed(options):
-    def cost(work):
-        start = time.perf_counter(), time.process_time()
-        work()
-        return np.subtract((time.perf_counter(), time.process_time()), start)
-
-    def both(kind, rows):
-        bounds, labels, given = blobs(kind, rows)
-        table, given = (bounds, flip(labels, 0)[0]), given | {"alpha": options.alpha}
-        return (
-            cost(lambda: streamred.reduce(*table, **given).as_dict()),
-            cost(
-                lambda: (found := streamred.exceptions(*table, **given)).first(25) and found.sizes
-            ),
-        )
-
-    print("| Table | Rows | `reduce` | `exceptions` | Ratio | Ratio of CPU time |")
-    print("|---" * 6 + "|")
-    for kind in KINDS[:3]:
-        both(kind, 20_000)  # loads the kernels
-        for rows in options.rows or (100_000, 1_000_000):
-            base, ours = both(kind, rows)
-            ratios = " | ".join(f"{ratio:.1f}" for ratio in ours / base)
-            print(
-                f"| {kind} | {rows:,} | {base[0]:.2f} s | {ours[0]:.2f} s | {ratios} |", flush=True
-            )
+PARTS = {"flipped": flipped}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["flipped", "speed"])
-    parser.add_argument("--tables", nargs="+", default=[])
+    parser = parser_for(__doc__, PARTS, tables=())
     parser.add_argument("--rows", nargs="+", type=int)
     parser.add_argument("--alpha", type=float)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    {"flipped": flipped, "speed": speed}[options.part](options)
+    run(parser, PARTS)
 
 
 if __name__ == "__main__":

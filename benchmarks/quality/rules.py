@@ -1,15 +1,10 @@
 """The default rules beside scikit-learn's decision tree, on rows that were held out.
 
 python -m benchmarks.quality.rules accuracy --tables TABLE ... [--on-reduct]
-python -m benchmarks.quality.rules speed
 
 A TABLE is a file with the class last, or the name of one of scikit-learn's.
 """
 
-import argparse
-import tempfile
-import time
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +14,11 @@ from sklearn.model_selection import StratifiedShuffleSplit
 from sklearn.tree import DecisionTreeClassifier
 
 import streamred
-from benchmarks.quality.__main__ import BUNDLED, FEWEST_IN_CLASS, SMALL, print_table
+from benchmarks.harness import print_table
+from benchmarks.quality.__main__ import FEWEST_IN_CLASS, SMALL
+from benchmarks.quality.arguments import BUNDLED, parser_for, run
 from streamred.formats.files.opening import read_table
 from streamred.formats.writing import objects_frame
-from testkit import command, planted
 
 
 def load(table):
@@ -76,50 +72,15 @@ def print_accuracy(options):
     print_table([*heads, "Coverage, %"], rows)
 
 
-def print_speed(options):
-    """Whole commands, on planted intervals."""
-
-    def seconds(*arguments):
-        start = time.perf_counter()
-        command.streamred(*map(str, arguments))
-        return time.perf_counter() - start
-
-    with tempfile.TemporaryDirectory() as scratch:
-        files = {size: Path(scratch, f"{size}.csv") for size in (10**4, 10**5, 10**6)}
-        lo, hi, labels = planted.plant(max(files), seed=options.seed)
-        sides = {"lo": lo.T, "hi": hi.T}
-        columns = {f"s{n}_{end}": sides[end][n] for n in range(lo.shape[1]) for end in sides}
-        for size, path in files.items():
-            pl.DataFrame(columns | {"decision": labels})[:size].write_csv(path)
-        small, large, huge = files.values()
-        saved, rows = Path(scratch, "rules.json"), []
-        for extra in ("--alpha", "0.8"), ():
-            seconds("rules", small, "--json", *extra)  # it may compile
-            few, many = (
-                seconds("rules", f, "--json", "--save", saved, *extra) for f in (small, large)
-            )
-            rows.append([" ".join(["`rules", *extra]) + "`", f"{few:.1f} s", f"{many:.1f} s"])
-            rows[-1].append(f"{many / few:.1f}")
-        print_table(["Command", "10,000 rows", "100,000 rows", "Ratio"], rows)
-        taken = seconds("predict", saved, huge, "--out", Path(scratch, "classes.csv"))
-        print(f"`predict`, 1,000,000 rows from CSV to CSV: {taken:.1f} s")
-
-
-PARTS = {"accuracy": print_accuracy, "speed": print_speed}
+PARTS = {"accuracy": print_accuracy}
 
 
 def main():
-    formatter = argparse.RawDescriptionHelpFormatter
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
-    parser.add_argument("parts", nargs="+", choices=PARTS)
-    parser.add_argument("--tables", nargs="+", default=BUNDLED, help="default: scikit-learn's")
+    parser = parser_for(__doc__, PARTS)
     parser.add_argument("--splits", type=int, default=4, help="five times as many if it is small")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--on-reduct", action="store_true", help="use only the default reduct")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for part in options.parts:
-        PARTS[part](options)
+    run(parser, PARTS)
 
 
 if __name__ == "__main__":

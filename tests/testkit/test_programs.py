@@ -10,7 +10,9 @@ from testkit.programs import program
 
 ROOT = Path(__file__).parents[2]
 TINY = "--objects", "10000"
-ENGINE_PARTS = "headline shapes growth library single hard window commands"
+ENGINE_PARTS = (
+    "headline shapes growth library single hard window commands formats algorithms proofs frames"
+)
 
 
 def output(*arguments):
@@ -28,7 +30,9 @@ def rows(table):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("module", ["kafka", "papers", "peers", "quality"])
+@pytest.mark.parametrize(
+    "module", ["kafka", "papers", "peers", "quality", "quality.rules", "quality.exceptions"]
+)
 def test_a_benchmark_finds_all_that_it_imports(module):
     assert "usage:" in output(f"benchmarks.{module}", "--help")
 
@@ -50,3 +54,4 @@ def test_a_part_of_the_benchmarks_at_a_tiny_size(part):
 def test_the_benchmarks_on_a_broker_at_a_tiny_size(broker):
     program("weed", "seaweedfs")
     assert len(rows(output("benchmarks", "kafka", *TINY))) >= 12
+    assert len(rows(output("benchmarks", "stored", *TINY))) >= 6
