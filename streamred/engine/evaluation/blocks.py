@@ -11,6 +11,7 @@ from math import sqrt
 import numpy as np
 
 from streamred.engine.evaluation.nearest import Columns, Values, bounds_of, thinned
+from streamred.jit.kernels import kernel
 from streamred.model.arrays import Bools, Floats, Ints
 
 FEWEST_ROWS = 30  # fewer show no order that luck would not
@@ -133,8 +134,9 @@ def _residuals(bounds: Floats, classes: Ints) -> tuple[Ints, Floats]:
     do_classes_last = 2 * np.count_nonzero(classes[1:] == classes[:-1]) > len(classes) * (
         1 + shares @ shares
     )
-    for side, bound in enumerate(bounds.T):
-        if side % 2 and not (bounds[:, side - 1] < bound).any():
+    sides = np.ascontiguousarray(bounds.T)
+    for side, bound in enumerate(sides):
+        if side % 2 and not (sides[side - 1] < bound).any():
             continue  # a point's two bounds are one
         _, codes, counts = np.unique(bound, return_inverse=True, return_counts=True)
         ranks = (counts.cumsum() - counts / 2)[codes]
@@ -162,17 +164,43 @@ def _remembers(residuals: Floats) -> Bools:
 def _follows(residuals: Floats, classes: Ints, places: Ints) -> bool:
     """Whether a row's nearest in its class is mostly a near one in order, however rows mingle."""
     probes = np.unique(np.linspace(0, len(places) - 1, PROBES).astype(np.int64))
-    distances = (residuals**2).sum(axis=0) - 2 * residuals[:, probes].T @ residuals
-    apart = abs(places[probes, None] - places)
-    kin = (classes[probes, None] == classes) & (apart > 0)
-    distances[~kin] = np.inf
-    tied = kin & (distances <= distances.min(axis=1, keepdims=True) + 1e-12)
-    near = apart <= len(places) // 16
-    found, expected = (
-        ((among & near).sum(axis=1) / np.maximum(among.sum(axis=1), 1)).mean()
-        for among in (tied, kin)
-    )
+    order = np.argsort(classes, kind="stable")
+    ends, own = np.append(0, np.bincount(classes).cumsum()), classes[probes]
+    kin = np.column_stack([np.argsort(order)[probes], ends[own], ends[own + 1]])
+    shares = np.zeros((len(probes), 2))
+    _share_near(residuals.take(order, axis=1), places[order], kin, np.empty(len(places)), shares)
+    found, expected = shares.mean(axis=0)
     return bool(found - expected > (1 - expected) / 2 + 1 / len(probes))
+
+
+@kernel
+def _share_near(
+    residuals: Floats, places: Ints, kin: Ints, distances: Floats, shares: Floats
+) -> None:
+    """For each probe, the share that is near in order: of its nearest kin, and of all its kin.
+
+    Rows are by class, and `kin` has each probe's row and where its class starts and stops.
+    A product of matrices would wake BLAS's threads, which then spin on the engine's cores.
+    """
+    for probe in range(len(kin)):
+        own, start, stop = kin[probe, 0], np.uint64(kin[probe, 1]), np.uint64(kin[probe, 2])
+        for row in range(start, stop):
+            distances[row] = 0
+        for bound in range(len(residuals)):
+            value = residuals[bound, own]
+            for row in range(start, stop):
+                difference = residuals[bound, row] - value
+                distances[row] += difference * difference
+        distances[own] = least = np.inf
+        for row in range(start, stop):
+            least = distances[row] if distances[row] < least else least
+        tied = tied_near = near = 0
+        for row in range(start, stop):
+            is_near = 0 < abs(places[row] - places[own]) <= len(places) // 16
+            is_tied = distances[row] <= least + 1e-12
+            tied, tied_near, near = tied + is_tied, tied_near + (is_tied & is_near), near + is_near
+        if near:
+            shares[probe, 0], shares[probe, 1] = tied_near / tied, near / (stop - start - 1)
 
 
 def _memory(classes: Ints) -> int:

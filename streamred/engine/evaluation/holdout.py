@@ -30,6 +30,7 @@ from streamred.model.settings.reduct import AUTO
 
 FOLDS = 4  # in which the attributes are chosen again
 FLATTERY = 0.05  # the accuracy that choosing could add by luck, from which it is worth that work
+LONG_TABLE = 8192  # objects; luck is rare among so many, and each fold's choice is slow
 SLIDES = (-2.6, -1.9, -1.2, 1.2, 1.9, 2.6)  # in gaps; uneven, so that few match a regular cycle
 NO_CLOCK = 0.5  # true labels that make less than this share of wrong ones' errors rest on no clock
 SPANS_PER_RUN = 8  # values that forget within such a part of a run do not drift slowly
@@ -73,11 +74,12 @@ class HoldOut:
         """Where luck could flatter the choice, each row is predicted by one made without it."""
         guesses, by_all, objects = self._guess(reduct), self._guess(self._every), self._objects
         table = objects.values, objects.labels, objects.rows
-        may_be_clock = self._kind == "runs" and drifts(*table, reduct)
-        slid = self.slid(reduct, self._blocks.gap) if may_be_clock else 0.0
-        score = self._scored(guesses, by_all, slid)
+        score = self._scored(guesses, by_all, 0.0)
+        if self._kind == "runs" and drifts(*table, reduct):
+            score = replace(score, slid=self.slid(reduct, self._blocks.gap, score))
         if not (self._least_folds and self._may_be_flattered(score, reduct)):
             return score
+        slid = score.slid and self.slid(reduct, self._blocks.gap)  # a fair score may be lower
         folds, fair = self._folds(), score
         for done, fold in enumerate(np.unique(folds[self._asked])):
             loss = score.accuracy - fair.accuracy  # only the folds that are done add to it
@@ -107,8 +109,11 @@ class HoldOut:
         asked, truth, positions = self._scaled[part], self._truth[part], self._positions[part]
         return self._sample.guess(asked, truth, columns, positions)
 
-    def slid(self, reduct: Columns, gap: int) -> float:
-        """What wrong labels score that come and go as these do: the true ones, slid along."""
+    def slid(self, reduct: Columns, gap: int, true: Score | None = None) -> float:
+        """What wrong labels score that come and go as these do: the true ones, slid along.
+
+        It stops once they would not match the `true` score even if every other slide equalled it.
+        """
         accuracies = []
         for slide in SLIDES:
             rows = np.roll(self._objects.rows, round(slide * gap))
@@ -116,6 +121,10 @@ class HoldOut:
             asked = sample.scaled(bounds_of(self._objects.values, rows[self._asked], reduct))
             guesses = sample.guess(asked, self._truth, range(len(reduct)), self._positions)
             accuracies.append(Score(outcomes_of(self._truth, guesses, guesses)).accuracy)
+            if true is not None and true.accuracy > true.matched_above:
+                shortfall = (len(accuracies) * true.accuracy - sum(accuracies)) / len(SLIDES)
+                if true.accuracy - shortfall <= true.matched_above:
+                    break
         return float(np.mean(accuracies))
 
     def _scored(self, guesses: Ints, by_all: Ints, slid: float) -> Score:
@@ -144,9 +153,12 @@ class HoldOut:
         if not is_measurable(np.bincount(self._classes)):
             return False
         flattery = self._flattery(score, reduct)
+        if self._objects.settings.alpha == AUTO:
+            return flattery > FLATTERY
         # An exact reduct was not chosen to predict, so only luck that could be all of it counts.
-        is_exact = self._objects.settings.alpha != AUTO
-        return flattery > (max(2 * FLATTERY, lift) if is_exact else FLATTERY)
+        # Where the alarm is raised already, a lower figure is not worth a slow choice.
+        is_settled = score.finding == "chance" and len(self._classes) >= LONG_TABLE
+        return not is_settled and flattery > max(2 * FLATTERY, lift)
 
     def _flattery(self, score: Score, reduct: Columns) -> float:
         """About how far the luckiest of all sets of this size would score above its worth."""

@@ -118,9 +118,13 @@ def spreads(bounds: Floats) -> tuple[Floats, Floats]:
     """Each column's median, and the inverse of its spread."""
     # The added NaN stands in for the quantiles of a column with no value.
     ranked = np.full((bounds.shape[1], len(bounds) + 1), np.nan)
-    ranked[:, :-1] = tamed(bounds.T)
+    ranked[:, :-1] = bounds.T
     ranked.sort()
     present = np.count_nonzero(ranked == ranked, axis=1)
+    ends = np.take_along_axis(ranked, np.column_stack([present - 1, present - 2]).clip(0), axis=1)
+    repeats = (ranked[:, 0] == ranked[:, min(1, len(bounds))]) | (ends[:, 0] == ends[:, 1])
+    if repeats.any():  # only such an end can be a code. Taming keeps the order.
+        ranked[repeats] = tamed(ranked[repeats])
     ranks = np.outer([0, 0.05, 0.5, 0.95, 1], present - 1).round().astype(np.int64)
     least, low, median, high, most = ranked[np.arange(len(ranked)), ranks]
     spread = np.where(high > low, high - low, np.where(most > least, most - least, 1))

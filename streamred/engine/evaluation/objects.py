@@ -1,7 +1,7 @@
 """The objects on which a reduct is tested, and what their attributes are like."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 
 import numpy as np
@@ -33,6 +33,7 @@ class Objects:
     labels: Ints
     rows: Ints
     settings: Settings
+    _orders: dict[tuple[int, ...], bool] = field(default_factory=dict, init=False, compare=False)
 
     @property
     def attributes(self) -> Ints:
@@ -49,9 +50,11 @@ class Objects:
         return bounds_of(self.values, self.rows, [self.settings.column("hold_out", name)])[:, 0]
 
     def in_time_order(self, reduct: Columns) -> bool:
-        table = self.values, self.labels, self.rows
-        is_ordered = drifts(*table, reduct) or drifts(*table, self.attributes)
-        return is_ordered and not self._is_factorial()
+        if (key := tuple(reduct)) not in self._orders:
+            table = self.values, self.labels, self.rows
+            is_ordered = drifts(*table, reduct) or drifts(*table, self.attributes)
+            self._orders[key] = is_ordered and not self._is_factorial()
+        return self._orders[key]
 
     def are_discrete(self, columns: Columns) -> bool:
         """Whether each is a category, or has as few values as one."""

@@ -13,7 +13,13 @@ from typing import Any
 import numpy as np
 
 from streamred.engine.evaluation.evidence import doubts, evidence_of, flaws
-from streamred.engine.evaluation.holdout import FOLDS, WHOLE_TABLE, Effort, cross_validate
+from streamred.engine.evaluation.holdout import (
+    FOLDS,
+    LONG_TABLE,
+    WHOLE_TABLE,
+    Effort,
+    cross_validate,
+)
 from streamred.engine.evaluation.nearest import (
     LOOKED_AT,
     Columns,
@@ -34,7 +40,6 @@ SAMPLE = WHOLE_TABLE.sample_size
 SAMPLE_VALUES, LEAST_SAMPLE = 200_000, 384  # a very wide table gives fewer, to bound the memory
 ROUND = 24  # the fewest objects that are worth predicting at once
 REVIEWED = 400  # predictions of a review, which must not delay an event
-LONG_TABLE = 8192  # objects; luck is rare among so many, and each fold's choice is slow
 
 # Predictions have a budget, so that they take a small share of the engine's time. Work is counted,
 # never timed, so that equal input gives equal evidence. A unit is about 1 ns, as measured.

@@ -73,10 +73,14 @@ class Score:
         return float(self.recalls[1] @ self._class_weights)
 
     @property
-    def is_matched(self) -> bool:
-        """Whether wrong labels beat guessing, and score about as well as the true ones."""
+    def matched_above(self) -> float:
+        """Wrong labels that score more beat guessing, and do about as well as the true ones."""
         error = max(self.spread, self._error(self.accuracy))
-        return bool(self.slid > max(self._class_weights.max(), self.accuracy - SURE * error))
+        return float(max(self._class_weights.max(), self.accuracy - SURE * error))
+
+    @property
+    def is_matched(self) -> bool:
+        return self.slid > self.matched_above
 
     @property
     def chance(self) -> float:

@@ -12,6 +12,13 @@ from streamred.model.labels import class_text
 from streamred.model.settings.reduct import MAX_CLASSES
 
 
+def _texts(items: list[Any]) -> list[str]:
+    if set(map(type, items)) != {str}:  # True and 1 are one key, but two classes
+        return list(map(class_text, items))
+    spelt = {item: class_text(item) for item in set(items)}
+    return list(map(spelt.__getitem__, items))
+
+
 class Classes:
     """A class keeps its code while any object has it. Then the code may be used again."""
 
@@ -32,7 +39,7 @@ class Classes:
         try:
             codes = np.fromiter(map(self._codes.__getitem__, items), np.int32, len(items))
         except (KeyError, TypeError):  # a new class, or another spelling of one
-            texts = np.array(list(map(class_text, items)), object)
+            texts = np.array(_texts(items), object)
             if len(unlabelled := np.flatnonzero((texts == "")[places])):
                 raise DataError(
                     f"Row {unlabelled[0]} has no class. Label it, or leave it out."
@@ -48,7 +55,7 @@ class Classes:
         # True and 1 are one item of a set but two classes, hence the factor.
         if len(classes) <= places or 2 * len(set(classes.tolist())) <= places:
             return None
-        texts, codes = list(map(class_text, classes.tolist())), self._codes
+        texts, codes = _texts(classes.tolist()), self._codes
         new = [t for t in dict.fromkeys(texts) if t and not (t in codes and counts[codes[t]])]
         refused = set(new[places:])
         return np.array([text in refused for text in texts], np.bool_) if refused else None

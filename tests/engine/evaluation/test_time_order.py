@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from streamred import Reducer, reduce
 from streamred.engine.evaluation.blocks import find_blocks
-from streamred.engine.evaluation.holdout import FOLDS
+from streamred.engine.evaluation.holdout import FOLDS, HoldOut
 from streamred.engine.evaluation.nearest import KnnSample
 from streamred.engine.evaluation.objects import Objects
 from streamred.sklearn import ReductSelector
@@ -182,3 +182,26 @@ def test_a_stream_does_not_go_on_choosing_again_for_a_reduct_that_has_passed(mon
     groups = (slice(start, start + 4500) for start in range(0, len(lo), 4500))
     changes = [reducer.add(lo[rows], hi[rows], labels[rows]) for rows in groups]
     assert 0 < len(choices) <= FOLDS * sum(change is not None for change in changes)
+
+
+def test_a_long_table_at_chance_is_not_chosen_from_again_for_an_exact_reduct(monkeypatch):
+    lo, hi, _ = plant(40_000, seed=3)
+    drift = np.linspace(0, 20, len(lo))[:, None]
+    labels = np.random.default_rng(3).integers(2, size=len(lo) // 100).repeat(100)
+    monkeypatch.setattr(Objects, "choice", lambda _: pytest.fail("it chose again"))
+    reducer, leads = Reducer(names(24), alpha=0.8), []
+    for rows in (slice(start, start + 10_000) for start in range(0, len(lo), 10_000)):
+        reducer.add((lo + drift)[rows], (hi + drift)[rows], labels[rows])
+        summary = reducer.summary()
+        assert any("chance" in warning for warning in summary.warnings)
+        leads.append(summary.evidence.accuracy - summary.evidence.chance)
+    assert max(leads) > 0  # or there was nothing to explain
+
+
+@pytest.mark.parametrize("log", LOGS)
+def test_slides_that_are_left_out_change_no_figure(log, monkeypatch):
+    values, labels = with_a_cause(*walks(seed=0, **LOGS[log]))
+    values[:, 0] += np.linspace(0, 2, len(values))
+    short, slid = streamed(values, labels, 450).summary(), HoldOut.slid
+    monkeypatch.setattr(HoldOut, "slid", lambda test, reduct, gap, _=None: slid(test, reduct, gap))
+    assert streamed(values, labels, 450).summary() == short
