@@ -17,7 +17,8 @@ HEADINGS = {
     "the class below": "heat,,flow,,\nmin,max,min,max,fault\n",
     "bounds above": "min,max,min,max,fault\nheat,heat,flow,flow,\n",
     "units between": "heat,,flow,,fault\n°C,,l/s,,\nmin,max,min,max,\n",
-    "a logger": f"TOA5,a,b,c,d\n{NAMES}Deg C,Deg C,l/s,l/s,\nMin,Max,Min,Max,Smp\n",
+    "merged": "heat,heat,flow,flow,fault\nK,K,bar,bar,fault\nmin,max,min,max,fault\n",
+    "a logger": f"TOA5,a,b,c,d,e,f,g\n{NAMES}Deg C,Deg C,l/s,l/s,\nMin,Max,Min,Max,Smp\n",
     "units that all differ": f"{NAMES}[K],[°C],[l/s],[m³/h],[-]\n",
     "saved again by pandas": "heat,Unnamed: 1,flow,Unnamed: 3,fault\nmin,max,min,max,\n",
     "a comment, as numpy writes it": f"# {NAMES}",
@@ -41,6 +42,34 @@ def test_two_rows_that_could_be_the_header_need_the_option(read):
     assert read(text, header=1).layout.schema.decision == "May"
 
 
+@pytest.mark.parametrize(
+    ("heading", "line"),
+    [
+        (f"TOA5,a,b,c,d\n{NAMES}Min,Max,Min,Max,Smp\n", 2),
+        (f"{NAMES}Coldest,Hottest,Slowest,Fastest,State\n", 1),
+        ("By,Ann,on,Monday,May\nheat,,flow,,\nmin,max,min,max,fault\n", 2),
+    ],
+)
+def test_the_line_that_a_refusal_offers_gives_the_clean_table(read, heading, line):
+    with pytest.raises(DataError, match=f"--header {line}"):
+        read(heading + ROWS)
+    table = read(heading + ROWS, header=line)
+    assert rows_of(table)[0] == FIRST and len(table.group) == 6 and not table.rejections
+
+
+def test_values_under_a_title_alone_need_the_option(read):
+    text = "Pumps\n" + "".join(f"{n}.5,{n + 2},leak\n" for n in range(6))
+    with pytest.raises(DataError, match=r"no line clearly names its 3 columns.* --header 0"):
+        read(text)
+    assert len(read(text, header=0).group) == 6
+
+
+@pytest.mark.parametrize("title", ["Pumps,,,\nMade:,today,,\n", "Site:,North,6\n"])
+def test_a_title_lends_no_name(read, title):
+    table = read(title + "shift,Low,High,fault\n" + "1,1.5,2,leak\n2,5,6.5,none\n" * 3)
+    assert table.layout.schema.attributes == ("shift", "Low/High")
+
+
 def test_a_commented_header_above_spaces_can_be_named(read):
     assert rows_of(read(f"# {NAMES}{ROWS}".replace(",", " "), header=1))[0] == FIRST
 
@@ -55,8 +84,21 @@ def test_what_pandas_writes_of_windows(read):
     raw = pd.DataFrame({"minute": [0, 0, 1, 1, 2, 2], "heat": [1.5, 2] * 3, "flow": [30, 40] * 3})
     windows = raw.groupby("minute").agg(["min", "mean", "max"])
     for frame in windows, windows.swaplevel(axis=1).sort_index(axis=1):
-        frame = frame.assign(fault="leak")
+        frame["fault", ""] = "leak"
         assert rows_of(read(frame.to_csv())) == rows_of(read_table(frame)) == [FIRST] * 3
+
+
+def test_what_pandas_writes_under_an_index_of_two_levels(read):
+    raw = pd.DataFrame({"line": 1, "minute": [0, 0, 1, 1, 2, 2], "heat": [1.5, 2] * 3})
+    windows = raw.groupby(["line", "minute"]).agg(["min", "max"])
+    windows["fault", ""] = "leak"
+    schema = read(windows.to_csv()).layout.schema
+    assert (schema.attributes[-1], schema.decision) == ("heat", "fault")
+
+
+def test_statistics_that_are_no_bounds_complete_names_too(read):
+    table = read("heat,heat,flow,flow,fault\nmean,std,mean,std,\n" + ROWS)
+    assert table.layout.schema.attributes == ("heat_mean", "heat_std", "flow_mean", "flow_std")
 
 
 def test_merged_cells_give_their_value_to_each_row(tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from streamred.formats.columns import Source
-from streamred.formats.inference.header import Row
+from streamred.formats.rows import Row
 from streamred.model.errors import DataError
 
 _ARFF_START = re.compile(r"(?i)(?:\s|%[^\n]*+)*+@(?:relation|attribute)\s")

@@ -19,15 +19,8 @@ from streamred.formats.cells import Mark
 from streamred.formats.columns import Chunk, Source, Use
 from streamred.formats.conventions.declared import Declaration, declaration_in, orange, rseslib
 from streamred.formats.files.streams import BATCH_ROWS, Input, count_bytes, limit_lines, split_lines
-from streamred.formats.inference.header import (
-    SAMPLE_ROWS,
-    Header,
-    Row,
-    find_header,
-    has_decimal_commas,
-    is_total,
-    usual_width,
-)
+from streamred.formats.inference.header import SAMPLE_ROWS, find_header
+from streamred.formats.rows import Header, Row, has_decimal_commas, is_total, usual_width
 from streamred.model.decoded import Rejection
 from streamred.model.errors import DataError, UsageError
 from streamred.model.settings.table import ReadOptions

@@ -20,7 +20,8 @@ import psutil
 from streamred.formats.cells import cell_text
 from streamred.formats.columns import Source
 from streamred.formats.files.streams import Input
-from streamred.formats.inference.header import SAMPLE_ROWS, find_header, has_decimal_commas
+from streamred.formats.inference.header import SAMPLE_ROWS, find_header
+from streamred.formats.rows import has_decimal_commas
 from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.settings.table import ReadOptions
 

@@ -44,8 +44,13 @@ def fold(text: str) -> str:
     return re.sub(r"[\u0300-\u036f\s_.,:()\[\]-]", "", unicodedata.normalize("NFKD", text)).lower()
 
 
-def is_bound_word(text: str) -> bool:
+def _is_bound_word(text: str) -> bool:
     return fold(text) in _BOUNDS
+
+
+def is_statistic(text: str) -> bool:
+    """Whether it is only a word such as "min" or "mean"."""
+    return _is_bound_word(text) or bool(_MEAN.fullmatch(fold(text)))
 
 
 def without_mean_word(name: str) -> list[str]:
@@ -60,7 +65,7 @@ def joined_names(upper: Sequence[str], lower: Sequence[str]) -> list[str]:
     groups: Iterator[str] = accumulate((own for own, _ in rows), lambda last, own: own or last)
     names = []
     for (own, cell), group in zip(rows, groups, strict=True):
-        is_part = counts[cell] > 1 or is_bound_word(cell) or _MEAN.fullmatch(fold(cell))
+        is_part = counts[cell] > 1 or is_statistic(cell)
         names.append(f"{group}_{cell}" if is_part and group != cell != "" != group else cell or own)
     return names
 
@@ -69,7 +74,7 @@ def _bound_words(name: str) -> Iterator[tuple[bool, int, int]]:
     """Whether it is glued to other letters, and its span, for each word that names a bound."""
     for letters in _LETTERS.finditer(name):
         for word in {letters.span(), *(w.span() for w in _HUMPS.finditer(name, *letters.span()))}:
-            if is_bound_word(name[slice(*word)]):
+            if _is_bound_word(name[slice(*word)]):
                 yield False, *word
     for glued in _GLUED.finditer(name):
         yield True, *glued.span()
