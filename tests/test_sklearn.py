@@ -1,6 +1,7 @@
 """The selector and the classifier inside scikit-learn."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -196,8 +197,15 @@ def test_scikit_learns_forms_of_input():
         assert ReductSelector().fit(frame, y).reduct_ == ["seal"]
     sparse = make_pipeline(OneHotEncoder(), ReductSelector()).fit_transform(frame, frame["seal"])
     assert sparse.shape == (8, 1) and sparse.toarray().sum() == 4
-    with pytest.warns(UserWarning, match=r"\(y\) look continuous"):
-        ReductSelector().fit(frame, np.arange(8) / 3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, list, pd.Series, pl.Series])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_continuous_y_is_refused(form, method):
+    table, fit = np.arange(8)[:, None] % 2, getattr(ReductSelector(), method)
+    with pytest.raises(ValueError, match=r"Unknown label type: continuous.* 0\.25.* Bin it"):
+        fit(table, form(np.arange(8) / 4))
+    assert fit(table, form(table[:, 0] * 2.0)).reduct_ == ["x0"]
 
 
 def test_columns_of_several_levels():
@@ -248,6 +256,26 @@ def test_a_frame_and_its_array_give_one_selection(seed):
         )
     ]
     assert supports == [supports[0]] * 4 and supports[0][seed] and supports[0][5]
+
+
+@pytest.mark.parametrize("name", ["id", "ID", "Unnamed: 0"])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_numbers_of_rows_are_a_feature_as_in_an_array_with_a_warning(name, method):
+    frame = pd.DataFrame({name: np.arange(60), "seal": np.arange(60) // 20})
+    labels = np.arange(60) // 10 % 2
+    with pytest.warns(UserWarning, match=f"'{name}' is an attribute.* `exclude`"):
+        selector = getattr(ReductSelector(alpha=0.8), method)(frame, labels)
+    of_array = ReductSelector(alpha=0.8).fit(frame.to_numpy(), labels)
+    assert selector.get_support().tolist() == of_array.get_support().tolist() == [True, False]
+    if method == "partial_fit":
+        assert selector.partial_fit(frame + 60, labels).reduct_ == [name]
+    with warnings.catch_warnings(action="error"):
+        assert ReductSelector(exclude=[name]).fit(frame, frame["seal"]).reduct_ == ["seal"]
+
+
+def test_an_id_of_text_names_the_witnesses():
+    frame = pd.DataFrame({"id": ["p", "q"], "seal": [0, 1]})
+    assert ReductSelector().fit(frame, [0, 1]).witnesses_ == {"seal": ("p", "q")}
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

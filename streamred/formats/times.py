@@ -5,13 +5,13 @@ import re
 from bisect import bisect
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from streamred.formats.cells import tidy
+from streamred.formats.cells import cell_text, tidy
 from streamred.formats.validation import quoted
 from streamred.model.arrays import Floats
 from streamred.model.errors import DataError
@@ -21,11 +21,14 @@ DateOrder = Literal["day first", "month first", "hours"]
 
 FIRST_REAL_TIME = 1e8  # 1973; a smaller count is a duration, or a date in some other unit
 _FIRST_YEAR = 1900  # a smaller count is no date in any spelling
+_SHEET_DAY_0 = datetime(1899, 12, 30, tzinfo=UTC)
+_SHEET_DAYS = 25_569, 73_051  # 1970 and 2100
 _LAST_SECOND = 1e11  # the year 5138; a larger count is of milliseconds or finer
 _PER_SECOND = 1.0, 1e3, 1e6, 1e9
 # 20270131 with minutes, seconds or milliseconds. As counts these are in the 1970s, or past 2500.
 _DIGIT_DATES = [year * 10.0**more for more in (4, 8, 10, 13) for year in (1900, 2200)]
 _DIGITS = re.compile(r"(\d+)(\.\d*)?", re.ASCII)
+_COUNT = re.compile(r"\d+([.,]\d*)?", re.ASCII)
 _HOUR = re.compile(r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])", re.ASCII)
 _SHORT_DATE = re.compile(  # 093000, 202701, 270131, 31012027
     r"0\d{5,}|20\d\d[01]\d|\d\d(0[1-9]|1[0-2])[0-3]\d|[0-3]\d[0-3]\d(19|20)\d\d", re.ASCII
@@ -105,15 +108,23 @@ def are_times(texts: Collection[str]) -> bool:
     return 2 * sum(is_time(tidy(text)) for text in texts) > len(texts)
 
 
-def early_times(column: str, texts: Iterable[str], order: DateOrder) -> str:
-    """A note if a count is so small that it may be a date, such as a spreadsheet's day 46143."""
-    for text in map(tidy, texts):
-        if _DIGITS.fullmatch(text) and _FIRST_YEAR <= seconds(text, order) < FIRST_REAL_TIME:
-            return (
-                f"Times such as {quoted(text)} in {column!r} were read as seconds since 1970. "
-                "If they are dates, save them as 2027-01-31 09:30:00."
-            )
-    return ""
+def check_counts(place: str, column: str, texts: Iterable[str], order: DateOrder) -> str:
+    """Refuse a spreadsheet's day numbers, and return a note on other counts that may be dates."""
+    times = (seconds(text, order) for text in texts if _COUNT.fullmatch(text))
+    early = sorted(time for time in times if time < FIRST_REAL_TIME)
+    if not early or early[0] < _FIRST_YEAR:  # they count from a start of their own
+        return ""
+    found = f"{quoted(cell_text(early[0]))} in {column!r}"
+    if _SHEET_DAYS[0] <= early[0] and early[-1] < _SHEET_DAYS[1]:
+        day = _SHEET_DAY_0 + timedelta(days=early[0])
+        raise DataError(
+            f"{place}: {found} may be a spreadsheet's number for {day:%Y-%m-%d}. If so, format the "
+            "column as dates and save it again. If it is of seconds, count them from 0."
+        )
+    return (
+        f"Times such as {found} were read as seconds since 1970. "
+        "If they are dates, save them as 2027-01-31 09:30:00."
+    )
 
 
 def iso_or_count(value: object) -> float:

@@ -6,6 +6,7 @@ from functools import cached_property
 STANDARD_INPUT = "-"  # as a file's name
 KEY = "@key"  # as an id: the Kafka key
 NO_CLASS = "@none"  # as a decision: the rows are yet to be classified
+TEXT_ID = "@text"  # as an id: `id` only if it is text, since an array's numbers are all features
 DELETED = "deleted"  # with upserts, the field that marks a deletion
 PAIR_SUFFIXES = ("_lo", "_hi"), ("_min", "_max")  # of two fields that make an interval
 

@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from streamred.batch.loading import numbered
 from streamred.formats.files.frames import column_names, flat_classes
+from streamred.model.errors import DataError
 from streamred.model.settings.declarations import settings_of
 from streamred.model.settings.table import TableOptions
 
@@ -25,7 +26,9 @@ def in_estimator(message: str) -> str:
 
 def validated(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[Any, Any]:
     """`X` as a frame with names or as a dense array, and `y` as one column."""
-    y = y if y is None or y is NO_CLASSES else flat_classes(y)
+    if y is not None and y is not NO_CLASSES:
+        y = flat_classes(y)
+        _refuse_measurements(np.asarray(y))
     if hasattr(X, "columns"):  # each keeps its own type
         validate_data(estimator, X, y, reset=reset, skip_check_array=True)
         if y is not NO_CLASSES:
@@ -36,6 +39,16 @@ def validated(estimator: Any, X: Any, y: Any, *, reset: bool) -> tuple[Any, Any]
     )
     X, y = (checked, y) if y is NO_CLASSES else checked
     return X.toarray() if hasattr(X, "toarray") else X, y
+
+
+def _refuse_measurements(y: Any) -> None:
+    """As scikit-learn's classifiers do, and in their words."""
+    y = np.array(y.tolist()) if y.dtype == object else y  # a list keeps its values' own types
+    if y.dtype.kind == "f" and len(fractions := y[np.isfinite(y) & (y != np.floor(y))]):
+        raise DataError(
+            f"Unknown label type: continuous. y has values such as {fractions[0]:g}, and classes "
+            "are needed. Bin it first, as pandas.qcut does, or give the classes as text."
+        )
 
 
 def _with_names(frame: Any) -> Any:

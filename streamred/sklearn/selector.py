@@ -28,6 +28,7 @@ from streamred.model.errors import DataError, UsageError
 from streamred.model.group import Group
 from streamred.model.labels import class_text
 from streamred.model.results import Summary
+from streamred.model.schema import TEXT_ID
 from streamred.model.settings.declarations import (
     keyword_default,
     refuse_unknown,
@@ -126,7 +127,7 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         X, y = validated(self, X, y, reset=True)
         self._started_with = self._checked_settings()
         X, holding_out = _with_groups(X, groups)
-        options = self._options() | holding_out
+        options = self._options() | holding_out | {"id": TEXT_ID}
         data = load(X, y, options)
         warn_of_reading(data, options)
         self._columns = column_names(X)[: self.n_features_in_] if hasattr(X, "columns") else None
@@ -149,6 +150,7 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
             "attributes": schema.attributes,
             "categories": schema.categories,
             "intervals": {a: (columns[a][0], columns[a][-1]) for a in self._layout.intervals},
+            "id": None if schema.id else TEXT_ID,
             "widen": None,
             "radius": None,  # the reducer widens
         }

@@ -40,6 +40,11 @@ def test_times_as_spreadsheets_write_them(read, start, end):
     assert (log.spans, log.rejections) == (SPANS, [])
 
 
+def test_day_numbers_are_refused(read):
+    with pytest.raises(DataError, match=r"'46418\.5' in 'start' .* for 2027-01-31"):
+        read("start;end;fault\n46418,5;46419;leak\n")
+
+
 def test_one_date_tells_the_order_of_all_and_none_is_an_error(read):
     rows = "start,end,fault\n01/02/2027,02/02/2027,leak\n"
     assert read(f"{rows}01/31/2027,,rust\n").spans[0].start == START - 29 * 86400 - 48_600

@@ -152,8 +152,22 @@ def test_a_whole_column_tells_more_than_one_time(read):
     assert table.group.times.tolist() == [MORNING - 1800, MORNING + 1800]
     lines = [json.dumps({"at": at, "a": 1, "c": 1}) for at in ("05/04/2026", "05/21/2026")]
     assert read("\n".join(lines), time="at").group.times[0] == MIDNIGHT - 17 * 86400
-    table = read("at,a,c\n46163,1,x\n46164,1,x\n", time="at")
-    assert "'46163' in 'at' were read as seconds" in table.layout.notes[0]
+    table = read("at,a,c\n202605,1,x\n202606,1,x\n", time="at")
+    assert "'202605' in 'at' were read as seconds" in table.layout.notes[0]
+
+
+def test_day_numbers_are_refused_and_seconds_that_pass_through_them_are_not(read):
+    def forms(*times):
+        frame = pd.DataFrame({"at": times, "a": 1, "c": "x"})
+        yield lambda: read_table(frame, ReadOptions(time="at"))
+        yield lambda: read(frame.to_csv(index=False, sep=";", decimal=","), time="at")
+        yield lambda: read(frame.to_json(orient="records", lines=True), time="at")
+
+    for attempt in forms(46163.25, 46164.5):
+        with pytest.raises(DataError, match=r"'46163\.25' in 'at' .* for 2026-05-21"):
+            attempt()
+    for times in (0, 46163), (46163, 80_000):
+        assert [tuple(attempt().group.times) for attempt in forms(*times)] == [times] * 3
 
 
 @pytest.mark.parametrize("flag", [True, "true", "TRUE ", "yes", "t", 1, 1.0, False, "no", 0, None])

@@ -14,7 +14,7 @@ from streamred.formats.files.streams import Input
 from streamred.formats.inference.notes import some
 from streamred.formats.inference.readings import KEY_NAMES, column_named
 from streamred.formats.spans import span_fields, spans_of
-from streamred.formats.times import date_order, early_times, seconds
+from streamred.formats.times import check_counts, date_order, seconds
 from streamred.model.decoded import Entry, Rejection
 from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.schema import DELETED
@@ -118,7 +118,8 @@ def _entries(
     rows = list(_rows(source, [*span_fields(labels), DELETED], rejections))
     times = labels.start or "", labels.end or ""
     order = date_order((cells[column] for _, cells in rows for column in times), name)
-    notes += filter(None, [early_times(times[0], (cells[times[0]] for _, cells in rows), order)])
+    starts = (cells[times[0]] for _, cells in rows)
+    notes += filter(None, [check_counts(name, times[0], starts, order)])
     entries = []
     for line, cells in rows:
         values: dict[str, Any] = {}

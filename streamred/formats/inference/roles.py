@@ -15,12 +15,12 @@ from streamred.formats.inference.readings import (
     sensors_in,
     time_column,
 )
-from streamred.formats.inference.table_profile import ROW_NAMES, TableProfile
+from streamred.formats.inference.table_profile import TableProfile
 from streamred.formats.inference.unusable import unusable_columns
 from streamred.formats.schema import Layout
 from streamred.model.errors import DataError, UsageError, suggestion
 from streamred.model.missing import USUAL_MAX_MISSING
-from streamred.model.schema import DELETED, KEY, Schema
+from streamred.model.schema import DELETED, KEY, TEXT_ID, Schema
 from streamred.model.settings.reduct import MAX_ATTRIBUTES
 
 Columns = dict[str, tuple[str, ...]]  # each attribute's one or two
@@ -88,6 +88,8 @@ def _with_roles(table: TableProfile) -> Schema:
 def _id(table: TableProfile) -> str | None:
     """Among features, a column that is merely called so must also name each row."""
     name = _role(table, "id", table.options.id)
+    if name and table.options.id == TEXT_ID:
+        return name if table.profiles[name].is_name else None
     if name and table.source.holds_features and not (table.options.id or table.options.upsert):
         profile = table.profiles[name]
         return name if profile.is_name or 0 < profile.distinct == profile.sampled else None
@@ -172,7 +174,7 @@ def _by_sensor(
 
 def _role(table: TableProfile, setting: str, given: str | None) -> str | None:
     """The column that the user has named, or else the one that is called as the setting is."""
-    if given not in (None, KEY):
+    if given not in (None, KEY, TEXT_ID):
         return table.find(setting, str(given), table.profiles)
     alike = [name for name in table.names if name.lower() == setting]
     return setting if setting in alike else next(iter(alike), None)
@@ -191,7 +193,7 @@ def _last_column(table: TableProfile, taken: Collection[str | None]) -> str:
     declared = {table.names[place] for place in table.source.left_out}
     real = [name for name in real if name not in declared]
     free = [name for name in real if name not in taken]
-    if not free and table.source.names[0] in ROW_NAMES:
+    if not free and table.has_row_names:
         table.note(OWN_CLASSES)
         return table.names[0]
     if not free:

@@ -4,35 +4,33 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import cast
 
-from streamred.formats.cells import MISSING_NUMBERS, MISSING_TEXTS, Kind, Mark, tidy
+import numpy as np
+
+from streamred.formats.cells import MISSING_NUMBERS, MISSING_TEXTS, Kind, Mark, cell_text, tidy
 from streamred.formats.columns import Chunk, Source, Use
 from streamred.formats.inference.notes import some
 from streamred.formats.inference.pairing import Pair, find_pairs
 from streamred.formats.inference.profiles import Profile, reversed_share
-from streamred.formats.times import (
-    DateOrder,
-    date_order,
-    early_times,
-    needs_order,
-)
+from streamred.formats.times import DateOrder, check_counts, date_order, needs_order
 from streamred.formats.units import usual_unit
 from streamred.formats.validation import quoted
 from streamred.model.decoded import Rejection
 from streamred.model.errors import DataError, UsageError, suggestion
+from streamred.model.schema import TEXT_ID
 from streamred.model.settings.reduct import MAX_ATTRIBUTES
 from streamred.model.settings.table import ReadOptions
 
-ROW_NAMES = "", "Unnamed: 0"  # how R and pandas head a first column of row names
+_ROW_NAMES = "", "Unnamed: 0"  # how R and pandas head a first column of row names
 _DUMMIES = "they are dummies"
 
 
-def _column_names(source: Source, notes: list[str]) -> list[str]:
+def _column_names(source: Source, has_row_names: bool, notes: list[str]) -> list[str]:
     """A name of its own for every column."""
     names: dict[str, None] = {}
     written = [*map(tidy, source.names)]
     twice: dict[str, int] = {}
     for place, name in enumerate(written):
-        if place == 0 and name in ROW_NAMES and "id" not in map(str.lower, written):
+        if place == 0 and has_row_names and "id" not in map(str.lower, written):
             name = "id"
         unique = name = name or f"column{place + 1}"
         while unique in names:
@@ -64,7 +62,9 @@ class TableProfile:
         if (count := len(source.names)) > 3 * MAX_ATTRIBUTES:  # two bounds each, and one to spare
             raise DataError(f"{source.name} has {count:,} columns; {MAX_ATTRIBUTES:,} can be used.")
         self.source, self.notes = source, list(source.notes)
-        self.names = _column_names(source, self.notes)
+        is_unnamed = any(tidy(name) in _ROW_NAMES for name in source.names[:1])
+        self.has_row_names = is_unnamed and options.id != TEXT_ID
+        self.names = _column_names(source, self.has_row_names, self.notes)
         self.options = _as_declared(source, self.names, options)
         self.profiles = {name: Profile() for name in self.names}
         self.profiles |= {self.names[place]: Profile("nominal") for place in source.nominal}
@@ -170,19 +170,18 @@ class TableProfile:
         return is_reversed or (lower.largest == 1 and not pair.lower.lower().endswith("_lo"))
 
     def date_order(self, column: str | None) -> DateOrder:
-        """It also notes times that may be dates in some unknown unit."""
+        """It also checks for counts that may be dates in some other unit."""
         if not column:
             return "day first"
-        texts = self.profiles[column].texts
+        profile = self.profiles[column]
         order: DateOrder = "day first"
-        if any(map(needs_order, texts)):
+        if any(map(needs_order, profile.texts)):
             place = self.names.index(column)
             chunks = (chunk for chunk in self.source.chunks({}) if len(chunk.lines))
             every = (text for chunk in chunks for text in chunk.column(place, "labels").texts)
             order = date_order(every, self.source.name)
-        if note := early_times(
-            column, sorted(texts, key=lambda text: (len(text), text))[:1], order
-        ):
+        ends = float(np.fmin.reduce(profile.numbers, initial=np.inf)), float(profile.largest)
+        if note := check_counts(self.source.name, column, map(cell_text, ends), order):
             self.note(note)
         return order
 

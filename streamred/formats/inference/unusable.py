@@ -8,11 +8,12 @@ import numpy as np
 from streamred.formats.inference.pairing import fold, without_mean_word
 from streamred.formats.inference.profiles import Profile
 from streamred.formats.inference.readings import TIME_NAMES, class_columns, plain_name
-from streamred.formats.inference.table_profile import ROW_NAMES, TableProfile
+from streamred.formats.inference.table_profile import TableProfile
 from streamred.formats.times import FIRST_REAL_TIME, are_times, seconds
 
 _ROW_NUMBER = re.compile(
-    r"(?i:#|nr|no\.?|num|number|index|idx|row|record|seq|sequence|offset|(.*[\W_])?id)|.*[a-z]I[dD]"
+    r"(?i:#|nr|no\.?|num|number|index|idx|row|record|seq|sequence|offset|(.*[\W_])?id)"
+    r"|.*[a-z]I[dD]|Unnamed: 0"
 ).fullmatch
 _TIME_WORD = re.compile(
     r"(?i)(.*[\W_])?(date|day|time|timestamp|ts|at)([\W_](ms|us|ns|utc))?"
@@ -37,7 +38,7 @@ def unusable_columns(
             continue
         elif not profile.filled:
             causes[name] = "empty"
-        elif place == 0 and table.source.names[0] in ROW_NAMES:
+        elif place == 0 and table.has_row_names:
             causes[name] = "row names"
         elif name in classes:
             causes[name] = "it tells the class"
@@ -49,10 +50,14 @@ def unusable_columns(
             causes[name] = "text whose values all differ"
         elif _tells_time(name, profile, by_name=not table.source.holds_features):
             causes[name] = "it tells the time"
-        elif not table.source.holds_features and _counts_rows(
-            name, profile, place, bool(intervals)
-        ):
-            causes[name] = "it numbers the rows"
+        elif _counts_rows(name, profile, place, bool(intervals)):
+            if not table.source.holds_features:
+                causes[name] = "it numbers the rows"
+            elif not table.options.attributes:
+                table.note(
+                    f"{name!r} is an attribute, though it seems to number the rows. "
+                    "If it does, drop it or name it in `exclude`."
+                )
         elif name in intervals or _is_mean(table, name, intervals, by_name):
             causes[name] = "it restates an interval"
     return causes
