@@ -15,6 +15,7 @@ from typer.main import get_command
 from streamred.cli import daemon, demo, init, tables, topics
 from streamred.cli.analysis import discretize, exceptions, reduce, report, rules
 from streamred.cli.terminal import safe
+from streamred.jit.assistant import Assistant, on_cache_miss
 from streamred.model.errors import StreamredError
 
 _M_ARENA_MAX = -8  # in glibc's malloc.h
@@ -70,6 +71,7 @@ def _tune_process() -> None:
     # Buffers pass from thread to thread, and with a heap for each, freed ones are seldom reused.
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    on_cache_miss.append(Assistant("streamred.cli.compiling").wait_for)
 
 
 def main() -> None:

@@ -10,7 +10,12 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime.nrt import rtsys
+from numba.core.types import unliteral
+
+from streamred.jit.assistant import on_cache_miss
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,7 +46,12 @@ class _Cache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
-        return super().load_overload(sig, _Unrefreshed(target_context))  # type: ignore[no-untyped-call]
+        load: Any = super().load_overload
+        if (found := load(sig, _Unrefreshed(target_context))) is not None or not on_cache_miss:
+            return found
+        for tell in on_cache_miss:
+            tell(f"{self._py_func.__module__}.{self._py_func.__name__}")
+        return load(sig, _Unrefreshed(target_context))
 
 
 class _Unrefreshed:
@@ -67,7 +77,38 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+class _PartLibrary(JITCodeLibrary):
+    """Only kernels call a part, and they optimise their own copy. So it needs no machine code."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_specific(self) -> None:
+        self._finalized = True
+        # The kernels' copy is made first, while the functions are still to be emitted.
+        self._get_module_for_linking()  # type: ignore[no-untyped-call]
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_specific()  # type: ignore[no-untyped-call]
+
+
+class _PartCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        codegen = self.state.targetctx.codegen()
+        self.state.library = _PartLibrary(codegen, function.__qualname__)  # type: ignore[no-untyped-call]
+        return super().compile_extra(function)  # type: ignore[no-untyped-call]
+
+
 def inlined(function: Function) -> Function:
     """A part of other kernels, which Python never calls. It may not allocate."""
     options: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True, "_nrt": False}
-    return cast(Function, njit(**options, **_OPTIONS)(function))
+    part: Any = njit(pipeline_class=_PartCompiler, **options, **_OPTIONS)(function)
+    if part is not function:  # as it is under NUMBA_DISABLE_JIT
+        # Or a count that starts at 0 would compile it once for that constant, and once for others.
+        typed = part.get_call_template
+        part.get_call_template = lambda kinds, named: typed([*map(unliteral, kinds)], named)
+    return cast(Function, part)

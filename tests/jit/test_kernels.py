@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 
 import streamred
@@ -55,3 +56,20 @@ def test_a_cached_kernel_loads_without_the_compiler_and_another_still_compiles(t
     command, environment = [sys.executable, "-c", script], {"NUMBA_CACHE_DIR": str(tmp_path)}
     runs = [subprocess.check_output(command, env=os.environ | environment) for _ in range(2)]
     assert [run.strip() for run in runs] == [b"True", b"False"]
+
+
+def test_a_part_is_compiled_once_and_has_no_machine_code_of_its_own():
+    @kernels.inlined
+    def step(count):
+        return count + 3
+
+    @numba.njit
+    def steps(times):
+        count = 0
+        for _ in range(times):
+            count = step(count)
+        return count
+
+    assert steps(4) == 12
+    (compiled,) = step.overloads.values()
+    assert "available_externally" in compiled.library.get_llvm_str()
