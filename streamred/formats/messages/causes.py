@@ -5,7 +5,7 @@ import numpy as np
 from streamred.formats.messages.envelopes import is_truncation
 from streamred.formats.messages.paths import hint
 from streamred.formats.messages.pieces import Piece
-from streamred.formats.messages.scanner import END, SHAPE, START
+from streamred.formats.messages.scanner.layout import END, SHAPE, START
 from streamred.formats.validation import Fault
 from streamred.model.arrays import Bools
 from streamred.model.decoded import Reason

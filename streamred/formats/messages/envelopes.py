@@ -9,7 +9,7 @@ import numpy as np
 
 from streamred.formats.messages.logical import Converter, connect_converter
 from streamred.formats.messages.paths import by_path
-from streamred.formats.messages.scanner import LEVEL, SLOT, VALUE_END, VALUE_START
+from streamred.formats.messages.scanner.layout import LEVEL, SLOT, VALUE_END, VALUE_START
 from streamred.formats.messages.values import convert_json, load_json
 from streamred.model.arrays import Bytes, Ints
 from streamred.model.schema import DELETED
@@ -25,8 +25,9 @@ _raw_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 def marks(text: Bytes, fields: Ints, slots: Iterable[int]) -> Ints:
     """The rows of `fields` that may show an envelope. `slots` are those of `MARKS`."""
     schema, operation, metrics = slots
-    every = fields[:, SLOT].copy()
-    rows = np.flatnonzero((every == schema) | (every == operation) | (every == metrics))
+    rows = np.flatnonzero(fields[:, SLOT] >= min(schema, operation, metrics))  # usually the last
+    if not len(rows):
+        return rows
     slot, start = fields[rows, SLOT], fields[rows, VALUE_START]
     first, is_letter = text[start], fields[rows, VALUE_END] - start == len(TRUNCATION)
     fits = (slot == schema) & ((first == ord("{")) | (first == ord("n")))

@@ -14,7 +14,7 @@ from streamred.formats.messages.causes import Causes
 from streamred.formats.messages.meanings import FileHints, Meanings, ReleasedMeanings
 from streamred.formats.messages.pieces import Piece
 from streamred.formats.messages.registry.avro_scanner import NUMBER, TEXT, TIME
-from streamred.formats.messages.scanner import END, NOWHERE, POSITION, RECORD, START
+from streamred.formats.messages.scanner.layout import END, NOWHERE, POSITION, RECORD, START
 from streamred.formats.messages.unpacking import (
     PIECE_BYTES,
     Timestamps,

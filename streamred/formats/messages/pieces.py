@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamred.formats.messages import scanner
-from streamred.formats.messages.scanner import DEPTH, END, NOWHERE, POSITION, RECORD, START
+from streamred.formats.messages.scanner.layout import DEPTH, END, NOWHERE, POSITION, RECORD, START
 from streamred.formats.validation import Fault
 from streamred.jit.blobs import Blobs
 from streamred.model.arrays import Bytes, Floats, Ints
@@ -23,10 +23,8 @@ class Piece(NamedTuple):
     objects: Ints
     fields: Ints
     verdicts: Ints
-    # Where the messages are Avro: for each field its floating-point number or NaN, and what turns
-    # a frame to JSON.
-    numbers: Floats = np.empty(0)
-    unframe: Callable[[bytes], bytes] | None = None
+    numbers: Floats
+    unframe: Callable[[bytes], bytes] | None = None  # turns a frame of Avro to JSON
 
     def source(self, row: int) -> bytes:
         source = self.text[self.objects[row, START] : self.objects[row, END]].tobytes()
@@ -70,6 +68,9 @@ def split(
     objects = np.empty((capacity.sum(), 8), np.int64)
     fields = np.empty((len(text) // 4 + 1, 4), np.int32)
     stack, verdicts = np.empty(len(text), np.uint8), np.empty(len(messages), np.int32)
-    count = scanner.scan(text, ends, *table, reach, most_objects, objects, fields, stack, verdicts)
+    numbers = np.empty((len(fields), 2))
+    count = scanner.scan(
+        text, ends, *table, reach, most_objects, objects, fields, numbers, stack, verdicts
+    )
     found = objects[count - 1, scanner.LAST_FIELD] if count else 0
-    return Piece(text, objects[:count], fields[:found], verdicts)
+    return Piece(text, objects[:count], fields[:found], verdicts, numbers)

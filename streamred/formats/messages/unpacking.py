@@ -22,7 +22,7 @@ from streamred.formats.messages.registry.framing import (
     unframe,
 )
 from streamred.formats.messages.registry.schemas import Reader, schemas_of
-from streamred.formats.messages.scanner import DEPTH, NOWHERE, POSITION, RECORD
+from streamred.formats.messages.scanner.layout import DEPTH, NOWHERE, POSITION, RECORD
 from streamred.formats.messages.values import is_utf8, load_json
 from streamred.formats.validation import Fault, Texts
 from streamred.jit.blobs import Blobs

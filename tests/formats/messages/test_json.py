@@ -8,6 +8,8 @@ import pytest
 from streamred.formats.messages.decoder import decoder_for
 from streamred.formats.messages.encoding import encode
 from streamred.formats.messages.json import JsonDecoder
+from streamred.formats.messages.pieces import split
+from streamred.formats.messages.scanner import field_table
 from streamred.model.schema import (
     MAX_MESSAGE_BYTES,
     MAX_NESTING,
@@ -278,3 +280,41 @@ def test_objects_are_estimated_whatever_an_array_holds():
     ]
     estimates = decoder_for(Schema(("a", "b"))).estimate_objects(values)
     assert estimates.tolist() == [1, 1, 1, 50, 3, 100]
+
+
+VALUES = [
+    *("1", "-0", "2.5", "-12.625", "0.1", "1e2", "1.5E-3", "0.30000000000000004", "9" * 25, "null"),
+    *("true", "NaN", '"3.5"', '"x"', '""', '"{}"', '"[{"', '"a\\"b"', "{}", '{"a": 1}', "[]"),
+    *("[1,2]", "[-1.5, 2e1]", "[ 1,2]", "[1,2,3]", "[3,2]", "[null,2]", '["1","2"]', "[[1,2],3]"),
+    *("01", "-", "1.", ".5", "-01.5", "1.2.3", "1e", "[1,]", "[1,02]", "nul", '"x'),
+]
+FORMS = [
+    '{"id":"i","decision":"x","a":%s,"b":%s}',
+    '{"a_lo": %s, "a_hi": %s, "b": 1, "decision": 1, "a name of some length": 2}',
+    '{ "n": {"a": %s, "m": {}}, "a": 1, "a" : %s,\n "decision": "x" }',
+    '{"id": %s, "decision": %s, "a": [1, 2], "b": 3}',
+    '{"decision": "x", "A": %s, "B": %s}',
+]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_message_means_the_same_after_others_of_its_form(form):
+    """Such messages take the scanner's short cut, and one that comes alone does not."""
+    rng, usual = random.Random(1), (form % (1, 2)).encode()
+    odd = [(form % rng.choice([(v, 5), (-5, v), (v, v)])).encode() for v in VALUES * 3]
+    odd += [usual[:at] + new + usual[at + 1 :] for at in range(len(usual)) for new in (b"", b"0")]
+    odd += [b"[%b,%b]" % (usual, message) for message in odd[: len(VALUES)]]
+
+    def outcomes(decoded, record):
+        group = decoded.group[decoded.records == record]
+        faults = [(r.position, r.message, r.raw) for r in decoded.rejections if r.record == record]
+        return [*group.ids], [*group.classes], values_of(group), faults
+
+    together = decode(*(each for message in odd for each in (usual, usual, message)), usual)
+    for number, message in enumerate(odd):
+        assert outcomes(together, 3 * number + 2) == outcomes(decode(message), 0), message
+
+
+def test_objects_of_one_form_have_their_numbers_read_as_they_are_scanned():
+    piece = split([GOOD] * 5, field_table(["a", "b"]))
+    assert piece.numbers[4:8].tolist() == [[1, 2], [3, 3]] * 2

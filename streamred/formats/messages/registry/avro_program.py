@@ -9,7 +9,7 @@ import numpy as np
 
 from streamred.formats.messages.logical import converter, nanoseconds_of
 from streamred.formats.messages.registry import avro_scanner as ops
-from streamred.formats.messages.scanner import path_hash
+from streamred.formats.messages.scanner.names import path_hash
 from streamred.model.arrays import Ints
 
 Path = tuple[str, ...] | None  # None where no dotted path leads, as in an array
@@ -44,11 +44,12 @@ def _step(operation: int, path: Path = None, argument: int = 0) -> list[int]:
 
 
 def _branches(options: Sequence[list[int]]) -> list[int]:
-    sizes = [len(option) + ops.STEP for option in options]
+    """Each but the last ends in a jump past the others."""
+    sizes = [len(option) + ops.STEP for option in options[:-1]] + [*map(len, options[-1:])]
     *places, end = accumulate(sizes, initial=len(options))
     steps = [*_step(ops.BRANCH, argument=len(options)), *places]
     for option, place, size in zip(options, places, sizes, strict=True):
-        steps += [*option, *_step(ops.JUMP, argument=end - place - size)]
+        steps += [*option, *_step(ops.JUMP, argument=end - place - size)][:size]
     return steps
 
 

@@ -13,12 +13,14 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from streamred.formats.messages.pieces import Piece
-from streamred.formats.messages.scanner import (
+from streamred.formats.messages.scanner.layout import (
     DEPTH,
     END,
     FIRST_FIELD,
+    HIGH,
     LAST_FIELD,
     LEVEL,
+    LOW,
     NOWHERE,
     POSITION,
     RECORD,
@@ -27,10 +29,9 @@ from streamred.formats.messages.scanner import (
     START,
     VALUE_END,
     VALUE_START,
-    Hashes,
-    mix,
-    slot_of,
 )
+from streamred.formats.messages.scanner.names import Hashes, mix, slot_of
+from streamred.formats.messages.scanner.tokens import byte_at, word_at
 from streamred.formats.messages.values import is_utf8
 from streamred.jit.blobs import Blobs
 from streamred.jit.kernels import inlined, kernel
@@ -67,8 +68,10 @@ NUMBER, TEXT, TIME = range(3)
 
 _FIRST_MICROSECOND, _LAST_MICROSECOND = 10**14, 2**53  # such a count is exact, and plainly a time
 _SPARE_BYTES = 32  # more than a number takes
+_TENS = np.array([10**power for power in range(20)], np.uint64)
 _WORDS = np.frombuffer(b"null false true ", np.uint8)
 _NULL, _FALSE, _TRUE = 0, 5, 11  # places in that
+_FLOAT_TEXTS = np.frombuffer(b"0\0null\0", np.uint8)  # for all finite floats, and for the others
 _QUOTE, _ESCAPE, _POINT, _MINUS, _DIGIT, _BRACE, _BRACKET = b'"\\.-0{['
 
 
@@ -91,7 +94,7 @@ def split(
     text[:size] = frames.text
     objects, fields = np.empty((count, 8), np.int64), np.empty((rows, 4), np.int32)
     objects[:, START], objects[:, END] = frames.starts[:-1], frames.starts[1:] - 1
-    floats, starts = np.empty(rows), entries[np.searchsorted(numbers, ids)]
+    floats, starts = np.empty((rows, 2)), entries[np.searchsorted(numbers, ids)]
     end = _scan(text, size, header_bytes, program, starts, *table, kinds, objects, fields, floats)
     if end == NOWHERE or not is_utf8(text[size:end]):
         return None
@@ -101,23 +104,27 @@ def split(
 
 
 @inlined
+def _at(program: Ints, place: int) -> int:
+    return program[np.uint64(place)]  # type: ignore[no-any-return]
+
+
+@inlined
 def _float(text: Bytes, at: int, size: int) -> float:
-    bits = np.uint64(0)
-    for byte in range(size):
-        bits |= np.uint64(text[at + byte]) << np.uint64(8 * byte)
+    """Eight bytes are read, whatever its size. The piece has room after its frames."""
+    bits = word_at(text, at)
     if size == 4:
-        return np.float64(np.uint32(bits).view(np.float32))
+        return np.float64(np.uint32(bits & np.uint64(0xFFFFFFFF)).view(np.float32))
     return np.uint64(bits).view(np.float64)
 
 
 @inlined
 def _write_long(text: Bytes, at: int, number: int) -> int:
-    text[at], rest, end = _MINUS, abs(number), at + (number < 0) + 1
-    while rest >= 10:
-        rest, end = rest // 10, end + 1
-    rest = abs(number)
-    for place in range(end - 1, at - (number >= 0), -1):
-        text[place], rest = _DIGIT + rest % 10, rest // 10
+    text[at], rest, digits = _MINUS, np.uint64(abs(number)), 1
+    while rest >= _TENS[digits]:
+        digits += 1
+    end = at + (number < 0) + digits
+    for place in range(end - 1, end - 1 - digits, -1):
+        text[np.uint64(place)], rest = _DIGIT + rest % np.uint64(10), rest // np.uint64(10)
     return end
 
 
@@ -131,16 +138,21 @@ def _microseconds(count: int, nanoseconds: int) -> int:
 
 
 @inlined
+def _branch(program: Ints, step: int, text: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The instruction that the message chooses, and the next place."""
+    (branch, at), places = varint(text, at, end), step + STEP
+    is_known = 0 <= branch < _at(program, step + _ARGUMENT)
+    return (places + _at(program, places + branch), at) if is_known else (step, end + 1)
+
+
+@inlined
 def _steer(program: Ints, step: int, text: Bytes, at: int, end: int, left: Ints) -> tuple[int, int]:
-    """Do an instruction that chooses the next one, and return that and the next place.
+    """Do another instruction that chooses the next one, and return that and the next place.
 
     `left` counts the items still to come in the block of each open array or map.
     """
     operation, level, argument = program[step], program[step + _LEVEL], program[step + _ARGUMENT]
     step += STEP
-    if operation == BRANCH:
-        branch, at = varint(text, at, end)
-        return (step + program[step + branch], at) if 0 <= branch < argument else (step, end + 1)
     if operation == NEXT:
         if not left[level]:
             left[level], at = varint(text, at, end)
@@ -169,8 +181,9 @@ def _letters(text: Bytes, at: int, size: int) -> tuple[bool, bool]:
     """Whether they are ASCII, and whether JSON holds them with no escape."""
     is_ascii = is_plain = True
     for place in range(at, at + size):
-        is_ascii &= text[place] < 0x80
-        is_plain &= (text[place] >= 0x20) & (text[place] != _QUOTE) & (text[place] != _ESCAPE)
+        byte = byte_at(text, place)
+        is_ascii &= byte < 0x80
+        is_plain &= (byte >= 0x20) & (byte != _QUOTE) & (byte != _ESCAPE)
     return is_ascii, is_plain
 
 
@@ -178,7 +191,7 @@ def _letters(text: Bytes, at: int, size: int) -> tuple[bool, bool]:
 def _continued(code: np.uint64, text: Bytes, at: int, size: int) -> np.uint64:
     code = mix(code, _POINT)
     for place in range(at, at + size):
-        code = mix(code, text[place])
+        code = mix(code, byte_at(text, place))
     return code
 
 
@@ -192,31 +205,44 @@ def _write_string(text: Bytes, first: int, at: int, size: int) -> int:
 @inlined
 def _write(
     program: Ints, step: int, kind: int, whole: int, text: Bytes, at: int, size: int, first: int
-) -> tuple[int, float]:
-    """Write a wanted value's JSON. Return its end, or NOWHERE; and its float, or NaN."""
-    operation, argument, number = program[step], program[step + _ARGUMENT], np.nan
+) -> int:
+    """Write the JSON of a wanted value that is no float. Return its end, or NOWHERE."""
+    operation, argument = _at(program, step), _at(program, step + _ARGUMENT)
     if operation == STRING and _letters(text, at, size)[1]:
-        return _write_string(text, first, at, size), number
+        return _write_string(text, first, at, size)
     if operation == MOMENT:
         count = _microseconds(whole, argument)
-        return _write_long(text, first, count) if count and kind == TIME else NOWHERE, number
+        return _write_long(text, first, count) if count and kind == TIME else NOWHERE
     if operation == LONG:
-        return _write_long(text, first, whole), number
+        return _write_long(text, first, whole)
     if operation == WORD:
         for letter in range(argument):
             text[first + letter] = program[step + STEP + letter]
-        return first + argument, number
-    if operation == FLOAT and kind == NUMBER:
-        value = _float(text, at, size)
-        if np.isfinite(value):
-            text[first] = _DIGIT
-            return first + 1, value
-    elif operation not in (NULL, BOOLEAN):
-        return NOWHERE, number
+        return first + argument
+    if operation not in (NULL, BOOLEAN):
+        return NOWHERE
     word = _NULL if operation != BOOLEAN else _TRUE if text[at] else _FALSE
     for letter in range(5):
         text[first + letter] = _WORDS[word + letter]
-    return first + 4 + (word == _FALSE), number
+    return first + 4 + (word == _FALSE)
+
+
+@inlined
+def _note(
+    fields: Ints,
+    numbers: Floats,
+    found: int,
+    slot: int,
+    level: int,
+    start: int,
+    end: int,
+    number: float,
+) -> int:
+    row = np.uint64(found)
+    fields[row, SLOT], fields[row, LEVEL] = slot, level
+    fields[row, VALUE_START], fields[row, VALUE_END] = start, end
+    numbers[row, LOW] = numbers[row, HIGH] = number
+    return found + 1
 
 
 @kernel
@@ -236,37 +262,58 @@ def _scan(
     """Fill in the piece, whose text is `written` so far. Return where it ends, or NOWHERE."""
     left = np.zeros(MAX_NESTING + 1, np.int64)
     found, key_code, key_level = 0, np.uint64(0), 0
+    zero, null = written, written + 2
+    for letter in _FLOAT_TEXTS:
+        text[written], written = letter, written + 1
     for row in range(len(objects)):
         at, end, step = objects[row, START] + header_bytes, objects[row, END], entries[row]
         objects[row, RECORD], objects[row, POSITION], objects[row, DEPTH] = row, NOWHERE, 1
         objects[row, FIRST_FIELD], shape, cost = found, np.uint64(0), 6 * (end - at)
-        while program[step] != STOP and at <= end and cost <= MAX_PARSED_BYTES:
-            operation, argument = program[step], program[step + _ARGUMENT]
-            cost, shape = cost + program[step + _COST], mix(shape, step)
+        while _at(program, step) != STOP and at <= end and cost <= MAX_PARSED_BYTES:
+            if _at(program, step) == BRANCH:
+                step, at = _branch(program, step, text, at, end)
+                continue
+            operation, argument = _at(program, step), _at(program, step + _ARGUMENT)
+            cost, shape = cost + _at(program, step + _COST), mix(shape, step)
             if operation < KEY:
                 step, at = _steer(program, step, text, at, end, left)
                 continue
+            level, code, slot = (
+                _at(program, step + _LEVEL),
+                np.uint64(_at(program, step + _HASH)),
+                NOWHERE,
+            )
+            if operation != KEY and level != UNREACHED:
+                level, code = (key_level, key_code) if level == KEYED else (level, code)
+                slot = slot_of(code, hashes, slots)
+            if found == len(fields):
+                return NOWHERE
+            if operation == FLOAT:  # most values are, so this way is short
+                if slot != NOWHERE:
+                    number = _float(text, at, argument)
+                    if kinds[slot] != NUMBER:
+                        return NOWHERE
+                    if np.isfinite(number):
+                        found = _note(fields, numbers, found, slot, level, zero, zero + 1, number)
+                    else:
+                        found = _note(fields, numbers, found, slot, level, null, null + 4, np.nan)
+                at, step = at + argument, step + STEP
+                continue
             whole, at, size = _open(operation, argument, text, at, end)
             spelled = argument if operation == WORD else 0
-            is_full = written + size + spelled + _SPARE_BYTES > len(text) or found == len(fields)
-            if is_full or not 0 <= size <= end - at:
+            if written + size + spelled + _SPARE_BYTES > len(text) or not 0 <= size <= end - at:
                 return NOWHERE
-            level, code, slot = program[step + _LEVEL], np.uint64(program[step + _HASH]), NOWHERE
             if operation == KEY:
                 key_code, key_level = _continued(code, text, at, size), level + (level > 0)
                 shape ^= key_code
-            elif level != UNREACHED:
-                level, code = (key_level, key_code) if level == KEYED else (level, code)
-                slot = slot_of(code, hashes, slots)
             if operation == STRING and size:  # it may hold JSON, which a rejection would say
                 shape = mix(shape, text[at] in (_BRACE, _BRACKET))
             if slot != NOWHERE:
-                last, number = _write(program, step, kinds[slot], whole, text, at, size, written)
+                last = _write(program, step, kinds[slot], whole, text, at, size, written)
                 if last == NOWHERE:
                     return NOWHERE
-                fields[found, SLOT], fields[found, LEVEL], numbers[found] = slot, level, number
-                fields[found, VALUE_START], fields[found, VALUE_END] = written, last
-                text[last], found, written = 0, found + 1, last + 1  # the zero ends a number
+                found = _note(fields, numbers, found, slot, level, written, last, np.nan)
+                text[last], written = 0, last + 1  # the zero ends a number
             elif operation in (KEY, STRING) and not _letters(text, at, size)[0]:
                 written = _write_string(text, written, at, size)  # so that its UTF-8 is checked
             at, step = at + size, step + STEP + spelled

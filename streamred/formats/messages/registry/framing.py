@@ -8,7 +8,8 @@ import numpy as np
 from streamred.formats.messages.registry.schemas import Reader, Schemas
 from streamred.formats.validation import Fault
 from streamred.jit.blobs import Blobs
-from streamred.model.arrays import Ints
+from streamred.jit.kernels import kernel
+from streamred.model.arrays import Bytes, Ints
 from streamred.model.errors import ConfigError
 from streamred.model.schema import MAX_PARSED_BYTES
 
@@ -17,17 +18,24 @@ UNFRAMED: Fault = "malformed", "this looks like Schema Registry framing; set `sc
 
 
 def is_framed(message: bytes) -> bool:
-    """No schema has the id 0, or a negative one."""
-    return len(message) >= HEADER_BYTES and b"\0\0\0\0\1" <= message[:HEADER_BYTES] < b"\0\x80"
+    return message.startswith(b"\0") and bool(schema_ids(Blobs.of([message]))[0])
 
 
 def schema_ids(messages: Blobs) -> Ints:
-    """0 for a message that is not framed."""
-    ids = np.zeros(len(messages), np.int64)
-    could_be = (messages.bytes_at(0) == 0) & (messages.sizes >= HEADER_BYTES)
-    for place in range(1, HEADER_BYTES) if could_be.any() else ():
-        ids = ids << 8 | messages.bytes_at(place)
-    return np.where(could_be & (ids < 1 << 31), ids, 0)
+    """0 for a message that is not framed. No schema has the id 0, or a negative one."""
+    ids = np.empty(len(messages), np.int64)
+    _read_ids(messages.text, messages.starts, ids)
+    return ids
+
+
+@kernel
+def _read_ids(text: Bytes, starts: Ints, ids: Ints) -> None:
+    for row in range(len(ids)):
+        at, header = starts[row], 0
+        if starts[row + 1] - at > HEADER_BYTES:
+            for place in range(at, at + HEADER_BYTES):
+                header = header << 8 | int(text[place])
+        ids[row] = header if header < 1 << 31 else 0
 
 
 def readers_of(
