@@ -215,7 +215,8 @@ class Network(KafkaNetClient):  # type: ignore[misc]
     def __init__(self, kind: type[Connections], **configs: Any) -> None:
         # Its warning of slow tasks only ever says that another thread held the GIL.
         loop = NetworkSelector(**configs, slow_task_threshold_secs=0)
-        self.connections = kind(loop, **configs)
+        # The admin client would keep statistics of each request, whatever `metrics_enabled` says.
+        self.connections = kind(loop, **configs | {"metrics": None})
         super().__init__(loop, self.connections)
 
 

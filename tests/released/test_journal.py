@@ -11,10 +11,11 @@ import pytest
 
 from streamred.formats.messages.decoder import decoder_for
 from streamred.kafka.batches import Records
+from streamred.kafka.records import Fetched
 from streamred.model.schema import Schema
 from streamred.model.settings.reduct import Settings, Window
 from streamred.service.durability.entries import Claim, Setup, Step, TopicName
-from streamred.service.sources.grouping import TopicGroup
+from streamred.service.sources.grouping import Buffer, TopicGroup
 from streamred.service.tables.interfaces import InputFormat
 from tests.support.judge import stream
 from tests.support.rig import Rig, shown
@@ -51,10 +52,13 @@ def test_the_order_and_checksum_of_format_1():
     def records(*timestamps):
         values = [b'{"a": %d, "decision": 1}' % timestamp for timestamp in timestamps]
         keys = [b"key", *[None] * (len(values) - 1)]
-        return Records.of([*zip(range(len(values)), timestamps, keys, values, strict=True)])
+        buffer = Buffer(0)
+        for row in zip(range(len(values)), timestamps, keys, values, strict=True):
+            buffer.extend(Fetched(Records.of([row]), row[0] + 1, [], None))
+        return buffer
 
     parts = {0: records(10, 99, 30), 1: records(10, 20, 40)}
-    group = TopicGroup.of({0: (0, 3), 1: (0, 3)}, parts, decoder_for(Schema(("a",))))
+    group = TopicGroup.of({0: 3, 1: 3}, parts, decoder_for(Schema(("a",))))
     assert group.partitions.tolist() == [0, 1, 1, 0, 0, 1]
     assert group.decoded.group.lo[:, 0].tolist() == [10, 10, 20, 99, 30, 40]
     assert group.checksum == 871574815

@@ -58,7 +58,6 @@ class _Topic:
 
     def group(self, ends: dict[int, int], step: Step, decoder: Decoder, verify: bool) -> TopicGroup:
         buffers = {partition: self._buffers.setdefault(partition, Buffer(0)) for partition in ends}
-        ranges = {partition: (buffers[partition].start, end) for partition, end in ends.items()}
         for partition, buffer in buffers.items():
             while buffer.fetched < min(ends[partition], self._ends.get(partition, 0)):
                 try:
@@ -66,12 +65,13 @@ class _Topic:
                     buffer.extend(fetch_next(self._cluster, self._topic, partition, position))
                 except LostRecordsError as error:
                     raise InputLostError(f"{error} No snapshot covers that input.") from None
-        parts = {partition: buffers[partition].peek(end) for partition, end in ends.items()}
-        group = TopicGroup.of(ranges, parts, decoder, step.time, step.schemas if verify else None)
+        group = TopicGroup.of(ends, buffers, decoder, step.time, step.schemas if verify else None)
         is_short = any(buffers[partition].fetched < end for partition, end in ends.items())
         if is_short or (verify and group.checksum != step.checksum):
             used = (
-                f"partition {p}, offsets {a} to {b - 1}" for p, (a, b) in ranges.items() if a < b
+                f"partition {p}, offsets {a} to {b - 1}"
+                for p, (a, b) in group.ranges.items()
+                if a < b
             )
             raise InputLostError(
                 f"topic {self._topic.name}, {'; '.join(used)}: these records are not the ones that "

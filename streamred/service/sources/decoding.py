@@ -61,13 +61,11 @@ class Decoding:
             self.cuts.popleft()
 
     def _first(self, cut: Cut, most: int) -> TopicGroup:
-        counts = {p: len(buffer.records) for p, buffer in cut.buffers.items()}
+        counts = {p: len(buffer.offsets) for p, buffer in cut.buffers.items()}
         if sum(counts.values()) > most:
             counts = counts_of(merged(cut.buffers, most)[0][:most], cut.buffers)
         ends = {p: buffer.end_of(counts[p]) for p, buffer in cut.buffers.items()}
-        ranges = {p: (cut.buffers[p].start, end) for p, end in ends.items()}
-        parts = {p: cut.buffers[p].peek(end) for p, end in ends.items()}
-        return TopicGroup.of(ranges, parts, self._decoder, time.time())
+        return TopicGroup.of(ends, cut.buffers, self._decoder, time.time())
 
 
 def _within_rejection_limit(group: TopicGroup) -> int:

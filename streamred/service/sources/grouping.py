@@ -1,7 +1,6 @@
 """A group from a topic: one range of offsets per partition, in an order that the records decide."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -30,13 +29,13 @@ def next_offsets(ranges: Ranges) -> dict[int, int]:
     return {partition: end for partition, (_, end) in ranges.items()}
 
 
-def merge_times(records: Records) -> Ints:
+def _merge_times(timestamps: Ints) -> Ints:
     """Timestamps that never fall, so that merging by them keeps a partition's order.
 
     Each is lowered to the least that follows it. Raising them instead would let one record from
     the far future hold its partition back behind all the others.
     """
-    return np.minimum.accumulate(records.timestamps[::-1])[::-1]
+    return np.minimum.accumulate(timestamps[::-1])[::-1]
 
 
 @dataclass(frozen=True)
@@ -56,20 +55,21 @@ class TopicGroup:
     @classmethod
     def of(
         cls,
-        ranges: Ranges,
-        parts: Mapping[int, Records],
+        ends: Mapping[int, int],
+        buffers: Mapping[int, "Buffer"],
         decoder: Decoder,
         read_at: float | None = None,
         schemas: Mapping[int, int] | None = None,
     ) -> Self:
-        """The same records give the same group, however they were fetched.
+        """Of the records before these offsets. How they were fetched makes no difference.
 
         In a replay, `schemas` is what the registry said the first time.
         """
-        numbers = sorted(parts)
-        order = np.argsort(np.concatenate([merge_times(parts[p]) for p in numbers]), kind="stable")
-        records = Records.join([parts[p] for p in numbers], order)
-        partitions = np.repeat(numbers, [len(parts[p]) for p in numbers])[order]
+        ranges = {p: (buffers[p].start, end) for p, end in ends.items()}
+        taken = {p: buffers[p].before(ends[p]) for p in sorted(ends)}
+        partitions, order = merged(taken)
+        parts = [part for buffer in taken.values() for part in buffer.parts]
+        records = Records.join(parts or [Records.of()], order)
         places = np.stack([partitions, records.offsets, records.timestamps], dtype="<i8")
         checksum = records.checksum(crc32c(places.data))
         decoded = decoder.decode(records.values, records.keys, records.timestamps, schemas)
@@ -133,18 +133,23 @@ class Buffer:
 
     def __init__(self, offset: int, epoch: int | None = None) -> None:
         self.start = self.fetched = offset
-        self._hold()
+        self.offsets = self.timestamps = np.empty(0, np.int64)  # of its records
+        self.parts: list[Records] = []  # as they came, since a group copies them anyway
+        self._dropped_bytes = 0  # of the first part, which keeps them alive
         # The first offset and the leader epoch, at each change of epoch.
         self._epochs = [] if epoch is None else [(offset - 1, epoch)]
 
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self.parts)
+
     def extend(self, fetched: Fetched) -> None:
-        self._hold(self.records, fetched.records)
+        if len(records := fetched.records):
+            self.parts.append(records)
+            self.offsets = np.concatenate([self.offsets, records.offsets])
+            self.timestamps = np.concatenate([self.timestamps, records.timestamps])
         self.fetched = fetched.next_offset
         self._epochs += fetched.epochs
-
-    def _hold(self, *parts: Records) -> None:
-        self.records = Records.join(parts) if parts else Records.of()
-        self._held_bytes = self.records.nbytes
 
     def position(self, offset: int) -> Position:
         """For an offset from `start` to `fetched`."""
@@ -153,46 +158,53 @@ class Buffer:
 
     def end_of(self, count: int) -> int:
         """Of its first records. Trailing markers count, or their expiry would look like a loss."""
-        left = self.records.offsets[count:]
+        left = self.offsets[count:]
         return int(left[0]) if len(left) else self.fetched
 
     def before(self, end: int) -> "Buffer":
-        part = copy(self)
-        part.fetched, part.records, part._epochs = end, self.peek(end), [*self._epochs]
+        part, count = copy(self), self.offsets.searchsorted(end)
+        part.offsets, part.timestamps = self.offsets[:count], self.timestamps[:count]
+        part.parts = [own.split(end)[0] for own in self.parts if own.offsets[0] < end]
+        part.fetched, part._epochs = end, [*self._epochs]
         return part
 
-    def peek(self, end: int) -> Records:
-        return self.records.split(end)[0]
-
     def advance(self, end: int) -> None:
-        self.start, self.records = end, self.records.split(end)[1]
-        if 4 * self.records.nbytes < self._held_bytes:  # a slice keeps all of its buffer alive
-            self._hold(self.records)
+        self.start, count = end, self.offsets.searchsorted(end)
+        self.offsets, self.timestamps = self.offsets[count:], self.timestamps[count:]
+        if len(parts := [part for part in self.parts if part.offsets[-1] >= end]) < len(self.parts):
+            self.parts, self._dropped_bytes = parts, 0
+        if self.parts:
+            dropped, self.parts[0] = self.parts[0].split(end)
+            self._dropped_bytes += dropped.nbytes
+            if self._dropped_bytes > 3 * self.parts[0].nbytes:
+                self.parts[0], self._dropped_bytes = Records.join(self.parts[:1]), 0
         passed = sum(first < end for first, _ in self._epochs)
         del self._epochs[: max(passed - 1, 0)]
 
     @property
     def horizon(self) -> float:
         """How far in time it has been fetched. One timestamp alone could be a wild one."""
-        return float(self.records.timestamps[-2:].min()) if len(self.records) > 1 else -inf
+        return float(self.timestamps[-2:].min()) if len(self.timestamps) > 1 else -inf
 
 
-def merged(buffers: Mapping[int, Buffer], most: int, horizon: float = inf) -> tuple[Ints, Ints]:
+def merged(
+    buffers: Mapping[int, Buffer], most: int | None = None, horizon: float = inf
+) -> tuple[Ints, Ints]:
     """In time order, each record's partition, and its place among all, by partition.
 
     Each gives at most `most` records, and none beyond the horizon.
     """
     numbers = sorted(buffers)
-    times = [merge_times(buffers[p].records)[:most] for p in numbers]
+    times = [_merge_times(buffers[p].timestamps)[:most] for p in numbers]
     times = [part[: np.searchsorted(part, horizon, side="right")] for part in times]
     order, lengths = np.argsort(np.concatenate(times), kind="stable"), [*map(len, times)]
     return np.repeat(numbers, lengths)[order], order
 
 
-def counts_of(partitions: Ints, numbers: Iterable[int]) -> dict[int, int]:
-    counts = Counter(dict(enumerate(np.bincount(partitions).tolist())))
+def counts_of(partitions: Ints, numbers: Collection[int]) -> dict[int, int]:
+    counts = np.bincount(partitions, minlength=max(numbers) + 1).tolist()
     return {number: counts[number] for number in sorted(numbers)}
 
 
 def is_overfull(buffers: Iterable[Buffer]) -> bool:
-    return sum(buffer.records.nbytes for buffer in buffers) > _MAX_BUFFERED_BYTES
+    return sum(buffer.nbytes for buffer in buffers) > _MAX_BUFFERED_BYTES

@@ -34,6 +34,7 @@ class TopicReader:
         self, cluster: Cluster, cursor: Cursor, decoder: Decoder, grouping: Grouping
     ) -> None:
         self.decoding = Decoding(decoder)
+        self.has_caught_up = False  # with the ends that it saw first
         self._cluster, self._decoder = cluster, decoder
         schema = decoder.schema
         row_bytes = 16 * (1 if schema.sensor else max(len(schema.attributes), 1))
@@ -117,6 +118,7 @@ class TopicReader:
         goal = self._catching_up_with
         if goal is None or self.has_reached(goal.ends):
             self._caught_up_at = goal.time if goal else self._caught_up_at
+            self.has_caught_up |= goal is not None
             self._catching_up_with = None if seen.offline else seen
 
     def _is_open(self) -> bool:
@@ -177,7 +179,7 @@ class TopicReader:
         for partition, end in ends.items():
             buffer, weights = self._buffers[partition], self._weights[partition]
             buffer.advance(end)
-            self._weights[partition] = weights[len(weights) - len(buffer.records) :]
+            self._weights[partition] = weights[len(weights) - len(buffer.offsets) :]
         if self._failure or self._earliest(inf)[1]:
             self._closes_at = -inf  # there is more to do at once
         else:
