@@ -50,6 +50,7 @@ class Recovery:
         self._head_offset, self.head = head[0] if head else -1, head[1] if head else None
         self.replayed = 0
         self.erases = False  # a replayed step may have removed data that the snapshots still hold
+        self.erased = False  # the snapshot that it started from was to be the only one kept
         self.is_exact = True  # or else the objects may differ, and the reduct needs a new proof
         self._journal, self._snapshots, self._registry = journal, snapshots, registry
         self._outage: StoreError | None = None
@@ -114,6 +115,7 @@ class Recovery:
                         snapshot.meta, snapshot.arrays, mark.setup.form()
                     )
                     self.mark, self.replayed, self._input = mark, 0, None
+                    self.erased = snapshot.erases
                     return
                 details = {"table": self._journal.names.table, "sequence": snapshot.sequence}
                 log.warning("snapshot skipped", extra=details | {"reason": "not of this journal"})

@@ -108,6 +108,8 @@ class Takeover:
             self._mend(committer, "repair")
         elif gap or not recovery.is_exact:  # any step ends a permit that proved needless
             self._mend(committer, "repair")
+        elif recovery.erased and not recovery.replayed:  # so no further snapshot is due
+            self.snapshots.finish_erasing(mark.step.sequence)
         return committer
 
     def _begin(self) -> Committer:

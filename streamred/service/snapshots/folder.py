@@ -6,6 +6,7 @@ import socket
 import time
 import uuid
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +73,7 @@ class Folder:
                 file.writelines(chunks)
                 file.flush()
                 os.fsync(file.fileno())
+                _drop_from_cache(file.fileno())
             _once_closed(lambda: partial.replace(final))
         finally:
             partial.unlink(missing_ok=True)
@@ -90,6 +92,12 @@ def _once_closed(change: Callable[[], object]) -> object:
         except PermissionError:
             time.sleep(seconds)
     return change()
+
+
+def _drop_from_cache(descriptor: int) -> None:
+    """Only a restart reads it. The next file reuses its pages, which is cheaper than new ones."""
+    with suppress(AttributeError, OSError):  # not every system knows how
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _sync(folder: Path) -> None:

@@ -35,6 +35,7 @@ class Snapshot:
     service: dict[str, Any]  # as given to `save`
     meta: dict[str, Any]  # this and the arrays are the `State`'s
     arrays: dict[str, NDArray[Any]]
+    erases: bool = False  # it was to be the only one kept
 
 
 class _Array(msgspec.Struct):
@@ -59,6 +60,7 @@ class Header(msgspec.Struct):
     meta: dict[str, Any]
     arrays: list[_Array] = []
     parts: list[PartEntry] = []
+    erases: bool = False
 
 
 def encode(header: Header, arrays: Mapping[str, NDArray[Any]]) -> list[memoryview]:
@@ -110,7 +112,7 @@ class SnapshotFile:
                 arrays[array.name] = data.view(array.dtype).reshape(array.shape, order=order)
             except (ValueError, TypeError) as error:
                 raise DamagedError(f"its array {array.name!r} is wrong: {error}") from None
-        return Snapshot(header.sequence, header.service, header.meta, arrays)
+        return Snapshot(header.sequence, header.service, header.meta, arrays, header.erases)
 
     def _take(self, size: int, checksum: int | None = None) -> Bytes:
         if self._position + size > self._size:

@@ -115,6 +115,13 @@ class Snapshots:
         """
         return self._writers.submit(self._save, sequence, service, state, keep)
 
+    def finish_erasing(self, sequence: int) -> None:
+        """Delete what a crash may have left behind that snapshot. Call it before any `save`."""
+        try:
+            self._writer.finish_erasing(sequence)
+        except self._files.errors as error:  # the next snapshot will do it
+            self._report("old snapshot not deleted", reason=_first_line(error))
+
     def load(self) -> Iterator[Snapshot]:
         """The sound snapshots, newest first, each read when asked for.
 

@@ -8,7 +8,7 @@ sound snapshot there, whatever the order of their requests:
 
   1. An owner refers only to parts that it wrote itself, under names that no other can have.
   2. It deletes only its own files and those of earlier steps, which are never its successor's.
-  3. It deletes a snapshot only after it has stored a newer one, and then seen all of its parts.
+  3. It deletes a snapshot only after it has stored or read a newer one, and seen all its parts.
   4. While it deletes others' parts with no new snapshot to show, a `.sweep` file says so. A former
      owner that sees it deletes nothing, since those may be the parts that it has just written.
 """
@@ -52,7 +52,7 @@ class SnapshotWriter:
             p for p in self._next if p.name in stored and not (keep == 1 and p.dead(living))
         ]
         pieces = list(plan(reusable, living, rows.row_bytes)) if rows else []
-        header = Header(self._owner, sequence, service, state.meta)
+        header = Header(self._owner, sequence, service, state.meta, erases=keep == 1)
         try:
             if rows and pieces:
                 name, parts, written = self._write_in_parts(header, state, rows, pieces)
@@ -70,6 +70,13 @@ class SnapshotWriter:
         if not any(file.kind == "sweep" and not self._may_delete(file, sequence) for file in files):
             self._prune(files, sequence, fallback, keep)
         return written
+
+    def finish_erasing(self, sequence: int) -> None:
+        """Prune behind a former owner's snapshot of the newest step, which has been read whole."""
+        for file in self._files.listed("snapshot"):
+            if file.sequence < sequence:
+                self._delete(file.name)
+        self._make_room(sequence)
 
     def _write_in_parts(
         self, header: Header, state: State, rows: FrozenRows, pieces: list[Piece]
