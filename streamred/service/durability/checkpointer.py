@@ -59,6 +59,11 @@ class Checkpointer:
             self._save(mark)
         return stored is not None
 
+    def start_last(self, mark: Mark) -> None:
+        """Give `finish` a head start."""
+        if self._unsaved and not self._writing:
+            self._save(mark)
+
     def finish(self, mark: Mark) -> None:
         """Take a last snapshot, unless the store has this state already."""
         self._await()

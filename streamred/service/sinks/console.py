@@ -54,6 +54,9 @@ class ConsoleSink:
     def maintain(self) -> None:
         pass
 
+    def prepare_to_close(self) -> None:
+        pass
+
     def report_outage(self, outage: str) -> None:
         pass
 

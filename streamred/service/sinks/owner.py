@@ -135,6 +135,10 @@ class Owner:
         is_time = time.monotonic() >= self._permit_at
         return is_time and self._awaited is not None and self._is_permitted(self._awaited)
 
+    def start_last_snapshot(self) -> None:
+        if self.committer.is_clean:
+            self._checkpointer.start_last(self.committer.mark)
+
     def finish(self) -> None:
         self._rejections.flush()
         self._take_findings()

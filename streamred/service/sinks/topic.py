@@ -81,6 +81,10 @@ class TopicSink:
             if owner.has_new_permit():
                 raise ReopenError("its new settings have been allowed")
 
+    def prepare_to_close(self) -> None:
+        if self._owner:
+            self._owner.start_last_snapshot()
+
     def report_outage(self, outage: str) -> None:
         self._writer.report_outage(outage)
 

@@ -104,6 +104,9 @@ class Feed:
         given = all(self._given.get(p, 0) >= offset for p, offset in offsets.items())
         return given and self._reader.has_reached(offsets)
 
+    def is_catching_up(self) -> bool:
+        return not self._reader.has_caught_up
+
     def is_idle(self) -> bool:
         seen = self._seen()
         is_read = seen is not None and not seen.offline and self.has_given(seen.ends)

@@ -113,6 +113,9 @@ class FileSource:
     def is_idle(self) -> bool:
         return False  # one job applies all its groups
 
+    def is_catching_up(self) -> bool:
+        return False
+
     def is_exhausted(self) -> bool:
         return self._is_exhausted
 

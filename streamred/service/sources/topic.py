@@ -67,6 +67,9 @@ class TopicSource:
         feeds = self._feeds.values()
         return bool(feeds) and all(feed.is_idle() for feed in feeds) and not self.has_groups()
 
+    def is_catching_up(self) -> bool:
+        return any(feed.is_catching_up() for feed in self._feeds.values())
+
     def groups(self, is_leaving: Cancelled) -> Iterator[InputGroup | None]:
         """One at a time, since the end of a job is what prompts the next read."""
         if group := next(filter(None, (part.next_group() for part in self._ready())), None):

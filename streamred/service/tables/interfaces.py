@@ -115,6 +115,9 @@ class Source(Protocol):
     def is_idle(self) -> bool:
         """Whether it has given all that has been written so far."""
 
+    def is_catching_up(self) -> bool:
+        """Whether it is still reading the backlog that it found on opening."""
+
     def groups(self, is_leaving: Cancelled) -> Iterator[InputGroup | None]:
         """Those that one job is to apply, and None at moments when it is idle."""
 
@@ -146,6 +149,9 @@ class Sink(Protocol):
 
     def maintain(self) -> None:
         """Work between groups, such as snapshots."""
+
+    def prepare_to_close(self) -> None:
+        """No more groups will come. It may start what `close` would have to wait for."""
 
     def report_outage(self, outage: str) -> None:
         """The table cannot open for want of something other than the broker."""

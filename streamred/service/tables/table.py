@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 10.0
 _POLL_SECONDS = 1.0  # between looks that write nothing: for a topic, a lease or an operator's act
 _TICK_SECONDS = 1.0  # the least between groups that only the passing of time brings
+_BACKLOG_SECONDS = 10.0  # for which verdicts wait on a backlog, whose rest would outdate them
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Table:
         self._leaving = False
         self._activity: Activity = "recover"
         self._retry_at, self._retry_seconds = -inf, _FIRST_RETRY_SECONDS
-        self._lag_at = -inf
+        self._lag_at = self._opened_at = -inf
         self._tick_at = inf  # the real time from which an empty group would change the table
 
     def leave(self) -> None:
@@ -81,7 +82,8 @@ class Table:
         has_work = has_work or (time.time() >= self._tick_at and source.is_idle())
         answers = self.monitor.answers
         jobs: list[Job] = [self.work] * (has_work or answers.is_view_due())
-        return jobs + source.due() + [self._assess] * answers.is_assessment_due()
+        is_early = now < self._opened_at + _BACKLOG_SECONDS and source.is_catching_up()
+        return jobs + source.due() + [self._assess] * (not is_early and answers.is_assessment_due())
 
     def work(self) -> None:
         try:
@@ -125,6 +127,7 @@ class Table:
             yield pipeline
         if self._source.is_exhausted():
             if answers.view and not self._leaving:  # these are the verdicts that last
+                self._sink.prepare_to_close()
                 answers.renew(pipeline.reducer)
                 self._assess(wait=True)
             self.leave()
@@ -145,7 +148,7 @@ class Table:
             with placed(f"tables.{self.name}."):
                 pipeline = Pipeline.new(self._config.settings(form.schema, form.widening), form)
         self._pipeline, self.needs_operator = pipeline, False
-        self._tick_at = pipeline.aggregation.due_at
+        self._tick_at, self._opened_at = pipeline.aggregation.due_at, time.monotonic()
         offsets, readings = bookmark.offsets if bookmark else {}, pipeline.aggregation.counts()
         self.monitor.opened(form.schema.attributes, offsets, readings)
         if self.monitor.metrics:  # or else nobody can ask

@@ -229,3 +229,15 @@ def test_a_file_loses_no_object_to_unplugged_spares(tmp_path, size):
     config = TableConfig(input=Input(file=str(file)), group=Grouping(size=size), cost=COST)
     *_, last = stream_file("t", config)
     assert len(last.reducer) == 409 and last.reducer.reduct == ["flow", "heat"]
+
+
+@pytest.mark.parametrize(("backlog", "is_read_first"), [(500, True), (4000, False)])
+def test_verdicts_wait_for_a_backlog_but_not_for_long(rig, backlog, is_read_first):
+    for message in Pump().messages(backlog):
+        rig.broker.produce(message, int(1000 * time.time()), 0)
+    table = rig.make(**PUMP)
+    answers = table.monitor.answers
+    for _ in range(50):
+        if rig.run(table, 1).monitor.answers.assessment:
+            break
+    assert answers.assessment and (answers.seen > 0.7 * backlog) == is_read_first
