@@ -89,12 +89,14 @@ class Trial:
         and may be larger only if that pays there.
         """
         votes = self._votes
-        finer = Climb(lenient, self._costs, self._keep, self._task.size).best()
+        climb = Climb(lenient, self._costs, self._keep, self._task.size)
+        finer = climb.best()
         added = len(finer) - len(chosen)
         if added > 0 and votes.mean(votes.shares(finer) - votes.shares(chosen)) < added * PRICE:
             finer = Climb(lenient, self._costs, self._keep, len(chosen)).best()
         losses = votes.shares(chosen) - votes.shares(finer)
-        return chosen if votes.mean(losses) > CLEARLY * votes.error(losses) else finer
+        is_worse = votes.mean(losses) > CLEARLY * votes.error(losses)
+        return chosen if is_worse or climb.lead(finer, chosen, 0) <= 0 else finer
 
     def _places(self, attributes: Sequence[int]) -> list[int]:
         return [self._tried.index(attribute) for attribute in attributes]
