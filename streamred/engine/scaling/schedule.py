@@ -8,11 +8,14 @@ import numpy as np
 
 from streamred.engine.regions import Regions
 from streamred.engine.scaling.stored import StoredSchedule
+from streamred.engine.selection.sample import OBJECTS
 from streamred.engine.storage.store import Store
 from streamred.jit.kernels import kernel
 from streamred.model.arrays import NO_ROWS, Bools, Floats, Ints
 
 LEAST_RENEWAL = 32  # objects
+# Past this size a review's sample is full, and more objects of the same kind tell it nothing new.
+AMPLE = 4 * OBJECTS
 MILESTONES = np.array([16, 32, 64, 96])  # of a class's size; the last is within its first hundred
 # A CUSUM chart for each class: an object adds 1 if it is confused, less an allowance.
 SLACK = 0.2  # the allowance is this far from the class's usual rate towards 1
@@ -30,10 +33,8 @@ class ReviewSchedule:
     def __init__(self, store: Store, regions: Regions, stored: StoredSchedule | None) -> None:
         self._store, self._regions = store, regions
         stored = stored or StoredSchedule(0, [], [], MOST_ALARMS, 0, 0)
-        self._seen, self._sizes = (
-            stored.seen,
-            np.array(stored.sizes, np.int64),
-        )  # at the last review
+        # Both are as of the last review.
+        self._seen, self._sizes = stored.seen, np.array(stored.sizes, np.int64)
         self._charts = np.array(stored.charts, np.float64).reshape(-1, 4)
         self._alarms_left = stored.alarms_left
         self._renew_at, self._held = stored.renew_at, stored.held
@@ -43,8 +44,13 @@ class ReviewSchedule:
         return StoredSchedule(self._seen, *by_class, self._alarms_left, self._renew_at, self._held)
 
     def is_renewed(self) -> bool:
-        """Whether as many objects have come as were held, or half of them have gone."""
-        return self._store.seen >= self._renew_at or 2 * self._store.held < self._held
+        """Whether as many objects have come as were held, or half of them have gone.
+
+        An ample table that keeps its old objects is given three times as many new ones.
+        """
+        store, held = self._store, self._held
+        is_growing = held >= AMPLE and 2 * store.held > 3 * held
+        return store.seen >= self._renew_at + 2 * held * is_growing or 2 * store.held < held
 
     def has_grown_class(self) -> bool:
         store = self._store
@@ -53,8 +59,9 @@ class ReviewSchedule:
         now = self._class_sizes()
         before = np.append(self._sizes, np.zeros(len(now) - len(self._sizes), np.int64))
         passed = np.digitize(now, MILESTONES) > np.digitize(before, MILESTONES)
-        # The whole table's doubling is a renewal, so a class has to do more than that.
-        return bool((passed | ((before >= MILESTONES[-1]) & (now >= 3 * before))).any())
+        # The whole table's growth is a renewal, so a class has to outgrow it.
+        growth = max(3, 1.5 * store.held / max(before.sum(), 1))
+        return bool((passed | ((before >= MILESTONES[-1]) & (now >= growth * before))).any())
 
     def alarm(self, new_rows: Ints) -> Ints:
         """The newest rows of a class that the reduct has begun to confuse, or else none."""

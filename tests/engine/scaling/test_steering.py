@@ -69,3 +69,15 @@ def test_a_spell_of_one_class_ends_with_the_same_choice():
     add(reducer, *plant(random, 400))
     assert add(reducer, plant(random, 400)[0], ["none"] * 400).status == "one_class"
     assert add(reducer, *plant(random, 400)).reduct == ["a0", "a1"]
+
+
+@pytest.mark.parametrize(
+    ("window", "expected"),
+    [(None, [1, 4]), (10_000, [1, 2, 3, 4, 5, 6, 7]), (20_000, [1, 4, 6])],
+)
+def test_a_large_table_is_reviewed_less_often_while_it_only_grows(window, expected):
+    random, reducer, scores = np.random.default_rng(4), Reducer(names(6), window=window), [{}]
+    for _ in range(7):
+        add(reducer, *plant(random, 10_000))
+        scores.append(reducer.scores)
+    assert [group for group in range(1, 8) if scores[group] != scores[group - 1]] == expected
