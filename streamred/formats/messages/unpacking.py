@@ -40,6 +40,7 @@ from streamred.model.settings.inputs import RegistryConfig
 
 Values = Sequence[bytes | None]
 Timestamps = Sequence[int] | Ints
+Readers = Mapping[int, Reader]
 
 PIECE_BYTES = 1 << 20  # scanned at a time, so that it stays in the cache
 _BRACE, _BRACKET = b"{["
@@ -64,7 +65,7 @@ class Unpacked:
     refused: dict[int, Fault] = field(default_factory=dict)
     keys: Texts | None = None  # where a field is the key
     schemas: dict[int, int] = field(default_factory=dict)  # as in `Decoded`
-    pieces: list[Piece] | None = None  # where the frames were scanned as they are
+    avro: tuple[Ints, Readers] | None = None  # where the frames stay: each one's schema, and those
 
     def change(self, outcomes: Mapping[int, bytes | Fault]) -> None:
         """Give each of these records another message, or refuse it."""
@@ -72,6 +73,12 @@ class Unpacked:
         self.refused |= faults | self.refused
         texts = {at: new if isinstance(new, bytes) else b"" for at, new in outcomes.items()}
         self.messages = self.messages.replaced(texts)
+
+    def turn_to_json(self, ids: Ints, readers: Readers) -> None:
+        """`ids` are those of the values' schemas."""
+        if len(framed := np.flatnonzero(ids)):
+            results = unframe(self.values[framed].items(), readers)
+            self.change(dict(zip(framed.tolist(), results, strict=True)))
 
     def rejections(self) -> list[Rejection]:
         refused = self.refused.items()
@@ -105,7 +112,8 @@ class Unpacker:
         self._deletes, self._machine_keys, self._reads_key = deletes, machine_keys, reads_key
         names = list(dict.fromkeys([*fields, *envelopes.MARKS]))
         self._table = scanner.field_table(names)
-        self._kinds = np.array([*kinds, *[avro_scanner.TEXT] * len(names)]) if kinds else None
+        self._kinds = np.array([*kinds, *[avro_scanner.TEXT] * len(names)])
+        self._takes_avro = bool(kinds)
         self._marks = [*map(names.index, envelopes.MARKS)]
         self._reach = 1 if flat else min(max(name.count(".") for name in names) + 1, MAX_NESTING)
         self._envelopes = envelopes.Envelopes(fields, id, decision, deletes and id is None)
@@ -135,13 +143,15 @@ class Unpacker:
             stand_in = self._deletes and self._deletion(framed_keys.get(key, key))
             stand_ins[record] = stand_in or _TOMBSTONE
         unpacked.change(stand_ins)
-        if unpacked.pieces is None:
+        if unpacked.avro is None:
             _screen(unpacked)
         return unpacked
 
     def scan(self, unpacked: Unpacked) -> Iterator[Piece]:
         """The objects. It adds what is not JSON to the refused."""
-        return iter(unpacked.pieces or (piece for _, piece in self._scan(unpacked)))
+        if unpacked.avro:
+            return self._scan_avro(unpacked, *unpacked.avro)
+        return (piece for _, piece in self._scan(unpacked))
 
     def _scan(self, unpacked: Unpacked) -> Iterator[tuple[Blobs, Piece]]:
         for first, last in runs(unpacked.messages.sizes + 1, PIECE_BYTES):
@@ -172,41 +182,40 @@ class Unpacker:
         timestamps: Timestamps | None,
         schemas: Mapping[int, int] | None,
     ) -> dict[bytes, bytes]:
-        """Turn framed values to JSON. Return the JSON of the `needed` keys that are framed."""
+        """Make framed values ready to scan. Return the JSON of the `needed` framed keys."""
         ids, key_ids = schema_ids(unpacked.values), schema_ids(keys)
         # A binary key may start with a zero too, but seldom with two. Schema ids are small.
         key_ids[~needed | (key_ids >= 1 << 24)] = 0
         written = None if timestamps is None else np.tile(np.asarray(timestamps), 2)
         readers = readers_of(np.concatenate([ids, key_ids]), written, self._registry, schemas)
         unpacked.schemas = {number: reader.digest for number, reader in readers.items()}
-        unpacked.pieces = self._scan_avro(unpacked.values, ids, readers)
-        if unpacked.pieces is None and len(framed := np.flatnonzero(ids)):
-            results = unframe(unpacked.values[framed].items(), readers)
-            unpacked.change(dict(zip(framed.tolist(), results, strict=True)))
+        if self._takes_avro and len(ids) and np.isin(ids, [*_programs(readers)]).all():
+            unpacked.avro = ids, readers
+        else:
+            unpacked.turn_to_json(ids, readers)
         frames, _ = _distinct(keys[np.flatnonzero(key_ids)])
         of_keys = zip(frames, unframe(frames, readers), strict=True)
         return {key: result for key, result in of_keys if isinstance(result, bytes)}
 
-    def _scan_avro(
-        self, frames: Blobs, ids: Ints, readers: dict[int, Reader]
-    ) -> list[Piece] | None:
-        """None unless every message is Avro that its scanner can take, and no envelope."""
-        programs = {n: one.program for n, one in readers.items() if one.program is not None}
-        if self._kinds is None or not programs or not np.isin(ids, [*programs]).all():
-            return None
+    def _scan_avro(self, unpacked: Unpacked, ids: Ints, readers: Readers) -> Iterator[Piece]:
+        """A piece that Avro's scanner gives up on, or that has an envelope, becomes JSON."""
 
         def as_json(frame: bytes) -> bytes:
             [message] = unframe([frame], readers)
             return message if isinstance(message, bytes) else frame
 
-        pieces, shared = [], (programs, self._table, self._kinds, as_json)
-        for first, last in runs(frames.sizes + 1, PIECE_BYTES):
-            piece = avro_scanner.split(frames[first:last], HEADER_BYTES, ids[first:last], *shared)
-            if piece is None or len(envelopes.marks(piece.text, piece.fields, self._marks)):
-                return None
-            piece.objects[:, RECORD] += first
-            pieces.append(piece)
-        return pieces
+        shared = _programs(readers), self._table, self._kinds, as_json
+        for first, last in runs(unpacked.values.sizes + 1, PIECE_BYTES):
+            some = Unpacked(frames := unpacked.values[first:last], frames)
+            quick = avro_scanner.split(frames, HEADER_BYTES, ids[first:last], *shared)
+            if quick is None or len(envelopes.marks(quick.text, quick.fields, self._marks)):
+                some.turn_to_json(ids[first:last], readers)
+                _screen(some)
+                quick = None
+            for piece in [quick] if quick else self.scan(some):
+                piece.objects[:, RECORD] += first
+                yield piece
+            unpacked.refused |= {first + at: fault for at, fault in some.refused.items()}
 
     def _key_text(self, key: bytes, framed: Mapping[bytes, bytes]) -> str:
         if key in framed or (self._machine_keys and key.startswith(b"{")):
@@ -285,6 +294,10 @@ def runs(costs: Ints, budget: int) -> Iterator[tuple[int, int]]:
     """The start and end of each run of items whose costs, after the first, are within budget."""
     cuts = (np.flatnonzero(np.diff(np.cumsum(costs) // budget)) + 1).tolist()
     return zip([0, *cuts], [*cuts, len(costs)], strict=True)
+
+
+def _programs(readers: Readers) -> dict[int, Ints]:
+    return {number: one.program for number, one in readers.items() if one.program is not None}
 
 
 def _items(array: bytes) -> int:

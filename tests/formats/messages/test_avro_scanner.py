@@ -8,6 +8,7 @@ import fastavro
 import numpy as np
 import pytest
 
+from streamred.formats.messages import unpacking
 from streamred.formats.messages.decoder import decoder_for
 from streamred.formats.messages.registry import avro, avro_program, avro_scanner
 from streamred.model.schema import Schema
@@ -182,3 +183,16 @@ def test_a_short_schema_of_countless_long_names_makes_little_work(long, monkeypa
         kind = record(f"T{depth + 1}", left=kind, right=f"T{depth}")
     _, program = avro.reader([kind])
     assert len(program) + sum(hashed) < 3_000_000
+
+
+def test_only_the_pieces_with_something_odd_go_to_the_library(registry, monkeypatch):
+    monkeypatch.setattr(unpacking, "PIECE_BYTES", 1000)
+    frames = [*Maker(random.Random(1), is_odd=False).frames(registry, 200)]
+    frames[150] = frames[150][:-1]
+    assert not takes_short_cut(registry, TABLES[0], frames)
+
+    real, unframed = unpacking.unframe, []
+    monkeypatch.setattr(unpacking, "unframe", lambda f, r: unframed.append(len(f)) or real(f, r))
+    decoded = decoder_for(TABLES[0], RegistryConfig(registry.url)).decode(frames)
+    assert (150, "malformed") in [(r.record, r.reason) for r in decoded.rejections]
+    assert 1 < max(unframed) < 50

@@ -69,6 +69,7 @@ NUMBER, TEXT, TIME = range(3)
 _FIRST_MICROSECOND, _LAST_MICROSECOND = 10**14, 2**53  # such a count is exact, and plainly a time
 _SPARE_BYTES = 32  # more than a number takes
 _TENS = np.array([10**power for power in range(20)], np.uint64)
+_SPARE_ROWS = 1000
 _WORDS = np.frombuffer(b"null false true ", np.uint8)
 _NULL, _FALSE, _TRUE = 0, 5, 11  # places in that
 _FLOAT_TEXTS = np.frombuffer(b"0\0null\0", np.uint8)  # for all finite floats, and for the others
@@ -89,8 +90,9 @@ def split(
     entries = np.cumsum([0, *(len(programs[number]) for number in numbers)])
     program = np.concatenate([programs[number] for number in numbers])
     size, count = len(frames.text), len(frames)
-    # Pages that it does not reach are never touched.
-    text, rows = np.empty(8 * size + 64 * count, np.uint8), size + 4 * count
+    # Modest room, since large arrays come on fresh pages. If it runs out, it gives up.
+    rows = min(size + 4 * count, count * (table[1] != NOWHERE).sum() + _SPARE_ROWS)
+    text = np.empty(2 * size + 64 * count + _SPARE_ROWS * _SPARE_BYTES, np.uint8)
     text[:size] = frames.text
     objects, fields = np.empty((count, 8), np.int64), np.empty((rows, 4), np.int32)
     objects[:, START], objects[:, END] = frames.starts[:-1], frames.starts[1:] - 1
