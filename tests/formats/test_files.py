@@ -160,6 +160,12 @@ def test_a_nominal_table(read):
     assert has_note(table, "--missing NA")
 
 
+def test_only_many_classes_that_all_differ_get_a_note(read):
+    for count in 2, 8:
+        table = read("a,c\n" + "".join(f"{n % 2},k{n}\n" for n in range(count)))
+        assert has_note(table, "many different values") == (count == 8)
+
+
 def test_further_missing_values(read):
     table = read(
         "a,b,c,d\n-999,NA,1,x\n1,EU,1,y\n2,EU,1,y\n", missing=("-999", "NA"), max_missing=1

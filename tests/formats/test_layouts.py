@@ -1,10 +1,13 @@
 """Which row is the header, and which columns are attributes."""
 
+import random
+
 import openpyxl
 import pandas as pd
 import pytest
 
 from streamred.formats.files.opening import read_table
+from streamred.formats.inference.header import find_header
 from streamred.model.errors import DataError
 from tests.formats.reference import rows_of
 
@@ -68,6 +71,22 @@ def test_values_under_a_title_alone_need_the_option(read):
 def test_a_title_lends_no_name(read, title):
     table = read(title + "shift,Low,High,fault\n" + "1,1.5,2,leak\n2,5,6.5,none\n" * 3)
     assert table.layout.schema.attributes == ("shift", "Low/High")
+
+
+def test_no_heading_costs_a_row_of_values():
+    rng, found = random.Random(0), 0
+    words = "", "", "", "min", "max", "heat", "flow", "fault", "Made:", "#", "[K]", "-"
+    values = [[f"{n}.5", f"{n + 2}", "30", "40", "leak"] for n in range(8)]
+    for _ in range(2000):
+        heading = [rng.choices(words, k=rng.choice([1, 4, 5, 5, 5, 7])) for _ in range(3)]
+        try:
+            header = find_header("t", [*enumerate(heading + values, 1)], None, "line")
+        except DataError as error:
+            assert "--header" in str(error)
+        else:
+            found += 1
+            assert header.line <= 3 and len(header.names) >= 5
+    assert found > 200
 
 
 def test_a_commented_header_above_spaces_can_be_named(read):

@@ -103,10 +103,11 @@ def find_header(name: str, sample: Sequence[Row], given: int | None, unit: str) 
         note = f"There is no header, so the columns are numbered. If {unit} {first} is one, "
         return Header(numbered, 0, notes=[f"{note}use --header {first}."])
 
-    top = 0 if given else [*map(body.is_spanned_by, dict(rows).values()), True].index(True)
+    top = 0 if given else len([*takewhile(lambda row: not body.is_spanned_by(row[1]), rows)])
     heading = [*rows[: top + 1], *takewhile(lambda r: not body.has_values(r[1]), rows[top + 1 :])]
     lines, names = _names(heading, first) if given else _sure_names(name, heading, body, unit)
-    end = heading[-1][0] if body.numeric else lines[-1]  # among text, an odd row may be data
+    # Among text alone, a row that is like no other may yet be data.
+    end = max(lines + [n for n, cells in heading if body.numeric and not body.has_values(cells)])
 
     notes = []
     if lines[0] > first:
@@ -116,7 +117,7 @@ def find_header(name: str, sample: Sequence[Row], given: int | None, unit: str) 
             f"The numbers in {unit} {lines[0]} were taken as names. If not, use --header 0."
         )
     if skipped := [str(n) for n, _ in heading if lines[0] < n <= end and n not in lines]:
-        notes.append(f"Skipped {unit} {', '.join(skipped)} below the header, which has no values.")
+        notes.append(f"Skipped below the header, for lack of values: {unit} {', '.join(skipped)}.")
     return Header(_align(names, body, notes), end, dict(sample)[lines[0]], notes)
 
 
@@ -141,6 +142,7 @@ def _names(heading: list[Row], start: int | None = None) -> tuple[list[int], lis
 def _sure_names(
     name: str, heading: list[Row], body: _Body, unit: str
 ) -> tuple[list[int], list[str]]:
+    """As `_names`, where nothing else could be the header."""
     # Prose is wider than the table, though a line above it may have as many words by chance.
     near = [*takewhile(lambda row: not any(row[1][body.width :]), heading[::-1])][::-1] or heading
     lines, names = _names(near)
@@ -164,9 +166,10 @@ def _align(names: list[str], body: _Body, notes: list[str]) -> list[str]:
     """One name for each field of the rows, without the # that numpy writes before them."""
     while len(names) > body.width and not names[-1]:
         names = names[:-1]
-    if len(names) > body.width and names[0] == "#":
+    if names[0] == "#" and len(names) > body.width:
         names = names[1:]
-    names = max(names, [names[0].lstrip("# "), *names[1:]], key=lambda own: len(find_pairs(own)))
+    elif names[0].startswith("#"):  # it stays in "# of doors"
+        names = max(names, [names[0].lstrip("# "), *names[1:]], key=lambda n: len(find_pairs(n)))
     if len(names) == body.width - 1 and body.has_last:
         notes.append("The rows have one field more than the header; the first names the row.")
         names = ["", *names]

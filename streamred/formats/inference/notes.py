@@ -68,7 +68,8 @@ def _about_class(
         for other in profiles:
             if other.lower() in _CLASS_NAMES:
                 yield f"The class is the last column, {name!r}. For {other!r}, use --decision."
-    is_varied = profile.is_name or (not profile.is_category and profile.is_continuous)
+    is_name = profile.is_name and profile.filled > 4  # fewer rows differ by chance
+    is_varied = is_name or (not profile.is_category and profile.is_continuous)
     if is_varied and not has_column:
         yield (
             "The classes (y) look continuous: they have many different values, and each is a "
