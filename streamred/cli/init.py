@@ -37,7 +37,7 @@ def _topic_option(help: str, metavar: str = "NAME") -> Any:
 @with_table_options
 def init(
     given: dict[str, Any],
-    file: Annotated[str | None, typer.Argument(metavar="[FILE]", help=FILE_HELP)] = None,
+    file: Annotated[str | None, typer.Argument(metavar="FILE", help=FILE_HELP)] = None,
     json: JsonOption = False,
     topic: Annotated[str | None, _topic_option("Sample this topic, in place of a file.")] = None,
     labels_topic: Annotated[str | None, _topic_option("The topic with the log of spans.")] = None,

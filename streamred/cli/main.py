@@ -26,8 +26,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks can show local values, such as passwords
 )
-for family in demo, daemon, init, topics, tables, reduce, rules, exceptions, discretize, report:
-    app.add_typer(family.commands)
+_PANELS = {  # of `--help`, as docs/reference/commands.md groups the commands
+    "On files": (demo, reduce, rules, exceptions, discretize, report, init),
+    "On configured tables": (daemon, topics, tables),
+}
+for panel, families in _PANELS.items():
+    for family in families:
+        for own in family.commands.registered_commands:
+            own.rich_help_panel = panel
+        app.add_typer(family.commands)
 
 
 def _show_version(asked: bool) -> None:

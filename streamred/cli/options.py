@@ -90,8 +90,8 @@ def _reading_parameter(name: str) -> inspect.Parameter:
     option = typer.Option(
         flag(name),
         metavar=about["metavar"] or "FILE",
-        help=f"In the log: {about['help']}" if name.startswith("label_") else about["help"],
-        rich_help_panel="Raw readings",
+        help=about["help"],
+        rich_help_panel="The log of --labels" if name.startswith("label_") else "Raw readings",
     )
     kind = Annotated[str | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
