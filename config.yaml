@@ -8,8 +8,7 @@
 tables:
   weather:                                       # the table's name
     input: {file: streamred/sample/weather.csv}  # "-" is JSON Lines on standard input
-    relation: jaccard                            # or dominance
-    alpha: 0.8                                   # intervals are similar above this much overlap
+    alpha: 0.8                                   # exact reducts; without it, those that predict
     group: {size: 50, wait: 1s}                  # a group closes at whichever comes first
 
     # To read and write topics, use these in place of `input` above, and set `kafka` below.
@@ -29,9 +28,11 @@ tables:
     # Which objects are held
     # window: {objects: 100000}  # or {age: 7d}; per_class: true gives each class its own
     # upsert: true               # a repeated id replaces its object; a tombstone deletes it
-    # max_objects: 10000000      # a clear stop beyond it; default: what fits half the memory
+    # max_objects: 10000000      # a clear stop beyond it; default: what fits in memory
 
     # Which reduct is chosen
+    # size: 2                    # at most so many attributes, where there is no `alpha`
+    # relation: dominance        # when intervals are similar; default: jaccard
     # tolerance: 0.01            # the share of the positive region that it may give up
     # keep: [pressure]           # always in the reduct
     # exclude: [visib]           # as if absent
@@ -46,5 +47,5 @@ tables:
 #   sasl_plain_password: ${KAFKA_PASSWORD}
 
 # snapshots: {path: ./state, every: 60s}    # for topic outputs; a folder or s3://bucket/prefix
-# http: {host: 127.0.0.1, port: 9464}       # /metrics, /healthz, /readyz and /tables
+# http: {host: 127.0.0.1, port: 9464}       # the live page, /metrics and the probes
 # fleet: {name: plant-a, instance: node-1}  # instances with one fleet name share the tables

@@ -140,6 +140,11 @@ def test_configurations_load(page, tmp_path, monkeypatch):
         SnapshotStore(config.snapshots.path, config.snapshots.options).close()
 
 
+def test_the_configuration_at_the_root_reads_the_sample():
+    [table] = load(ROOT / "config.yaml").tables.values()
+    assert Path(table.input.file).samefile(WEATHER)
+
+
 def options(command):
     names = [name for parameter in COMMANDS[command].params for name in parameter.opts]
     return {name for name in names if name.startswith("--")}
