@@ -207,6 +207,11 @@ def test_prose_above_a_table_of_text_needs_the_option_too(read):
     assert len(read("name,sky,play\nu,fog,yes\n" + "v,sun,yes\nw,rain,no\n" * 4).group) == 9
 
 
+@pytest.mark.parametrize("rows", ["fog,maybe\nsun,yes\nsun,yes\n", "sun,yes\nrain,no\n" * 5])
+def test_text_that_no_different_row_has_is_still_data(read, rows):
+    assert len(read(f"sky,play\n{rows}").group) == rows.count("\n")
+
+
 def test_first_rows_that_are_mostly_signs_for_any_value_are_data(read):
     table = read("a,b,c,d,class\n*,*,*,2,2\n2,*,*,*,1\n" + "1,2,1,2,1\n2,1,2,1,2\n" * 3)
     assert len(table.group) + len(table.rejections) == 8

@@ -7,7 +7,7 @@ or none names half, the user must say which is meant.
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 
 from streamred.formats.cells import MISSING_NUMBERS, tidy
 from streamred.formats.inference.pairing import find_pairs, is_statistic, joined_names
@@ -15,6 +15,7 @@ from streamred.formats.rows import Header, Row, usual_width
 from streamred.model.errors import DataError
 
 SAMPLE_ROWS = 200  # enough that the later half lies below any titles and remarks
+_LEAST_ROWS = 8  # of text alone, to show that its values repeat
 
 _UNNAMED = re.compile(r"^Unnamed: \d+(_level_\d+)?$")  # what pandas makes of an empty name
 _is_number = re.compile(r"(?=.*\d)[-+−–~\d.,;:eE \[\]()]{1,80}").fullmatch
@@ -32,7 +33,7 @@ class _Body:
         votes = enumerate(map(_are_numbers, zip(*later[-20:], strict=True)))
         self.numeric = {place for place, own in votes if 2 * sum(own) > len(own)}
         # Merged headings repeat their cells, which must not make those look like values.
-        self._rows = [cells for cells in whole if any(self._numbers(cells))] or whole
+        self._rows = [*dropwhile(lambda cells: not any(self._numbers(cells)), whole)] or whole
 
     def is_spanned_by(self, cells: list[str]) -> bool:
         """As by no title, even a merged one. A header may lack a field for the rows' names."""
@@ -43,8 +44,9 @@ class _Body:
     def has_values(self, cells: list[str]) -> bool:
         """Whether the row may be data, and so must not be skipped."""
         numbers, labels = self._numbers(cells), self._labels(cells)
+        is_unclear = not self.numeric and len(self._rows) < _LEAST_ROWS
         recurs = any(labels) or self._rows.count(cells) > 1
-        return recurs or 2 * sum(numbers) >= len(numbers or labels)
+        return is_unclear or recurs or 2 * sum(numbers) >= len(numbers or labels)
 
     def is_data(self, cells: list[str]) -> bool:
         """Whether the row is too like the others to name them, as "0, 1, 2" is not."""
