@@ -36,7 +36,10 @@ class _Walk(NamedTuple):
 
 
 class Candidates:
-    """Iterating gives each set, and None now and then. `length` must exceed that of `keep`."""
+    """Iterating gives each set in the order of its choices, and None now and then.
+
+    `length` must exceed that of `keep`.
+    """
 
     def __init__(
         self, known: Counterexamples, keep: Sequence[int], length: int, shorter: Bools
@@ -44,7 +47,7 @@ class Candidates:
         width, reducts = len(known.together), as_bitmaps(shorter)
         roles = np.full((length - len(keep), width), FREE, np.int64)
         roles[0, list(keep)] = CHOSEN
-        cursor, order = np.zeros(2, np.int64), known.best_first()
+        cursor, order = np.zeros(2, np.int64), known.best_first
         possible, branches, lost = np.zeros((3, width + 1), np.int64)
         self._known = known
         self._walk = _Walk(roles, cursor, order, reducts, possible, branches, lost, reducts[:0])
@@ -58,7 +61,8 @@ class Candidates:
             last = _advance(walk, known.together, known.allowed)
             if last == FINISHED:
                 return
-            chosen = np.flatnonzero(walk.roles[-1] == CHOSEN).tolist()
+            depths = (walk.roles == CHOSEN).sum(axis=0)
+            chosen = np.argsort(-depths, kind="stable")[: np.count_nonzero(depths)].tolist()
             yield None if last == PAUSED else [*chosen, last]
 
     @property

@@ -6,6 +6,7 @@ words than `allowed` are left with a bit.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ Bitmaps = NDArray[np.uint32]  # (attributes, words)
 BITS = 32  # in a word
 MOST_CELLS = 1 << 25  # demands times attributes; the loosest go, which costs only questions
 CELLS_LEARNT = 1 << 17  # from one set
+SAMPLED_PAIRS = 16_384  # by which the attributes are ranked
 
 
 def as_bitmaps(sets: Bools) -> Bitmaps:
@@ -46,9 +48,17 @@ class Counterexamples(ABC):
     def tidy(self) -> None:
         """Put first the words that refute most, since a test ends as soon as it can."""
 
+    @cached_property
     def best_first(self) -> Ints:
-        """The attributes, by how many of the pairs they tell apart."""
-        return np.argsort(np.bitwise_count(self.together).sum(axis=1), kind="stable")
+        """The attributes, by how many random rival pairs they tell apart.
+
+        The learnt pairs would mislead: they are those that the best attributes confuse.
+        """
+        table = self._table
+        first, second = np.random.default_rng(0).integers(len(table), size=(2, SAMPLED_PAIRS))
+        are_rivals = table.labels[first] != table.labels[second]
+        apart = table.apart(first[are_rivals], second[are_rivals])
+        return np.argsort(-apart.sum(axis=0), kind="stable")
 
 
 class _Demands(Counterexamples):
@@ -63,8 +73,9 @@ class _Demands(Counterexamples):
         full = len(self._demands) // BITS
         apart = open_pairs(self._table, cover)
         if len(apart) < self._most:
-            # A near miss refutes little else. Without its last attribute it shows far more pairs.
-            wider = open_pairs(self._table, self._table.cover(cover.attributes[:-1]))
+            # A near miss refutes little else. A part of it shows far more pairs.
+            if (wider := self._table.near_misses(self._most)) is None:
+                wider = open_pairs(self._table, self._table.cover(cover.attributes[:-1]))
             apart = np.vstack([apart, wider[(~wider).sum(axis=1) >= len(cover.attributes)]])
         self._demands = np.vstack([self._demands, tightest(apart, self._most)])
         self.together = np.hstack(

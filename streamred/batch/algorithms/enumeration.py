@@ -99,7 +99,7 @@ class _Exhaustive:
             for candidate in candidates:
                 if candidate is None:
                     pass
-                elif goal.suffices(cover := goal.cover.refine(candidate)):
+                elif goal.suffices(cover := goal.cover.along(candidate)):
                     self.found.append(sorted(candidate))
                 else:
                     known.learn(cover)

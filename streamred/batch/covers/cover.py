@@ -51,6 +51,10 @@ class Cover(ABC):
     def first_to_settle(self, ranked: Sequence[int]) -> list[int]:
         """The candidates that make some object positive that none before them does."""
 
+    def along(self, path: Sequence[int]) -> "Cover":
+        """As `refine`, for one of many sets in a row that begin alike."""
+        return self.refine(path)
+
     def _new(self, attributes: Iterable[int]) -> list[int]:
         held = set(self.attributes)
         return [attribute for attribute in attributes if attribute not in held]
@@ -92,11 +96,17 @@ class Overlap(Cover):
             return self._children[added[0]]
         return Overlap(self._index, [*self.attributes, *added], self.boundary)
 
+    def along(self, path: Sequence[int]) -> "Overlap":
+        attributes, lists = [*self.attributes, *self._new(path)], self._index.lists
+        pairs = lists.confused_by(attributes) if lists and attributes else None
+        return self.refine(path) if pairs is None else _Listed(self._index, attributes, pairs)
+
     def _child(self, candidate: int) -> "Overlap":
         return self._children.setdefault(candidate, self.refine([candidate]))
 
     def score(self, measure: Measure) -> float:
-        if measure is POSITIVE_REGION or not len(self._unsettled):
+        is_pure = not len(self.boundary if "_pairs" in vars(self) else self._unsettled)
+        if measure is POSITIVE_REGION or is_pure:
             return len(self.boundary)
         if measure not in self._scores:
             rows = self._unsettled
@@ -128,3 +138,12 @@ class Overlap(Cover):
                 taken.append(candidate)
             unsettled = still
         return taken
+
+
+class _Listed(Overlap):
+    """Its boundary comes from a list of all the rival pairs that it confuses."""
+
+    def __init__(self, index: WholeIndex, attributes: Sequence[int], pairs: Ints) -> None:
+        rows, places = np.unique(pairs, return_index=True)
+        super().__init__(index, attributes, rows)
+        self._pairs = rows, pairs.ravel()[places ^ 1]

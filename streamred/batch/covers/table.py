@@ -98,6 +98,16 @@ class DecisionTable:
             return np.asarray(self.lo[first] != self.lo[second])
         return self._index.apart(first, second)
 
+    def near_misses(self, most: int) -> Bools | None:
+        """As `apart`, for the most alike of the lost pairs that `Cover.along` has newly listed.
+
+        None if this table has no lists.
+        """
+        if self.nominal or not self._index.lists:
+            return None
+        pairs = self._index.lists.most_alike(most)
+        return self.apart(*pairs[self.positive[pairs].any(axis=1)].T)
+
     def merits(self, costs: Floats) -> Floats:
         """Each attribute's merit under the default rule, from a seeded sample."""
         rows = sampled_rows(len(self), MERIT_SAMPLE)

@@ -1,9 +1,7 @@
 """Counts similar objects 64 at a time, for many candidate attributes in one pass.
 
 The index tests each similar pair, and is built anew for each candidate. Here the rows are sorted
-into *tiles* that lie close together on the chosen attributes. A row visits the tiles in its reach,
-and each attribute answers for a whole tile with one word of bits. The tiles' boxes are searched in
-the same way, in *groups* of 64.
+into tiles once, on the chosen attributes, and a row visits only the tiles in its reach.
 """
 
 from collections.abc import Sequence
@@ -11,40 +9,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamred.batch.covers.steps import ABSENT, DOUBT, LANES, TILE
+from streamred.batch.covers.steps import DOUBT, TILE
+from streamred.batch.covers.tiling import (
+    ALL,
+    NONE,
+    ONE,
+    TILES_PER_TASK,
+    Tiles,
+    Word,
+    all_below,
+    arrange,
+)
 from streamred.engine.relation import TableArrays, similar_on
 from streamred.jit import simd
 from streamred.jit.kernels import inlined, kernel
 from streamred.jit.simd import Keys, Words, sums_below
 from streamred.jit.threads import spread
-from streamred.model.arrays import Floats, Ints, aligned
-
-TILES_PER_TASK = 128
-SAMPLED_ROWS = 64  # whose pairs show how well each range filters
-
-Word = np.uint64  # a bit for each row of a tile, or each tile of a group
-NONE, ONE, ALL = Word(0), Word(1), Word(2**64 - 1)
+from streamred.model.arrays import Floats, Ints
 
 # What is added up for each row.
 ANY_RIVAL = 0  # 1 if an object of another class is similar
 RIVALS = 1  # how many are
 IMPURITY = 2  # term(s) − Σ term(n_h)
-
-
-class _Tiles(NamedTuple):
-    """Columns are the chosen attributes, and then the candidates."""
-
-    attributes: Ints  # of each column
-    chosen: int
-    rows: Ints  # at each position
-    labels: Ints
-    keys: Keys  # (tiles, columns, LANES, TILE)
-    boxes: Keys  # each tile's lowest keys: (groups, chosen, LANES, TILE)
-    tops: Keys  # and its highest
-    sole_labels: Ints  # of each tile; -1 if it has several
-    first_runs: Ints  # of each tile; a run is its rows of one label
-    run_labels: Ints
-    run_masks: Words
 
 
 class _Job(NamedTuple):
@@ -55,9 +41,7 @@ class _Job(NamedTuple):
     # For the rows of one tile, the *home*.
     open: Words  # for each candidate, the rows that still need an answer
     counts: Ints  # (candidates, labels, TILE)
-    words: (
-        Words  # for each row: the tiles in reach, two scratch words, and the wholly similar tiles
-    )
+    words: Words  # for each row: the tiles in reach, two for scratch, and the wholly similar ones
 
 
 def tally(
@@ -68,12 +52,14 @@ def tally(
     rows: Ints,
     goal: int,
     terms: Floats,
+    among: Ints | None = None,
 ) -> Floats:
     """(candidates, rows): the `goal` of each row on the chosen attributes and one candidate.
 
-    Without candidates, the one answer is for the chosen attributes alone.
+    Without candidates, the one answer is for the chosen attributes alone. `among` has the rows
+    and all that they need be compared with.
     """
-    tiles = _arrange(table, keys, chosen, candidates)
+    tiles = arrange(keys, table.labels, chosen, candidates, among)
     places = np.full(len(table.labels), -1, np.int32)
     places[rows] = np.arange(len(rows))
     places, width = places[tiles.rows], max(len(candidates), 1)
@@ -89,73 +75,6 @@ def tally(
     return out
 
 
-def _arrange(
-    table: TableArrays, keys: Sequence[Keys], chosen: Sequence[int], candidates: Sequence[int]
-) -> _Tiles:
-    rows = _in_tiles([keys[attribute] for attribute in chosen], table.labels)
-    attributes, count = np.array([*chosen, *candidates], np.int64), -(-len(rows) // TILE)
-    laid = aligned((count, len(attributes), LANES, TILE), np.int32)
-    for column, attribute in enumerate(attributes):
-        _lay(keys[attribute], rows, laid, column)
-    own = laid[:, : len(chosen)]
-    boxes, tops = _in_groups(own.min(axis=3)), _in_groups(own.max(axis=3))
-
-    labels, positions = np.resize(table.labels[rows], count * TILE), np.arange(len(rows))
-    starts = np.flatnonzero((np.diff(labels[positions], prepend=-1) != 0) | (positions % TILE == 0))
-    masks = np.bitwise_or.reduceat(ONE << (positions % TILE).astype(np.uint64), starts)
-    firsts = np.searchsorted(starts, np.arange(count + 1) * TILE)
-    sole = np.full(len(boxes) * TILE, -1, np.int32)
-    sole[:count] = np.where(np.diff(firsts) == 1, labels[::TILE], -1)
-    return _Tiles(
-        attributes,
-        len(chosen),
-        rows,
-        labels,
-        laid,
-        boxes,
-        tops,
-        sole,
-        firsts,
-        labels[starts],
-        masks,
-    )
-
-
-def _in_groups(keys: Keys) -> Keys:
-    """Lay out a value for each tile as the tiles' own are."""
-    padded = np.pad(keys, [(0, -len(keys) % TILE), (0, 0), (0, 0)], constant_values=ABSENT)
-    return np.ascontiguousarray(np.moveaxis(padded.reshape(-1, TILE, *keys.shape[1:]), 1, -1))
-
-
-def _in_tiles(columns: Sequence[Keys], labels: Ints) -> Ints:
-    """Sort the rows into slabs by one range, each slab by the next, and each tile by label."""
-    ranges = [keys[:, lane : lane + 2] for keys in columns for lane in range(0, LANES, 2)]
-    samples = np.array([keys[:: len(keys) // SAMPLED_ROWS + 1] for keys in ranges])
-    passes = samples[:, :, None, 0] + samples[:, None, :, 1] < DOUBT
-    # The share of a range's slabs that a row reaches. More slabs help most where it reaches few.
-    shares = (passes & passes.transpose(0, 2, 1)).mean(axis=(1, 2))
-    slabs, count = np.ones(len(ranges), np.int64), -(-len(labels) // TILE)
-    while slabs.prod() < count:
-        best = (shares * slabs).argmin()
-        slabs[best] += slabs[best] // 8 + 1
-    rows, used = np.arange(len(labels)), np.flatnonzero(slabs > 1)
-    tiles, size = rows // TILE, count
-    for place, sides in enumerate([*(ranges[number][:, 0] for number in used), labels]):
-        rows = rows[np.argsort((tiles // size << 32) + sides[rows])]
-        size = int(slabs[used[place + 1 :]].prod())
-    return rows
-
-
-@kernel
-def _lay(keys: Keys, rows: Ints, laid: Keys, column: int) -> None:
-    for tile in range(len(laid)):
-        for place in range(TILE):
-            position = tile * TILE + place
-            for lane in range(LANES):
-                key = keys[rows[position], lane] if position < len(rows) else ABSENT
-                laid[tile, column, lane, place] = key
-
-
 @inlined
 def _bit_count(word: Word) -> int:
     """LLVM knows this idiom, and makes it one instruction."""
@@ -167,18 +86,8 @@ def _bit_count(word: Word) -> int:
 
 
 @inlined
-def _boxes_below(boxes: Keys, own: Keys, place: int, bound: int) -> Word:
-    """Which tiles of a group pass on all the chosen attributes."""
-    column, found = 0, ALL
-    while found and column < len(boxes):
-        found &= sums_below(boxes[column], own[column], place, bound)
-        column += 1
-    return found
-
-
-@inlined
 def _narrow(
-    table: TableArrays, tiles: _Tiles, home: int, tile: int, column: int, asking: Word, found: Words
+    table: TableArrays, tiles: Tiles, home: int, tile: int, column: int, asking: Word, found: Words
 ) -> Word:
     """Leave in each asking row's word the similar rows of a tile. Returns those that have any."""
     own, block, answered = tiles.keys[home, column], tiles.keys[tile, column], NONE
@@ -205,7 +114,7 @@ def _add_bits(counts: Ints, found: Words, mask: Word) -> None:
 
 
 @inlined
-def _visit(table: TableArrays, tiles: _Tiles, job: _Job, home: int, tile: int) -> None:
+def _visit(table: TableArrays, tiles: Tiles, job: _Job, home: int, tile: int) -> None:
     """Add a tile's similar rows to the counts of the home tile's rows."""
     reached, among, found, asking = job.words[0], job.words[1], job.words[2], NONE
     inside, settled = job.words[3], NONE
@@ -244,21 +153,21 @@ def _still_asking(job: _Job) -> Word:
 
 
 @inlined
-def _count_for(table: TableArrays, tiles: _Tiles, job: _Job, home: int) -> None:
+def _count_for(table: TableArrays, tiles: Tiles, job: _Job, home: int) -> None:
     groups, own_box, own = len(tiles.boxes), tiles.boxes[home // TILE], tiles.keys[home]
     reached, inside = job.words[0], job.words[3]
     for step in range(groups):
         group, wanted = (home // TILE + step) % groups, NONE  # rivals are likeliest near home
         asking, lowest = _still_asking(job), tiles.boxes[group]
-        if not (asking and _boxes_below(lowest, own_box, home % TILE, DOUBT)):
+        if not (asking and all_below(lowest, own_box, home % TILE, DOUBT)):
             continue
         for query in range(TILE):
             boxes = NONE
             if asking >> np.uint64(query) & ONE:
-                boxes = _boxes_below(lowest, own, query, DOUBT)
+                boxes = all_below(lowest, own, query, DOUBT)
             inside[query] = NONE
             if boxes and job.goal == IMPURITY:
-                inside[query] = _boxes_below(tiles.tops[group], own, query, -DOUBT)
+                inside[query] = all_below(tiles.tops[group], own, query, -DOUBT)
             elif boxes:
                 label = tiles.labels[home * TILE + query]
                 boxes &= simd.which_differ(tiles.sole_labels, group * TILE, label)
@@ -284,7 +193,7 @@ def _total(job: _Job, candidate: int, query: int) -> float:
 
 @kernel
 def _tally(table_: Any, tiles_: Any, job_: Any, first: int, stop: int) -> None:
-    table, tiles, job = TableArrays(*table_), _Tiles(*tiles_), _Job(*job_)
+    table, tiles, job = TableArrays(*table_), Tiles(*tiles_), _Job(*job_)
     for home in range(first, stop):
         places, asking = job.places[home * TILE : (home + 1) * TILE], NONE
         for query in range(len(places)):

@@ -8,6 +8,7 @@ import numpy as np
 from streamred.batch.covers import tiles
 from streamred.batch.covers.codes import dense_codes
 from streamred.batch.covers.measures import Scores
+from streamred.batch.covers.pairs import PairLists
 from streamred.batch.covers.steps import keys_in_steps
 from streamred.batch.covers.tiles import ANY_RIVAL, IMPURITY
 from streamred.engine.evaluation.neighbours import Neighbours
@@ -19,6 +20,7 @@ MAX_KINDS = 1024  # distinct rows; their similarities make a square matrix
 # Where tiles are quicker than the index, as measured.
 LEAST_TILED_ROWS = 4096  # a shorter table does not repay their compiling
 LEAST_TILED_SHARE = 1 / 2000  # of the pairs being similar
+FEW = 4  # or more objects for each row in question; only such rows need tiles to find rivals
 LEAST_SHARING = 4  # candidates, for one pass to serve them all
 MOST_SHARED_NEIGHBOURS = 6000  # with more, each candidate gains by a sorting of its own
 CANDIDATES_PER_PASS = 32
@@ -41,10 +43,20 @@ class WholeIndex(Neighbours):
         asked = None if len(rows) == len(self.labels) else rows  # a whole join goes both ways
         return self.blockers(attributes, asked) if len(rows) else rows
 
+    @cached_property
+    def lists(self) -> PairLists | None:
+        """None where there are no tiles."""
+        if not (self._is_long and self._keys):
+            return None
+        size = len(self.labels)
+        first, second = np.random.default_rng(0).integers(size, size=(2, size))
+        similar = ~self.apart(first, second).T & (self.labels[first] != self.labels[second])
+        return PairLists(self.table, self._keys, np.ascontiguousarray(similar))
+
     def tally(self, attributes: Sequence[int], rows: Ints, goal: int, term: Term) -> Scores:
-        """For each of the rows, what a goal of `tiles` asks for."""
+        """For each of the rows, what a goal of `tiles` asks for. They include the boundary."""
         counts = None if goal == ANY_RIVAL else self._counts_by_kind(attributes)
-        if counts is None and self._is_worth_tiling(attributes):
+        if counts is None and self._is_worth_tiling(attributes, rows, goal):
             return np.asarray(self._by_tiles(attributes, [], rows, goal, term)[0])
         if goal == ANY_RIVAL:
             return self.blockers_of(attributes, rows) >= 0
@@ -71,8 +83,11 @@ class WholeIndex(Neighbours):
         else:
             yield from (self.tally([*chosen, one], rows, goal, term) for one in candidates)
 
-    def _is_worth_tiling(self, attributes: Sequence[int]) -> bool:
-        return self._is_long and self._share(attributes) >= LEAST_TILED_SHARE and bool(self._keys)
+    def _is_worth_tiling(self, attributes: Sequence[int], rows: Ints, goal: int) -> bool:
+        if not (self._is_long and attributes and len(rows)):
+            return False
+        are_few = goal != IMPURITY and FEW * len(rows) <= len(self.labels)
+        return (are_few or self._share(attributes) >= LEAST_TILED_SHARE) and bool(self._keys)
 
     def _is_worth_sharing(self, chosen: Sequence[int], candidates: Sequence[int]) -> bool:
         if not (self._is_long and chosen and len(candidates) >= LEAST_SHARING):
@@ -84,7 +99,8 @@ class WholeIndex(Neighbours):
     ) -> Scores:
         terms = term(np.arange(len(self.labels) + 1))
         floats = terms.astype(np.float64)
-        found = tiles.tally(self.table, self._keys, chosen, candidates, rows, goal, floats)
+        among = None if goal == IMPURITY else rows  # a similar rival is in the boundary too
+        found = tiles.tally(self.table, self._keys, chosen, candidates, rows, goal, floats, among)
         return found.astype(terms.dtype, copy=False)  # one row's whole numbers are exact as floats
 
     @property

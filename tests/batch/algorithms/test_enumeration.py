@@ -10,6 +10,7 @@ import pytest
 from streamred.batch.algorithms import enumeration
 from streamred.batch.algorithms.enumeration import enumerate_reducts
 from streamred.batch.algorithms.searches import Search
+from streamred.batch.covers import pairs, whole_index
 from streamred.batch.covers.table import DecisionTable
 from testkit import planted
 from tests.batch.small_tables import Case
@@ -103,6 +104,28 @@ def test_counter_examples_spare_the_table_most_questions(tolerance, monkeypatch)
     monkeypatch.setattr(goal, "suffices", lambda cover: asked.append(cover) or ask(cover))
     assert sorted(enumerate_reducts(goal, inf, inf).reducts) == sorted(truth)
     assert len(asked) - len(truth) < np.count_nonzero(~suffices) / 4
+
+
+@pytest.mark.parametrize("pairs_per_row", [0.05, 2, 16])
+@pytest.mark.parametrize("tolerance", [0.0, 0.05])
+def test_lists_of_pairs_answer_as_the_definition_does(tolerance, pairs_per_row, monkeypatch):
+    """With few pairs for each row, some lists are refused and the others are soon dropped."""
+    monkeypatch.setattr(whole_index, "LEAST_TILED_ROWS", 0)
+    monkeypatch.setattr(pairs, "PAIRS_PER_ROW", pairs_per_row)
+    monkeypatch.setattr("streamred.batch.algorithms.counterexamples.CELLS_LEARNT", 0)
+    lo, hi, labels = planted.plant(300, attributes=9, shape="gaps", missing=0.01)
+    lo[:20], hi[:20] = lo[20:40], hi[20:40]  # a boundary that no attribute removes
+    overlap = np.minimum(hi[:, None], hi) - np.maximum(lo[:, None], lo)
+    apart = overlap <= (0.75 + 1e-9) * (np.maximum(hi[:, None], hi) - np.minimum(lo[:, None], lo))
+    apart |= (labels[:, None] == labels)[..., None]
+    masks = apart @ (1 << np.arange(9))
+    kept = np.array([(masks & mask).all(axis=1).sum() for mask in range(1, 2**9)])
+    enough = np.flatnonzero(kept[-1] - kept <= tolerance * kept[-1] + 1e-9) + 1
+    truth = minimal([np.flatnonzero(mask >> np.arange(9) & 1).tolist() for mask in enough])
+
+    table = DecisionTable(lo, hi, labels, alpha=0.75)
+    found = enumerate_reducts(Search(table, tolerance=tolerance), inf, inf)
+    assert sorted(found.reducts) == sorted(truth) and len(truth) > 1
 
 
 def test_more_attributes_and_reducts_than_a_word_has_bits():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import streamred
-from streamred.batch.covers import tiles, whole_index
+from streamred.batch.covers import pairs, tiles, whole_index
 from streamred.batch.covers.steps import keys_in_steps
 from streamred.batch.covers.whole_index import WholeIndex
 from testkit import planted
@@ -56,6 +56,23 @@ def test_every_goal_agrees_with_all_pairs(objects, relation, alpha, monkeypatch)
         ):
             found = tiles.tally(table, keys, chosen, candidates, rows, goal, squares)
             assert np.array_equal(found, expected)
+
+
+@pytest.mark.parametrize(("relation", "alpha"), RELATIONS)
+@pytest.mark.parametrize("objects", [1, 64, 333, pytest.param(4200, marks=pytest.mark.slow)])
+def test_a_list_has_each_similar_rival_pair_once(objects, relation, alpha, monkeypatch):
+    monkeypatch.setattr("streamred.batch.covers.steps.LEAST_STEPS", -np.inf)
+    monkeypatch.setattr(pairs, "TILES_PER_TASK", 2)
+    lo, hi, labels = awkward(objects, objects)
+    table = WholeIndex(lo, hi, labels.astype(np.int32), relation, alpha).table
+    similar, keys = np.array([*similarities(lo, hi, relation, alpha)]), keys_in_steps(table)
+    for chosen in [1], [4, 3], [2, 1, 0]:
+        expected = np.argwhere(np.triu(similar[chosen].all(axis=0) & (labels[:, None] != labels)))
+        found = np.sort(pairs.rival_pairs(table, keys, chosen, len(expected)), axis=1)
+        assert np.array_equal(found[np.lexsort(found.T[::-1])], expected)
+        assert (
+            not len(expected) or pairs.rival_pairs(table, keys, chosen, len(expected) - 1) is None
+        )
 
 
 def rounds(*arguments, **options):
