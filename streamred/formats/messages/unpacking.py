@@ -45,7 +45,6 @@ Readers = Mapping[int, Reader]
 PIECE_BYTES = 1 << 20  # scanned at a time, so that it stays in the cache
 _BRACE, _BRACKET = b"{["
 _BOM = b"\xef\xbb\xbf"
-_NOT_PUNCTUATION = bytes(set(range(256)) - set(b"{,:["))
 _LINE_PROTOCOL = re.compile(rb"[\w.-]{1,200}(?:,\S{1,2000})? [\w.-]{1,200}=")  # Telegraf's default
 _LONG_MESSAGE_BYTES = 1000  # a shorter batch of Telegraf's has too few objects to matter
 _LONGEST_KEY_BYTES = 100_000  # that is read as JSON; Connect puts a schema into each
@@ -276,8 +275,9 @@ def estimate_objects(values: Values) -> Ints:
         is_array &= (schema_ids(messages) == 0) | ((body[0] == _BRACKET) & (body[1] == _BRACE))
     for record in _places((firsts == _BRACE) & (sizes > _LONG_MESSAGE_BYTES)):
         is_array[record] = b'"metrics"' in messages.item(record)[:20]
-    for record in _places(is_array):
-        counts[record] = _items(messages.item(record))
+    if is_array.any():
+        items = scanner.estimate_items(messages.text, messages.starts, np.flatnonzero(is_array))
+        counts[is_array] = items.clip(1, MAX_OBJECTS_PER_MESSAGE)
     return counts
 
 
@@ -298,13 +298,6 @@ def runs(costs: Ints, budget: int) -> Iterator[tuple[int, int]]:
 
 def _programs(readers: Readers) -> dict[int, Ints]:
     return {number: one.program for number, one in readers.items() if one.program is not None}
-
-
-def _items(array: bytes) -> int:
-    """Each item is an object or follows a comma, but a field or an interval has a comma too."""
-    punctuation = array.translate(None, _NOT_PUNCTUATION)
-    braces, commas, colons, brackets = map(punctuation.count, b"{,:[")
-    return min(max(braces, commas - colons - brackets + 2, 1), MAX_OBJECTS_PER_MESSAGE)
 
 
 def _distinct(keys: Blobs) -> tuple[list[bytes], Ints]:

@@ -7,6 +7,7 @@ exact and cheap conversion. Every other value is handed on by `gather`, for a li
 """
 
 from streamred.formats.messages.scanner.bounds import read_bounds
+from streamred.formats.messages.scanner.estimates import estimate_items
 from streamred.formats.messages.scanner.layout import (
     DEPTH,
     END,
@@ -34,6 +35,7 @@ __all__ = [
     "TOO_MANY",
     "Hashes",
     "distinct",
+    "estimate_items",
     "field_table",
     "gather",
     "read_bounds",
