@@ -1,9 +1,10 @@
 """The daemon on a real broker, exactly once, timed from outside.
 
-python -m benchmarks.kafka [PART ...] [--objects N]
+python -m benchmarks.kafka [PART ...] [--objects N] [--seed N]
 """
 
 import argparse
+import json
 import shutil
 import tempfile
 import time
@@ -16,6 +17,7 @@ import numpy as np
 import psutil
 from kafka import KafkaConsumer, TopicPartition
 
+from benchmarks import harness
 from streamred import Reducer
 from streamred.model.group import Group
 from streamred.service.snapshots.store import SnapshotStore
@@ -37,9 +39,10 @@ PATIENCE_SECONDS = 900
 class Bench:
     """A broker and one planted stream. Each topic is filled once, when first needed."""
 
-    def __init__(self, broker, folder, objects):
+    def __init__(self, broker, folder, objects, seed=1):
         self.broker, self.folder, self.objects = broker, folder, objects
-        self.messages = planted.messages(*planted.plant(objects, ATTRIBUTES))
+        self.seed = seed
+        self.messages = planted.messages(*planted.plant(objects, ATTRIBUTES, seed=seed))
 
     def send(self, topic, messages):
         for start in range(0, len(messages), 60_000):  # the client's queue has no bound
@@ -132,6 +135,44 @@ def throughput(bench):
         yield f"Whole command, {name}", f"{seconds:.1f} s, {rate}, {bare / seconds:.2f} × bare"
 
 
+def windows(bench):
+    """A tenth of the stream stays. It runs on a tenth of the objects too, to show the growth."""
+    sizes, timings = (bench.objects // 10, bench.objects), {}
+    for size in sizes:
+        topic = bench.send(bench.new_topic(), in_arrays(keyed(bench.messages[:size], bench.seed)))
+        count, age = {"objects": size // 10}, {"age": size // 10}
+        for name, settings in {
+            "No window": {},
+            "Count window": {"window": count},
+            "Age window": {"window": age, "time": "time"},
+            "Count window with upserts": {"window": count, "id": "key", "upsert": True},
+            "Age window with upserts": {"window": age, "time": "time", "id": "key", "upsert": True},
+        }.items():
+            if size == sizes[0]:  # compiles the kernels
+                run_to_end(bench.config({"t": bench.table(topic, **settings)}))
+            config = bench.config({"t": bench.table(topic, **settings)})
+            timing = timings[name, size] = harness.command("run", config, "--until-end", repeats=1)
+            [status] = json.loads(streamred("status", "--config", config, "--json").stdout)
+            plain, small = timings["No window", size], timings[name, sizes[0]]
+            yield (
+                f"{name}, {size:,} objects",
+                f"{timing.seconds:.1f} s, {timing.cpu_seconds:.1f} s of CPU, "
+                f"{timing.peak_bytes / 1e6:,.0f} MB, {status['objects']:,} held"
+                + f"; {timing.seconds / plain.seconds:.2f} × no window" * bool(settings)
+                + f"; {timing.seconds / small.seconds:.1f} × a tenth of them" * (size > sizes[0]),
+            )
+
+
+def keyed(messages, seed):
+    """Each gains a time, a second after the last, and one of a fifth as many keys."""
+    keys = np.random.default_rng(seed).integers(len(messages) // 5, size=len(messages)).tolist()
+    start = int(time.time()) - len(messages)
+    return [
+        b'{"time":%d,"key":"k%d",%b' % (start + row, keys[row], message[1:])
+        for row, message in enumerate(messages)
+    ]
+
+
 def restart(bench):
     _, config = bench.array_run
     started = time.perf_counter()
@@ -176,7 +217,7 @@ def snapshot_costs(bench, settings, turns=20):
     """Of the first snapshot, and the mean of later ones."""
     size = bench.objects + turns * BETWEEN_SNAPSHOTS
     ids = np.array([f"x{row}" for row in range(size)], object)
-    objects, metrics = Group(*planted.plant(size, ATTRIBUTES), ids), Metrics()
+    objects, metrics = Group(*planted.plant(size, ATTRIBUTES, seed=bench.seed), ids), Metrics()
     reducer = Reducer(planted.names(ATTRIBUTES), alpha=ALPHA, **settings)
     stored = SnapshotStore(bench.folder / "alone").table("t", "alone", metrics.table("t", [], 1))
 
@@ -299,7 +340,16 @@ def many_tables(bench):
 
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (throughput, restart, snapshots, delay, takeover, second_instance, many_tables)
+    for part in (
+        throughput,
+        windows,
+        restart,
+        snapshots,
+        delay,
+        takeover,
+        second_instance,
+        many_tables,
+    )
 }
 
 
@@ -307,11 +357,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: {', '.join(PARTS)}")
     parser.add_argument("--objects", type=int, default=1_000_000)
+    parser.add_argument("--seed", type=int, default=1, help="of the planted stream")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
     with Broker() as broker, tempfile.TemporaryDirectory() as folder:
-        bench = Bench(broker, Path(folder), options.objects)
+        bench = Bench(broker, Path(folder), options.objects, options.seed)
         bench.compile_kernels()
         print("| Work | Result |\n|---|---|")
         for name in options.parts or PARTS:
