@@ -122,7 +122,7 @@ class Decoded:
     texts: dict[float, str] = field(default_factory=dict)  # of the categories met, by code
     # What the registry said of each schema id: a digest, or 0 for unknown. A replay needs it.
     schemas: dict[int, int] = field(default_factory=dict)
-    entries: list[Entry] = field(default_factory=list)  # in place of rows, from `entry_decoder_for`
+    entries: list[Entry] = field(default_factory=list)  # in place of rows, from `EntryDecoder`
     positions: Ints | None = None  # from a decoder: each row's index in its array, or else -1
     unlisted: int = 0  # readings of no listed sensor, which give neither a row nor a rejection
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from streamred.formats.messages.entries import EntryDecoder
 from streamred.formats.messages.json import JsonDecoder
 from streamred.model.arrays import Bools, Ints
 from streamred.model.decoded import Decoded, Reason
@@ -49,7 +48,3 @@ def decoder_for(
 ) -> Decoder:
     """`flat` reads as when journals had format 1: no path, no envelope, and `ReleasedMeanings`."""
     return JsonDecoder(schema, registry, flat=flat)
-
-
-def entry_decoder_for(fields: Sequence[str], registry: RegistryConfig | None = None) -> Decoder:
-    return EntryDecoder(fields, registry)

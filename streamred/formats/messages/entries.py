@@ -11,14 +11,13 @@ from streamred.formats.messages.unpacking import (
     Timestamps,
     Unpacker,
     Values,
-    estimate_objects,
 )
 from streamred.formats.messages.values import load_json
 from streamred.formats.validation import Fault, Texts
-from streamred.model.arrays import NO_ROWS, Bools, Ints
-from streamred.model.decoded import Decoded, Entry, Reason
+from streamred.model.arrays import NO_ROWS
+from streamred.model.decoded import Decoded, Entry
 from streamred.model.group import Group
-from streamred.model.schema import DELETED, KEY, MAX_PARSED_BYTES, Schema
+from streamred.model.schema import DELETED, KEY, MAX_PARSED_BYTES
 from streamred.model.settings.inputs import RegistryConfig
 
 _TOO_LARGE: Fault = "too_large", f"it has over {MAX_PARSED_BYTES:,} bytes. Send a smaller one."
@@ -28,7 +27,7 @@ class EntryDecoder:
     """Gives `Decoded.entries`, and no rows."""
 
     def __init__(self, fields: Sequence[str], registry: RegistryConfig | None = None) -> None:
-        self.schema = Schema(tuple(fields))
+        self._fields = fields
         self._paths = [path for path in fields if path != KEY]
         self._unpacker = Unpacker(
             self._paths, None, registry, deletes=True, machine_keys=True, reads_key=KEY in fields
@@ -54,24 +53,13 @@ class EntryDecoder:
         nothing = Group(np.empty((0, 0)), np.empty((0, 0)), np.empty(0, object))
         return Decoded(nothing, rejections, NO_ROWS, schemas=unpacked.schemas, entries=entries)
 
-    def estimate_objects(self, values: Values) -> Ints:
-        return estimate_objects(values)
-
-    def reject(
-        self, values: Values, decoded: Decoded, rows: Bools, reason: Reason, message: str
-    ) -> Decoded:
-        """There are no rows. An entry is turned down by its own `reject`."""
-        return decoded
-
     def _entry(self, piece: Piece, row: int, keys: Texts | None) -> Entry:
         source, (record, position) = piece.source(row), piece.place(row)
         present = by_path(load_json(source))
         present |= {path: tidy(text) for path, text in present.items() if isinstance(text, str)}
         if keys is not None:
             present[KEY] = keys[record] or None
-        values = {
-            path: present[path] for path in self.schema.attributes if present.get(path) is not None
-        }
+        values = {path: present[path] for path in self._fields if present.get(path) is not None}
         hints = {
             path: hint(source, [path], self._paths) for path in self._paths if path not in present
         }

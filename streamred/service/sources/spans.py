@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
-from streamred.formats.messages.decoder import Decoder, decoder_for, entry_decoder_for
+from streamred.formats.messages.decoder import Decoder, decoder_for
+from streamred.formats.messages.entries import EntryDecoder
+from streamred.formats.messages.unpacking import estimate_objects
 from streamred.formats.spans import span_fields, spans_of
 from streamred.model.arrays import Bools, Ints
 from streamred.model.decoded import Decoded, Reason, Rejection
@@ -21,7 +23,7 @@ class DecodedSpans(Decoded):
 
 class SpanDecoder:
     def __init__(self, labels: Labels, registry: RegistryConfig | None) -> None:
-        self._labels, self._entries = labels, entry_decoder_for(span_fields(labels), registry)
+        self._labels, self._entries = labels, EntryDecoder(span_fields(labels), registry)
         # A repeated id replaces its span, so a reader must watch for lost tombstones here too.
         self.schema = Schema((), id=labels.id, upsert=labels.id is not None)
 
@@ -41,7 +43,7 @@ class SpanDecoder:
         return DecodedSpans(**vars(kept), spans=spans)
 
     def estimate_objects(self, values: Sequence[bytes | None]) -> Ints:
-        return self._entries.estimate_objects(values)
+        return estimate_objects(values)
 
     def reject(
         self,

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from streamred.formats.messages.decoder import decoder_for, entry_decoder_for
+from streamred.formats.messages.decoder import decoder_for
+from streamred.formats.messages.entries import EntryDecoder
 from streamred.model.schema import MAX_PARSED_BYTES, Schema
 from tests.formats.reference import values_of
 
@@ -78,7 +79,7 @@ def test_the_tombstone_after_a_delete_finds_the_id_in_its_key():
 
 
 def test_a_withdrawn_span_keeps_its_fields():
-    [entry] = entry_decoder_for(["id", "kind"]).decode(encoded([change("d", ROW)])).entries
+    [entry] = EntryDecoder(["id", "kind"]).decode(encoded([change("d", ROW)])).entries
     assert (entry.values, entry.deleted) == ({"id": 7, "kind": "x"}, True)
 
 
@@ -99,7 +100,7 @@ def test_a_withdrawn_span_keeps_its_fields():
 def test_logical_types(name, value, expected):
     row = {"type": "struct", "fields": [{"field": "v", "name": name, "parameters": {"scale": "2"}}]}
     message = connect(change("c", after={"v": value}), after=row)
-    [entry] = entry_decoder_for(["v"]).decode(encoded([message])).entries
+    [entry] = EntryDecoder(["v"]).decode(encoded([message])).entries
     assert entry.values.get("v") == expected
 
 

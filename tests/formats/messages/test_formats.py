@@ -8,7 +8,8 @@ from uuid import UUID
 
 import pytest
 
-from streamred.formats.messages.decoder import decoder_for, entry_decoder_for
+from streamred.formats.messages.decoder import decoder_for
+from streamred.formats.messages.entries import EntryDecoder
 from streamred.model.schema import Schema
 from streamred.model.settings.inputs import RegistryConfig
 from testkit.runners.registry import Apicurio, StandIn, connect_messages, record
@@ -45,7 +46,7 @@ def producer(request):
 
 
 def fields_of(producer, message, fields, key=None):
-    decoded = entry_decoder_for(list(fields), producer.config).decode([message], [key])
+    decoded = EntryDecoder(list(fields), producer.config).decode([message], [key])
     assert decoded.rejections == []
     return decoded.entries[0].values
 

@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 from streamred.formats.files.opening import read_table
-from streamred.formats.messages.decoder import decoder_for, entry_decoder_for
+from streamred.formats.messages.decoder import decoder_for
+from streamred.formats.messages.entries import EntryDecoder
 from streamred.formats.times import seconds
 from streamred.model.errors import DataError
 from streamred.model.schema import Schema
@@ -63,7 +64,7 @@ def test_a_path_finds_what_a_naive_search_finds(path):
     decoded = decode(Schema((path,), max_missing=0), *texts)
     assert len(expected) > 5
     assert dict(zip(decoded.records, decoded.group.lo[:, 0], strict=True)) == expected
-    entries = entry_decoder_for([path]).decode(texts).entries
+    entries = EntryDecoder([path]).decode(texts).entries
     numbers = {e.record: e.values[path] for e in entries if isinstance(e.values.get(path), int)}
     assert numbers == expected
 
@@ -205,7 +206,7 @@ def test_entries_are_plain_values_with_their_places():
         b'{"k":1,"deleted":true}',
         b"{",
     ]
-    decoded = entry_decoder_for(["w.start", "w.end", "k", "@key"]).decode(
+    decoded = EntryDecoder(["w.start", "w.end", "k", "@key"]).decode(
         values, [None, b"w1", None, None]
     )
     found = [(e.record, e.position, e.values, e.deleted) for e in decoded.entries]
