@@ -7,7 +7,7 @@ or none names half, the user must say which is meant.
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import dropwhile, takewhile
+from itertools import takewhile
 
 from streamred.formats.cells import MISSING_NUMBERS, tidy
 from streamred.formats.inference.pairing import find_pairs, is_statistic, joined_names
@@ -33,7 +33,7 @@ class _Body:
         votes = enumerate(map(_are_numbers, zip(*later[-20:], strict=True)))
         self.numeric = {place for place, own in votes if 2 * sum(own) > len(own)}
         # Merged headings repeat their cells, which must not make those look like values.
-        self._rows = [*dropwhile(lambda cells: not any(self._numbers(cells)), whole)] or whole
+        self._rows = [c for c in whole if any(_is_number(c[at]) for at in self.numeric)] or whole
 
     def is_spanned_by(self, cells: list[str]) -> bool:
         """As by no title, even a merged one. A header may lack a field for the rows' names."""
