@@ -21,20 +21,18 @@ HYSTERESIS = 0.7  # a range keeps its place unless another lets this much less t
 
 Layout = tuple[tuple[int, float], ...]  # the range at each place, and its origin
 BandPlan = tuple[Ints, Floats, Ints]  # a band's ranges, their origins and their places in it
-_NO_FLOORS = np.empty((0, BAND), np.int32)
 
 
 class Bands:
     def __init__(self) -> None:
         self.layout: Layout = ()  # keys from two times are comparable where this agrees
         self.keys: Keys = np.empty((0, 0, LANES), np.int32)  # (bands, rows, LANES)
-        self.floors: Keys = _NO_FLOORS  # of the first band
         self._size = 0
         self._plans: list[BandPlan] = []
 
     @property
     def nbytes(self) -> int:
-        return self.keys[:, : self._size].nbytes + self.floors[: self._size].nbytes
+        return self.keys[:, : self._size].nbytes
 
     def choose(
         self, table: TableArrays, attributes: tuple[int, ...], bands: int, size: int
@@ -74,10 +72,7 @@ class Bands:
         return plans
 
     def _reserve(self, capacity: int) -> None:
-        keys, floors, size = self.keys, self.floors, self._size
-        if capacity != len(floors):
-            self.floors = reserve((capacity, BAND), np.int32)
-            self.floors[:size] = floors[:size]
+        keys, size = self.keys, self._size
         if (shape := (len(self._plans), capacity, LANES)) != keys.shape:
             self.keys = reserve(shape, np.int32)
             self.keys[: len(keys), :size] = keys[: shape[0], :size]
@@ -86,8 +81,7 @@ class Bands:
         def fill(first: int, last: int) -> None:
             rows = np.arange(first, last, dtype=np.int32)
             for band, plan in enumerate(plans):
-                floors = _NO_FLOORS if band else self.floors[first:last]
-                fill_keys(table, rows, *plan, self.keys[band, first:last], floors)
+                fill_keys(table, rows, *plan, self.keys[band, first:last])
 
         if stop - start <= 2 * ROWS_PER_PIECE:
             fill(start, stop)
@@ -104,7 +98,7 @@ def _sample_ranges(
     numbers = np.array(ranges, np.int64)
     origins = choose_origins(table, rows, numbers)
     keys = np.empty((len(rows), 2 * len(ranges)), np.int32)
-    fill_keys(table, rows, numbers, origins, np.arange(len(ranges)), keys, _NO_FLOORS)
+    fill_keys(table, rows, numbers, origins, np.arange(len(ranges)), keys)
     x, y = np.nonzero(table.labels[rows, None] < table.labels[rows])
     if len(x) < SAMPLED_ROWS:
         x, y = np.triu_indices(len(rows), 1)

@@ -10,10 +10,11 @@ is at most x's *reach* there, the complement of x's other key, so no other code 
 from ends. Keys round, but never out of order: they let every similar pair through, and a few more.
 
 Under Jaccard a similar interval is at most 1/α times as wide, so its range starts no lower than
-x's *floor*. That bound is the tighter one where widths vary.
+x's *floor*. That bound is the tighter one where widths vary. It follows from x's two keys.
 """
 
 from collections.abc import Iterable
+from math import inf
 
 import numpy as np
 
@@ -47,20 +48,32 @@ def _key(number: float) -> int:
     return int(top ^ ((top >> 31) & SHUT))
 
 
+@inlined
+def _number(key: int) -> float:
+    """A number with that key."""
+    return float(np.int64((key ^ ((key >> 31) & SHUT)) << 32).view(np.float64))
+
+
+def stretch_of(table: TableArrays) -> float:
+    """How far a floor lies below a range, in that range's lengths."""
+    return inf if table.dominance or not table.alpha else 1.0005 / table.alpha
+
+
+@inlined
+def floor_of(start: int, end: int, stretch: float) -> int:
+    """As a key, from those of the range's start and end. A step outwards undoes their rounding."""
+    low, high = _number(start - 1), _number(end + 1)
+    floor = low - (high - low) * stretch
+    return _key(floor) if (start != OPEN) & (floor == floor) else OPEN
+
+
 @kernel
 def fill_keys(
-    table: TableArrays,
-    rows: Ints,
-    ranges: Ints,
-    origins: Floats,
-    places: Ints,
-    keys: Keys,
-    floors: Keys,
+    table: TableArrays, rows: Ints, ranges: Ints, origins: Floats, places: Ints, keys: Keys
 ) -> None:
-    """Write each range's two keys, and its floor if there are `floors`, at its place."""
+    """Write each range's two keys at its place."""
     values, alpha = table.values, table.alpha
     share = alpha + TIE if table.dominance else (1 - alpha) / (1 + alpha)
-    widest = 1 + 2.001 / np.float64(alpha)
     for place in range(len(rows)):
         row, soon = np.uint64(rows[place]), rows[min(place + 12, len(rows) - 1)]
         for number in range(len(ranges)):
@@ -71,13 +84,10 @@ def fill_keys(
             half = hi - lo
             # The margins cover the rounding here and in `similar`.
             if ranges[number] & 1:
-                start, end, floor = alpha * half - 1e-300, half + 1e-300, -np.inf
+                start, end = alpha * half - 1e-300, half + 1e-300
             else:
                 spread = share * half + 1e-14 * (abs(lo) + abs(hi)) + 1e-300
                 start, end = lo + hi - spread - origins[number], lo + hi + spread - origins[number]
-                floor = -np.inf if table.dominance else lo + hi - spread * widest - origins[number]
             known = half < np.inf and ranges[number] != UNUSED
             keys[place, lane] = _key(start) if known else OPEN
             keys[place, lane + np.uint64(1)] = ~_key(end) if known else OPEN
-            if len(floors):
-                floors[place, np.uint64(places[number])] = _key(floor) if known else OPEN

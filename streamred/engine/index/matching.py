@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from streamred.engine.index.confirm import BOTH_WAYS, COUNT, EARLIEST, Question
+from streamred.engine.index.keys import stretch_of
 from streamred.engine.index.merge_policy import Segments
 from streamred.engine.index.search import FOREIGN, Outcome, Probe, search
 from streamred.engine.index.segment import Segment
@@ -119,7 +120,8 @@ class Index:
         persist = at_its_best or (segment is self._segments.tail and len(rows) <= FEW_QUERIES)
         # It gives up once its failed tests have cost about as much as a rebuild.
         most_failures = UNLIMITED if persist else 1000 + last - first + 8 * len(rows)
-        probe = Probe(rows, bands.keys, bands.floors, ignored, first, last, position, most_failures)
+        stretch = stretch_of(self._segments.table)
+        probe = Probe(rows, bands.keys, stretch, ignored, first, last, position, most_failures)
         return segment, probe
 
     def _queries(self, rows: Ints, wanted: Attributes, goal: int) -> Iterator[Task]:

@@ -33,7 +33,7 @@ BAND_PER_VISIT = 0.6
 VISITS_LEFT = 0.6  # the share of a tree's visits that remain for each more range it can split on
 
 # For each row. Leaves are about three quarters full, and each band of one takes 17 kB.
-BYTES_PER_ROW = 48
+BYTES_PER_ROW = 16
 BYTES_PER_BAND = 112
 
 

@@ -21,7 +21,7 @@ from streamred.engine.index.confirm import (
     Queue,
     confirm,
 )
-from streamred.engine.index.keys import SHUT
+from streamred.engine.index.keys import SHUT, floor_of
 from streamred.engine.index.segment import CLASS_SETS, Leaves
 from streamred.engine.relation import TableArrays
 from streamred.jit import simd
@@ -39,7 +39,7 @@ class Probe(NamedTuple):
 
     rows: Ints
     keys: Keys  # of every row: (bands, rows, LANES)
-    floors: Keys
+    stretch: float  # for the floors
     ignored: Keys  # (bands, LANES): SHUT in the lanes that must not filter, and else OPEN
     first: int  # the leaves that start at these positions
     last: int
@@ -63,8 +63,8 @@ def _aligned_lines(count: int) -> Keys:
 
 
 @inlined
-def _gather(probe: Probe, reaches: Keys, floors: Keys) -> None:
-    """Copy the queries' reaches and floors into arrays of their own, for the cache's sake."""
+def _gather(probe: Probe, reaches: Keys) -> None:
+    """Copy the queries' reaches into an array of their own, for the cache's sake."""
     rows = probe.rows
     for band in range(len(reaches)):
         keys, ignored = probe.keys[band], simd.load_line(probe.ignored, band * LANES)
@@ -73,10 +73,13 @@ def _gather(probe: Probe, reaches: Keys, floors: Keys) -> None:
             simd.prefetch(keys, soon * LANES)
             reach = simd.mirrored(simd.load_line(keys, row * LANES))
             simd.store(reaches[band], query * LANES, simd.greatest(reach, ignored))
-            if not band:
-                simd.prefetch(probe.floors, soon * BAND)
-                for number in range(BAND):
-                    floors[query, number] = probe.floors[np.uint64(row), number]
+
+
+@inlined
+def _fill_floors(reaches: Keys, stretch: float, floors: Keys) -> None:
+    """Both are flat, so that the loop is vectorised. The first band's reaches come first."""
+    for place in range(min(len(floors), len(reaches) // 2)):
+        floors[place] = floor_of(~reaches[2 * place + 1], reaches[2 * place], stretch)
 
 
 @inlined
@@ -92,9 +95,10 @@ def _keep_in_reach(
             out[place] = queries[place]
         return size
     lane, bound, ceiling = np.uint64(side), node[tree.BOUND], node[tree.CEILING]
+    number = lane >> np.uint64(1)
     for place in range(size):
         query = out[np.uint64(count)] = queries[place]
-        low_enough = ceiling == SHUT or floors[query, lane >> np.uint64(1)] <= ceiling
+        low_enough = ceiling == SHUT or floors[query * np.uint64(BAND) + number] <= ceiling
         count += (bound <= reaches[0, query, lane]) & low_enough
     return count
 
@@ -189,9 +193,11 @@ def _search(table_: Any, leaves_: Any, question_: Any, probe_: Any) -> Outcome:
     table, leaves = TableArrays(*table_), Leaves(*leaves_)
     question, probe = Question(*question_), Probe(*probe_)
     size, bands = len(probe.rows), len(probe.ignored)
-    reaches = _aligned_lines(bands * size).reshape((bands, size, LANES))
-    floors, offsets = np.empty((size, BAND), np.int32), np.empty((BATCH, LANES), np.int32)
-    _gather(probe, reaches, floors)
+    lines = _aligned_lines(bands * size)
+    reaches = lines.reshape((bands, size, LANES))
+    floors, offsets = np.empty(size * BAND, np.int32), np.empty((BATCH, LANES), np.int32)
+    _gather(probe, reaches)
+    _fill_floors(lines, probe.stretch, floors)
     # The queries that have reached each depth of the path from the root.
     lists, lengths = (
         np.empty((leaves.depth + 2, size), np.uint32),

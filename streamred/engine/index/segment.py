@@ -13,6 +13,7 @@ import numpy as np
 
 from streamred.engine.index import tree
 from streamred.engine.index.bands import Bands, Layout
+from streamred.engine.index.keys import stretch_of
 from streamred.engine.pages import reserve
 from streamred.engine.relation import TableArrays
 from streamred.jit import simd
@@ -128,7 +129,7 @@ def build(table: TableArrays, start: int, stop: int, bands: Bands) -> Segment:
     """Index the living rows of a run."""
     rows = np.arange(start, stop, dtype=np.int32)[table.alive[start:stop]]
     keys = bands.keys[0] if len(bands.keys) else np.empty((0, LANES), np.int32)
-    nodes = tree.build(keys, bands.floors, rows)
+    nodes = tree.build(keys, stretch_of(table), rows)
     labels = np.zeros(len(rows) + 64, np.int32)  # a search reads them 64 at a time
     labels[: len(rows)] = table.labels[rows]
     count = tree.summarise(nodes, labels)

@@ -8,7 +8,7 @@ so a query whose floor is higher skips it too.
 
 import numpy as np
 
-from streamred.engine.index.keys import OPEN, SHUT
+from streamred.engine.index.keys import OPEN, SHUT, floor_of
 from streamred.jit import simd
 from streamred.jit.kernels import inlined, kernel
 from streamred.jit.simd import BITS, LANES, Keys
@@ -58,7 +58,7 @@ def sort_lines(lines: Keys) -> None:
 
 @inlined
 def _judge_cut(
-    sample: Keys, ordered: Keys, floors: Keys, side: int, share: float
+    sample: Keys, ordered: Keys, stretch: float, side: int, share: float
 ) -> tuple[int, int]:
     """A cut with about `share` of the starts below it, and how many pairs it keeps apart."""
     missing = 0
@@ -74,24 +74,22 @@ def _judge_cut(
         bound = min(bound, sample[place, side + 1] if goes_left else SHUT)
     skip_left = skip_right = 0
     for place in range(SAMPLE):
-        skip_left += (bound > ~sample[place, side]) | (floors[place, side // 2] >= cut)
-        skip_right += cut > ~sample[place, side + 1]
+        start, end = sample[place, side], ~sample[place, side + 1]
+        skip_left += (bound > ~start) | (floor_of(start, end, stretch) >= cut)
+        skip_right += cut > end
     return int(cut), left * skip_left + (SAMPLE - missing - left) * skip_right
 
 
 @inlined
-def _choose_cut(keys: Keys, floors: Keys, rows: Ints, scratch: Keys) -> tuple[int, int]:
-    sample, ordered, sampled_floors = scratch[0], scratch[1], scratch[2]
-    for place in range(SAMPLE):
-        for number in range(floors.shape[1]):
-            sampled_floors[place, number] = floors[_sampled(rows, place, SAMPLE), number]
+def _choose_cut(keys: Keys, stretch: float, rows: Ints, scratch: Keys) -> tuple[int, int]:
+    sample, ordered = scratch[0], scratch[1]
     sample_lines(keys, rows, sample)
     sample_lines(keys, rows, ordered)
     sort_lines(ordered)
     leaves = max(len(rows) // FULL_LEAF + 1, 2)
     best_side, best_cut, most = NONE, 0, 0
     for side in range(0, LANES, 2):
-        cut, kept_apart = _judge_cut(sample, ordered, sampled_floors, side, leaves // 2 / leaves)
+        cut, kept_apart = _judge_cut(sample, ordered, stretch, side, leaves // 2 / leaves)
         if kept_apart > most:
             best_side, best_cut, most = side, cut, kept_apart
     return best_side, best_cut
@@ -132,7 +130,7 @@ def _push(
 
 @kernel
 def _split(
-    keys: Keys, floors: Keys, order: Ints, most: int, nodes: Ints, spare: Ints, sample: Keys
+    keys: Keys, stretch: float, order: Ints, most: int, nodes: Ints, spare: Ints, sample: Keys
 ) -> int:
     """Split `order` into leaves of at most `most` rows. Returns the number of nodes."""
     waiting = nodes[::-1]  # a stack that grows down from the end, and never meets the nodes
@@ -146,7 +144,9 @@ def _split(
         done += 1
         if last - first <= most:
             continue
-        side, cut = _choose_cut(keys, floors, order[first:last], sample) if len(keys) else (NONE, 0)
+        side, cut = (
+            _choose_cut(keys, stretch, order[first:last], sample) if len(keys) else (NONE, 0)
+        )
         if side == NONE:
             middle = first + (last - first + BITS) // (2 * BITS) * BITS
             count = _push(waiting, count, middle, last, depth, NONE, OPEN, SHUT)
@@ -165,7 +165,7 @@ def _split(
     return done
 
 
-def build(keys: Keys, floors: Keys, rows: Ints) -> Ints:
+def build(keys: Keys, stretch: float, rows: Ints) -> Ints:
     """Permute `rows` into leaves, and return the nodes, filled up to CEILING.
 
     A large tree gets its top levels first, and then its subtrees on all cores.
@@ -173,8 +173,8 @@ def build(keys: Keys, floors: Keys, rows: Ints) -> Ints:
 
     def split(order: Ints, most: int) -> Ints:
         nodes = np.empty((2 * len(order) + 4, FIELDS), np.int32)  # untouched pages cost nothing
-        scratch = np.empty_like(order), aligned((3, SAMPLE, LANES), np.int32)
-        return nodes[: _split(keys, floors, order, most, nodes, *scratch)].copy()
+        scratch = np.empty_like(order), aligned((2, SAMPLE, LANES), np.int32)
+        return nodes[: _split(keys, stretch, order, most, nodes, *scratch)].copy()
 
     def subtree(node: Ints) -> Ints:
         if node[LAST] - node[FIRST] > largest_subtree:
