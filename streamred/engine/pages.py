@@ -8,6 +8,8 @@ until they are written, and go back to the system with the array.
 import mmap
 from contextlib import suppress
 from math import prod
+from sys import platform
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +19,22 @@ from streamred.model.arrays import Scalar, aligned
 LEAST_MAPPED_BYTES = 128 << 10  # glibc's own threshold, before it starts to raise it
 LEAST_HUGE_BYTES = 4 << 20  # as in numpy; huge pages are faster, but each takes 2 MB at once
 
+# Linux refuses a mapping that is larger than all its memory, unless it need not set any aside.
+# Python names that flag from 3.13 on. Its number differs only on a few old architectures.
+_NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
+_PRIVATE: dict[str, Any] = (
+    {"flags": mmap.MAP_PRIVATE | _NO_RESERVE}
+    if platform == "linux"
+    else {"access": mmap.ACCESS_COPY}
+)
+
 
 def reserve(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:
     """An empty array that starts on a cache line."""
     size = prod(shape) * np.dtype(dtype).itemsize
     if size < LEAST_MAPPED_BYTES:
         return aligned(shape, dtype)
-    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    pages = mmap.mmap(-1, size, **_PRIVATE)
     if size >= LEAST_HUGE_BYTES:
         _advise(pages, "MADV_HUGEPAGE", size)
     return np.ndarray(shape, dtype, pages)

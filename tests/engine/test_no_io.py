@@ -11,7 +11,7 @@ ALLOWED = (
     *("bisect", "collections", "concurrent.futures", "contextlib", "copy", "dataclasses", "enum"),
     *("functools", "heapq", "itertools", "math", "operator", "threading", "typing"),
     *("hashlib", "inspect.signature", "json", "mmap", "msgspec", "numbers", "re", "weakref"),
-    *("os.cpu_count", "os.sched_getaffinity", "os.getpid", "sys.getsizeof"),
+    *("os.cpu_count", "os.sched_getaffinity", "os.getpid", "sys.getsizeof", "sys.platform"),
 )
 
 
