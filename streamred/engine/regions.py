@@ -78,7 +78,7 @@ class Regions:
     def update(self, new: Ints, dead: Ints) -> None:
         """Take note of rows that the store has appended and killed. `catch_up` settles them."""
         if (size := self._store.size) > len(self._blockers):
-            spare = np.full((2, 2 * size - len(self._blockers)), NOBODY, np.int32)
+            spare = np.full((2, size + size // 2 - len(self._blockers)), NOBODY, np.int32)
             self._blockers, self._confusers = self._partners = np.hstack([self._partners, spare])
         if len(dead):
             self._release(dead)

@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from streamred import Reducer
+from streamred.engine.pages import reserve
 from tests.engine.tables import names
 
 MB = 1 << 20
@@ -88,8 +90,20 @@ def test_a_state_keeps_its_values_when_the_table_gives_its_pages_back(settings, 
 
 def test_ids_count_by_their_length():
     sizes = []
-    for length in 10, 1010:
+    for length in 8, 32, 100, 1100:
         reducer, points = Reducer(["a"]), np.zeros((1000, 1))
         reducer.add(points, points, [0] * 1000, [f"{n:0{length}}" for n in range(1000)])
         sizes.append(reducer.memory_bytes())
-    assert sizes[1] - sizes[0] == 1000 * 1000
+    assert sizes[1] - sizes[0] == 1000 * 24
+    assert sizes[3] - sizes[2] == 1000 * 1000
+
+
+@linux
+@pytest.mark.skipif(
+    sys.platform == "linux" and Path("/proc/sys/vm/overcommit_memory").read_text() == "2\n",
+    reason="the system sets memory aside for every page",
+)
+def test_spare_rows_may_exceed_the_memory_of_the_machine():
+    spare = reserve((2 * psutil.virtual_memory().total + psutil.swap_memory().total,), np.uint8)
+    spare[-1] = 7
+    assert spare[-1] == 7

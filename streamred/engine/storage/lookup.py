@@ -110,8 +110,9 @@ class Names:
         if not len(rows):
             return
         store, keys = self._store, self._store.numbers[rows]
-        if "ids" in store.columns:
-            ids = store.columns["ids"][rows]
-            keys = np.where(ids == "", keys, np.fromiter(map(hash, ids), np.int64, len(ids)))
+        if (ids := store.ids(rows)) is not None:
+            keys = np.where(
+                ids == "", keys, np.fromiter(map(hash, ids.tolist()), np.int64, len(ids))
+            )
         self._rows.add(keys, rows)
         self._work.rows_visited += len(rows)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from streamred.engine.pages import reserve
 from streamred.engine.relation import TableArrays
+from streamred.engine.storage.ids import as_text, packed_ids
 from streamred.engine.storage.labels import Classes
 from streamred.engine.storage.values import FrozenValues, Values
 from streamred.jit.kernels import kernel
@@ -74,7 +75,7 @@ class FrozenRows:
     def take(self, start: int = 0, stop: int | None = None) -> Columns:
         """From one place among the living to another."""
         rows = self._rows(places := slice(start, stop))
-        columns = {name: column[rows] for name, column in self._columns.items()}
+        columns = {name: as_text(column[rows]) for name, column in self._columns.items()}
         if self._values is None:
             return {"values": np.empty((len(columns["labels"]), 0, 2))} | columns
         is_whole = places == slice(0, None)
@@ -106,6 +107,8 @@ class Store:
         names = ["values", "labels", "numbers", *GROUP_COLUMNS]
         names += WINDOW_COLUMNS if settings.window and settings.window.age else ()
         columns = {n: np.require(saved[n], None, ["C", "A", "W"]) for n in names if n in saved}
+        if "ids" in columns:
+            columns["ids"] = self._stored_ids(columns["ids"])
         self._values = Values(columns.pop("values"))
         self.size = self.held = len(columns["labels"])
         self._use(_unshared(columns) | {"alive": np.ones(self.size, np.bool_)})
@@ -142,10 +145,13 @@ class Store:
             self._use(self.columns)
         return is_changed
 
-    def column(self, name: str) -> NDArray[Any]:
-        """One of the optional columns. Rows from before it was needed have no value in it."""
+    def column(self, name: str, ids_as: Any = object) -> NDArray[Any]:
+        """One of the optional columns. Rows from before it was needed have no value in it.
+
+        Without upserts the ids may be packed, so read them through `ids`.
+        """
         if name not in self.columns:
-            self.columns[name] = _empty(len(self.alive), object if name == "ids" else np.float64)
+            self.columns[name] = _empty(len(self.alive), ids_as if name == "ids" else np.float64)
             self.columns[name][: self.size] = _absent(name)
             self.note_rewritten(0)
         return self.columns[name]
@@ -166,8 +172,8 @@ class Store:
             self._move(slice(start), stop)
         self._write_values(group.lo, group.hi)
         self.labels[start:stop] = self.classes.encode(group.classes, self.counts)
-        if group.ids is not None:  # as Python's strings, which the upserts' dict can share
-            self.column("ids")[start:stop] = np.fromiter(map(str, group.ids.tolist()), object)
+        if group.ids is not None:
+            self._write_ids(self._stored_ids(group.ids))
         for name in GROUP_COLUMNS:
             if (given := getattr(group, name)) is None and name in self.columns:
                 self.columns[name][start:stop] = _absent(name)
@@ -178,6 +184,26 @@ class Store:
         if numbers is not None:
             self.numbers[start:stop], self.seen = numbers, self.seen - len(group)
         self._note_values(start)
+
+    def _stored_ids(self, ids: NDArray[Any]) -> NDArray[Any]:
+        texts = list(map(str, ids.tolist()))
+        if self.settings.upsert:  # as Python's strings, which the upserts' dict can share
+            return np.fromiter(texts, object, len(texts))
+        return packed_ids(texts)
+
+    def _write_ids(self, ids: NDArray[Any]) -> None:
+        column = self.column("ids", ids.dtype)
+        if column.dtype != ids.dtype:
+            if (kind := np.result_type(column, ids)) != column.dtype:
+                held, column = column[: self.size], _empty(len(column), kind)
+                column[: self.size] = as_text(held) if kind.hasobject else held
+                self.columns["ids"], self._measured_rows, self._id_bytes = column, 0, 0
+            ids = as_text(ids) if kind.hasobject else ids
+        column[self.size : self.size + len(ids)] = ids
+
+    def ids(self, rows: Ints) -> NDArray[Any] | None:
+        """Their ids, as text, unless no row has one."""
+        return as_text(self.columns["ids"][rows]) if "ids" in self.columns else None
 
     def _write_values(self, lo: Floats, hi: Floats) -> None:
         valid = self._values.write(self.size, lo, hi)
@@ -219,7 +245,8 @@ class Store:
     def group(self, rows: Ints) -> Group:
         """A copy of these rows."""
         ids, times = (
-            self.columns[n][rows] if n in self.columns else None for n in ("ids", "times")
+            self.ids(rows),
+            self.columns["times"][rows] if "times" in self.columns else None,
         )
         classes = np.array(self.classes.names, object)[self.labels[rows]]
         return Group(self.values[rows, :, 0], self.values[rows, :, 1], classes, ids, times)
@@ -236,7 +263,7 @@ class Store:
     def _move(self, rows: slice | Ints, needed: int) -> None:
         moved = {}
         for name, column in self.columns.items():
-            moved[name], kept = _empty(max(2 * needed, 64), column.dtype.type), column[rows]
+            moved[name], kept = _empty(max(2 * needed, 64), column.dtype), column[rows]
             moved[name][: len(kept)] = kept
         self._use(moved)
 
@@ -254,23 +281,23 @@ class Store:
         return sum(column.itemsize for column in self.columns.values())
 
     def id_bytes(self) -> int:
-        """Of the text of all rows' ids. Each is measured once."""
-        if "ids" in self.columns:
+        """Of the ids that are Python's strings. Each is measured once."""
+        if "ids" in self.columns and self.columns["ids"].dtype.hasobject:
             new = self.columns["ids"][self._measured_rows : self.size].tolist()
             self._id_bytes += sum(map(getsizeof, new)) + ALLOCATOR_BYTES * len(new)
         self._measured_rows = self.size
         return self._id_bytes
 
     def name(self, row: int) -> ObjectName:
-        given: str = self.columns["ids"][row] if "ids" in self.columns else ""
-        return given or int(self.numbers[row])
+        given: str | bytes = self.columns["ids"][row] if "ids" in self.columns else ""
+        return (given.decode() if isinstance(given, bytes) else given) or int(self.numbers[row])
 
     def is_named(self, rows: Ints, names: set[ObjectName]) -> Bools:
         """Whether each row has one of these ids or, lacking an id, one of these numbers."""
         numbered = np.isin(self.numbers[rows], [name for name in names if isinstance(name, int)])
-        if "ids" not in self.columns:
+        if (ids := self.ids(rows)) is None:
             return numbered
-        texts, ids = {str(name) for name in names}, self.columns["ids"][rows]
+        texts = {str(name) for name in names}
         known = np.fromiter(map(texts.__contains__, ids.tolist()), np.bool_, len(ids))
         return np.where(ids == "", numbered, known)
 
