@@ -17,6 +17,7 @@ from streamred.model.arrays import Bytes, Floats, Ints
 _MOST_DIGITS = 15  # they are exact, and so is their power of ten, so one division rounds rightly
 _POWERS = np.array([float(10**power) for power in range(_MOST_DIGITS + 1)])
 _LINE_END, _MINUS, _ZERO = b"\n-0"
+_SLOTS, _MOST_DISTINCT = 1024, 128  # so few that even cells with one hash are quickly told apart
 _NUMBER = -1  # in place of a column's place among the texts
 
 
@@ -35,16 +36,54 @@ def read(
 
     def column(place: int, use: Use) -> Column:
         if (slot := slots[place]) != _NUMBER:
-            cells = str(joined[slot, : sizes[slot] - 1].data, "utf-8").split("\n")
-        elif use == mark:
+            return _text_column(joined[slot, : sizes[slot]], len(lines), use)
+        if use == mark:
             return Column(lo=(values := numbers[place, : len(lines)]), hi=values)
-        else:
-            again = read(block, lines, separator, mark, width, [*texts, place])
-            assert again is not None
-            return again.column(place, use)
-        return Column(cells, np.arange(len(cells))) if use == "names" else Column.of_texts(cells)
+        again = read(block, lines, separator, mark, width, [*texts, place])
+        assert again is not None
+        return again.column(place, use)
 
     return Chunk(column, lines)
+
+
+def _text_column(cells: Bytes, rows: int, use: Use) -> Column:
+    """Each of the cells ends with a line feed."""
+    codes, distinct = np.arange(rows), np.empty_like(cells)
+    if use != "names" and (size := _encode(cells, np.full((_SLOTS, 2), -1), codes, distinct)):
+        return Column(str(distinct[: size - 1].data, "utf-8").split("\n"), codes)
+    texts = str(cells[:-1].data, "utf-8").split("\n")
+    return Column(texts, codes) if use == "names" else Column.of_texts(texts)
+
+
+@kernel
+def _encode(cells: Bytes, table: Ints, codes: Ints, distinct: Bytes) -> int:
+    """Copy each different cell once. Returns the bytes copied, or 0 if too many cells differ.
+
+    `table` is a hash table of where each lies in `distinct`, and its code.
+    """
+    at = size = count = 0
+    for row in range(len(codes)):
+        start, slot = at, 0
+        while cells[at] != _LINE_END:
+            slot, at = (167 * slot + cells[at]) & (_SLOTS - 1), at + 1
+        at += 1
+        while table[slot, 0] >= 0:
+            agreed = 0
+            while (
+                agreed < at - start and distinct[table[slot, 0] + agreed] == cells[start + agreed]
+            ):
+                agreed += 1
+            if agreed == at - start:
+                break
+            slot = (slot + 1) & (_SLOTS - 1)
+        if table[slot, 0] < 0:
+            if count == _MOST_DISTINCT:
+                return 0
+            table[slot, 0], table[slot, 1], count = size, count, count + 1
+            for place in range(start, at):
+                distinct[size], size = cells[place], size + 1
+        codes[row] = table[slot, 1]
+    return size
 
 
 @inlined

@@ -93,7 +93,7 @@ def _check_labels(schema: Schema, group: Group, adds: Bools, faults: dict[int, F
 
     # Each is looked at once first, since most are repeats and all are usually sound.
     classes = set(group.classes.tolist() if schema.decision else ())
-    ids = set(() if group.ids is None else group.ids.tolist())
+    ids = [] if group.ids is None else group.ids.tolist()
     if "" in classes:
         refuse((group.classes == "") & adds, "no_class", f"it has no class in {schema.decision!r}.")
     if schema.raw and group.ids is not None and "" in ids:

@@ -476,3 +476,14 @@ def test_a_framed_message_among_lines_costs_only_itself(read):
     line = b'{"a": 1, "c": "x"}\n'
     table = read(line + b"\0\0\0\0\7" + line * 3, "t.jsonl")
     assert len(table.group) == 3 and "Schema Registry" in table.rejections[0].message
+
+
+@pytest.mark.parametrize("different", [1, 5, 128, 129, 2000])
+def test_the_kernel_gives_each_row_its_own_label(different):
+    rng = random.Random(different)
+    kinds = ["", *("".join(rng.choices("abé", k=rng.randrange(9))) for _ in range(20 * different))]
+    labels = rng.choices(list(dict.fromkeys(kinds))[:different], k=3000)
+    block = "".join(f"1,{label}\n" for label in labels).encode()
+    column = plain_rows.read(block, np.arange(3000), ",", ".", 2, [1]).column(1, "labels")
+    assert [column.texts[code] for code in column.codes] == labels
+    assert sorted(column.texts) == sorted(set(labels))

@@ -159,7 +159,7 @@ class TableReader:
             values = np.array(category_codes(labels, self.texts), np.float64)[cells.codes]
             return values, values, np.flatnonzero([len(text) > MAX_TEXT_LENGTH for text in labels])
         low, high, kinds = cells.bounds(use, self._options.missing)
-        wrong = np.flatnonzero(kinds >= Kind.DASHED)
+        wrong = np.flatnonzero(kinds >= Kind.DASHED) if len(kinds) else kinds
         if unit is not None and len(wrong):
             texts = [cells.texts[at] for at in wrong.tolist()]
             ranges = {text: read_range(text, use, unit) for text in texts}
