@@ -44,6 +44,7 @@ class Rejection:
     position: int | None = None  # its index in the message's array
     raw: bytes = b""  # the object's JSON, or the whole message if that could not be split
     unit: Literal["record", "line", "row"] = "record"
+    id: str = field(default="", compare=False)  # the object's, if it could be read
 
     def __str__(self) -> str:
         within = "" if self.position is None else f", objects[{self.position}]"

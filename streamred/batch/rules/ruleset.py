@@ -108,7 +108,7 @@ class RuleSet:
 
         objects: Any = np.arange(1, len(group) + len(gaps) + 1)
         if group.ids is not None:
-            ids = spaced(group.ids.astype(object), "")
+            ids = spaced(group.ids.astype(object), [rejection.id for rejection in table.rejections])
             objects = np.where(ids == "", objects.astype(object), ids)
         classes = np.array([*self.classes, None], object)[spaced(tally.label, NOTHING)]
         votes, against = spaced(tally.votes, 0), spaced(tally.against, 0)
