@@ -74,8 +74,9 @@ def plan(stored: Sequence[Part], living: Ints, row_bytes: int) -> Iterator[Piece
         start, stop = part.locate(living)
         # A few rows before it would make too small a part, so its own rows join them.
         if part.is_worth_keeping(living) and not 0 < start - done < full / 2:
-            edges = np.linspace(done, start, -((done - start) // full) + 1).round().astype(int)
-            yield from (Piece(*pair) for pair in pairwise(edges.tolist()))
+            count = -((done - start) // full)
+            edges = [done + (start - done) * number // count for number in range(count)]
+            yield from (Piece(*pair) for pair in pairwise([*edges, start]))
             yield Piece(start, done := stop, part)
     yield from (Piece(start, start + full) for start in range(done, len(living) - full + 1, full))
 
