@@ -214,8 +214,11 @@ class JsonDecoder:
         faults |= misnamed
         other[list(misnamed)] = False
         group, valid, faults = validate(schema, found, ignored=other)
+        ids = found.group.ids
         rejections = [
-            piece.rejection(row, causes.explain(row, fault, marked[row]))
+            piece.rejection(
+                row, causes.explain(row, fault, marked[row]), "" if ids is None else ids[row]
+            )
             for row, fault in faults.items()
         ]
         records, positions = objects[valid, RECORD], objects[valid, POSITION]

@@ -35,8 +35,8 @@ class Piece(NamedTuple):
         record, position = int(self.objects[row, RECORD]), int(self.objects[row, POSITION])
         return record, None if position == NOWHERE else position
 
-    def rejection(self, row: int, fault: Fault) -> Rejection:
-        return Rejection(*fault, *self.place(row), self.source(row))
+    def rejection(self, row: int, fault: Fault, id: str = "") -> Rejection:
+        return Rejection(*fault, *self.place(row), self.source(row), id=id)
 
     def shape_faults(self) -> dict[int, Fault]:
         """By row, the items that cannot be read as objects."""

@@ -112,6 +112,11 @@ def test_a_bad_message_costs_only_itself(bad, reason):
     assert [(r.reason, r.record, r.raw) for r in decoded.rejections] == [(reason, 1, bad or b"")]
 
 
+def test_a_rejection_names_its_object_where_it_can():
+    decoded = decode(GOOD, {"id": "p7", "decision": "x", "a": "hot"}, {"a": 1}, b"{")
+    assert [rejection.id for rejection in decoded.rejections] == ["p7", "", ""]
+
+
 def test_what_is_at_a_limit_passes():
     deep = b"[" * (MAX_NESTING - 1) + b"]" * (MAX_NESTING - 1)
     assert not decode(b'{"decision": "%s", "a": 1, "c": %s}' % (b"x" * 1024, deep)).rejections
