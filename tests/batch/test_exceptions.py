@@ -129,6 +129,20 @@ def test_flipped_labels_come_first_with_their_true_class(table, trials, alpha):
     assert np.mean([share_found(*table, seed, alpha=alpha) for seed in range(trials)]) >= 0.8
 
 
+def test_values_at_both_ends_of_the_floats_cast_no_doubt():
+    random = np.random.default_rng(0)
+    labels = random.integers(2, size=300)
+    values = random.normal(size=(300, 2)) + np.outer(10 * labels - 5, [1, 0])
+    assert streamred.exceptions(values * 2e307, labels).doubted == 0
+
+
+def test_a_few_wrong_labels_in_a_dense_table_are_shown_to_cause_its_loss():
+    grades = np.arange(1000) % 10
+    labels = (grades > 4) ^ (np.arange(1000) < 8)  # one wrong in each of eight grades
+    found = streamred.exceptions({"grade": grades}, labels.astype(int), categories=["grade"])
+    assert (found.positive, found.doubted, found.undecided_without_doubted) == (200, 8, 0)
+
+
 def test_a_small_class_far_from_the_rest_is_not_doubted():
     values, labels = blobs(300)
     values[:4, :3], labels[:4] = values[:4, :3] / 5 - 12, 3

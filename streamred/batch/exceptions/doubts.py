@@ -25,6 +25,7 @@ CHOSEN_SHARE = 0.5  # of weight for the attributes that predict together, agains
 SHARPNESS = 2.0  # a vote falls by e to this power over about the third neighbour's distance
 BENEFIT = 0.002  # a row's vote for its own class, to its nearest neighbour's 1; it breaks ties
 LEAST_TRUST = 0.05  # in the vote of a row that is itself in full doubt
+SHRUNK = 4  # values are divided by it first, so that no difference of two overflows
 FAR = 1e6  # spreads; a value beyond is held here, so that its square stays finite
 
 
@@ -76,13 +77,13 @@ def _space(data: Dataset, labels: Ints) -> Space:
     values = np.empty((len(labels), len(sides)), np.float32)
     with np.errstate(all="ignore"):  # extreme values may overflow, and are then held at FAR
         for feature, (side, centre, scale) in enumerate(
-            zip(sides, *spreads(bounds[:, sides]), strict=True)
+            zip(sides, *spreads(bounds[:, sides] / SHRUNK), strict=True)
         ):
             column = (group.lo, group.hi)[side % 2][:, side // 2]
             if nominal[side]:  # single precision could merge two codes
                 values[:, feature] = np.where(column == column, dense_codes(column)[0], np.nan)
             else:
-                values[:, feature] = np.clip((column - centre) * scale, -FAR, FAR)
+                values[:, feature] = np.clip((column / SHRUNK - centre) * scale, -FAR, FAR)
     return Space(values, weights[sides].astype(np.float32), nominal[sides])
 
 

@@ -130,6 +130,16 @@ class Exceptions:
         return self._data.object_names(np.flatnonzero(self._kinds == _GIVEN_UP))
 
     @cached_property
+    def undecided_without_doubted(self) -> int:
+        """How many objects the attributes would leave undecided, if those in doubt were gone.
+
+        One wrong label takes all that are similar out of the positive region, so in a dense table
+        a few can account for nearly all that is given up.
+        """
+        rows = self._unsure[self._doubts.doubt[self._unsure] <= 0.5]
+        return len(self._data.table.take(rows).cover(self._columns).boundary) if len(rows) else 0
+
+    @cached_property
     def redundant(self) -> list[str]:
         """The attributes of which any one can go, and no further object be given up."""
 
@@ -177,6 +187,7 @@ class Exceptions:
         plain = "reduct", "status", "objects", "positive", "counts", "doubted", "redundant", "unit"
         return {
             **{name: getattr(self, name) for name in plain},
+            "undecided_without_doubted": self.undecided_without_doubted,
             "scale": asdict(self.scale),
             "exceptions": [vars(suspect) for suspect in self.first(limit)],
             "approximations": {name: vars(one) for name, one in self.approximations.items()},

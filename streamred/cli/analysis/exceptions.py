@@ -89,6 +89,8 @@ def _print(found: "Exceptions", limit: int | None) -> None:
     say(f"Given up: {counts['given_up']:,} (like one of another class, on these attributes)")
     say(f"Outvoted: {counts['outvoted']:,} (decided, but their neighbours have another class)")
     say(f"Labels in doubt: {found.doubted:,} (of any kind, where the neighbours suggest another)")
+    if (left := found.undecided_without_doubted) < (found.objects - decided - found.doubted) / 2:
+        say(f"They cause most of the loss: without them, only {left:,} would be undecided.")
 
     if suspects := found.first(limit):
         _print_suspects(suspects, found.unit, sum(counts.values()))
