@@ -1,5 +1,7 @@
 """A dataset from whatever a Python user holds: a path, a frame or arrays."""
 
+import ctypes
+import platform
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -26,6 +28,7 @@ from streamred.model.settings.whole import WholeOptions
 OPTIONS = settings_of(TableOptions, "reduct", "columns", "file")  # a whole table is no stream
 OPTIONS |= {name: declaration(name, TableOptions) for name in FLAT_NAMES}
 OPTIONS |= settings_of(WholeOptions)
+LEAST_TRIMMED_BYTES = 32 << 20
 SAMPLE_ROWS = 500  # of a long table of integers, from which the reader tells its layout
 
 
@@ -57,6 +60,9 @@ def for_reader(table: TableOptions, whole: WholeOptions) -> TableOptions:
 
 def as_dataset(source: LoadedTable, options: TableOptions) -> Dataset:
     settings = options.settings(source.layout.schema, source.layout.radii)
+    if source.group.lo.nbytes >= LEAST_TRIMMED_BYTES and platform.libc_ver()[0] == "glibc":
+        # The reader's pieces, as large as the table, are free but stuck in the heap.
+        ctypes.CDLL(None).malloc_trim(0)
     return Dataset(source, replace(settings, upsert=False))  # its windows are final
 
 
