@@ -53,8 +53,8 @@ def _on_file(bench, path):
         "report": ("--out", bench.folder / "report.html"),
         "exceptions": (),
         "discretize": ("--out", out),
-        f"rules --alpha {ALPHA}": (),
-        "rules": ("--save", rules),
+        f"rules --alpha {ALPHA}": ("--json", "--save", rules),
+        "rules": ("--json", "--save", rules),
     }
     if reduced.result["objects"] > MOST_FOR_CERTAIN_RULES:
         del runs[f"rules --alpha {ALPHA}"]

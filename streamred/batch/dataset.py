@@ -181,7 +181,7 @@ class Dataset:
 
     def value(self, row: int, column: int) -> Value:
         """As a user would write it."""
-        lo, hi = self.table.lo[row, column].item(), self.table.hi[row, column].item()
+        lo, hi = self.table.lo.item(row, column), self.table.hi.item(row, column)
         if lo != lo:
             return None
         if self.names[column] in self.source.layout.schema.categories:

@@ -1,4 +1,7 @@
-"""What to use if an attribute of the reduct fails, and what that would cost."""
+"""What to use if an attribute of the reduct fails, and what that would cost.
+
+The substitutes come from `algorithms/substitutes.py` or the engine, and are put to the test here.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

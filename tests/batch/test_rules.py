@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from streamred.batch.library import rules
+from streamred.batch.rules.deciding import covering, tiled
+from testkit import planted
 from tests.batch.tables import KINDS, SEVEN_ROWS, Case
 from tests.support import naive
 
@@ -87,6 +89,32 @@ def test_rules_on_rare_and_common_values_of_any_width(relation, alpha):
         assert (rule.support, {*labels[rows]}) == (len(rows), {int(rule.decision)})
         decided.update(rows)
     assert len(decided) >= found.decided > 30
+
+
+@pytest.mark.parametrize(
+    ("shape", "attributes", "options"),
+    [
+        ("plain", 12, {"alpha": 0.7}),
+        ("plain", 3, {"alpha": 0.6}),  # a boundary, and many core values
+        ("gaps", 12, {"alpha": 0.8}),
+        ("points", 12, {"alpha": 0.7}),
+        ("plain", 9, {"alpha": 0.1, "relation": "dominance"}),
+    ],
+)
+def test_tiles_give_the_same_rules(shape, attributes, options, monkeypatch):
+    lo, hi, labels = planted.plant(900, attributes=attributes, shape=shape)
+    expected, calls = rules((lo, hi), labels, **options).rules, []
+
+    def in_tiles(*arguments):
+        calls.append(tiled.choose_in_tiles(*arguments))
+        return calls[-1]
+
+    monkeypatch.setattr(covering, "choose_in_tiles", in_tiles)
+    monkeypatch.setattr(covering, "LEAST_TILED_WORK", 0)
+    monkeypatch.setattr(covering, "MOST_AHEAD", 2)
+    monkeypatch.setattr(tiled, "MATCHES_KEPT", 2)
+    assert rules((lo, hi), labels, **options).rules == expected
+    assert calls[0].supports.min() <= 2 < calls[0].supports.max()
 
 
 def test_support_is_counted_beyond_one_word_of_rows():

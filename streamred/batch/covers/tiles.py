@@ -19,11 +19,12 @@ from streamred.batch.covers.tiling import (
     Word,
     all_below,
     arrange,
+    similar_in,
 )
-from streamred.engine.relation import TableArrays, similar_on
+from streamred.engine.relation import TableArrays
 from streamred.jit import simd
 from streamred.jit.kernels import inlined, kernel
-from streamred.jit.simd import Keys, Words, sums_below
+from streamred.jit.simd import Keys, Words
 from streamred.jit.threads import spread
 from streamred.model.arrays import Floats, Ints
 
@@ -90,17 +91,11 @@ def _narrow(
     table: TableArrays, tiles: Tiles, home: int, tile: int, column: int, asking: Word, found: Words
 ) -> Word:
     """Leave in each asking row's word the similar rows of a tile. Returns those that have any."""
-    own, block, answered = tiles.keys[home, column], tiles.keys[tile, column], NONE
+    answered = NONE
     while asking:
         query = np.uint64(simd.lowest_bit(asking))
-        similar = found[query] & sums_below(block, own, query, DOUBT)
-        doubtful = similar & ~sums_below(block, own, query, -DOUBT)
-        while doubtful:
-            place = simd.lowest_bit(doubtful)
-            x, y = tiles.rows[home * TILE + np.int64(query)], tiles.rows[tile * TILE + place]
-            if not similar_on(table, x, y, tiles.attributes[column]):
-                similar ^= ONE << np.uint64(place)
-            doubtful &= doubtful - ONE
+        position = home * TILE + int(np.int64(query))
+        similar = similar_in(table, tiles, position, tile, column, found[query])
         found[query] = similar
         answered |= np.uint64(similar != 0) << query
         asking &= asking - ONE

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamred.batch.covers.steps import ABSENT, DOUBT, LANES, TILE
+from streamred.engine.relation import TableArrays, similar_on
 from streamred.jit import simd
 from streamred.jit.kernels import inlined, kernel
 from streamred.jit.simd import Keys, Words, sums_below
@@ -139,3 +140,21 @@ def all_below(blocks: Keys, own: Keys, place: int, bound: int) -> Word:
         found &= sums_below(blocks[column], own[column], place, bound)
         column += 1
     return found
+
+
+@inlined
+def similar_in(
+    table: TableArrays, tiles: Tiles, position: int, tile: int, column: int, among: Word
+) -> Word:
+    """Which of some rows of a tile are similar, on one column, to the row at a position."""
+    own, block = tiles.keys[position // TILE, column], tiles.keys[tile, column]
+    query = np.uint64(position) % np.uint64(TILE)
+    similar = among & sums_below(block, own, query, DOUBT)
+    doubtful = similar & ~sums_below(block, own, query, -DOUBT)
+    while doubtful:
+        place = simd.lowest_bit(doubtful)
+        x, y = tiles.rows[position], tiles.rows[tile * TILE + place]
+        if not similar_on(table, x, y, tiles.attributes[column]):
+            similar ^= ONE << np.uint64(place)
+        doubtful &= doubtful - ONE
+    return similar

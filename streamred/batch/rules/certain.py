@@ -12,16 +12,17 @@ from streamred.batch.algorithms.catalogue import Algorithm
 from streamred.batch.algorithms.searches import Search
 from streamred.batch.dataset import Dataset, Value
 from streamred.batch.rules.conditions import OneOf, Range, Similar, Test, round_between
+from streamred.batch.rules.deciding.covering import cover_with_rules
 from streamred.batch.rules.reading import Reading
 from streamred.batch.rules.rule import Rule
 from streamred.batch.rules.ruleset import FoundRules, commonest_first, to_csv, values_of
-from streamred.batch.rules.similarity import cover_with_rules
 from streamred.batch.rules.voting import Voter
 from streamred.engine.relation import TIE
 from streamred.model.arrays import Bools, Floats
 from streamred.model.results import ObjectName
 
 _SLACK = 0.01  # of a range's reach: how far an end may move to become a round number
+_RULES_PER_REPORT = 64
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,11 @@ class CertainRules(FoundRules):
             self._cores[rows, self._columns.index(column)] = decided[rows]
 
         rules, makers = [], {column: _test_maker(data, column) for column in self._columns}
-        for row, columns, support in cover_with_rules(table, self._columns, self._cores, decided):
+        found = cover_with_rules(table, self._columns, self._cores, decided)
+        for row, columns, support in found:
             said = self._values(row, columns), data.class_of(row), support, data.object_name(row)
-            rules.append(Rule(*said, 1.0, support, tuple(makers[c](row) for c in columns)))
-            if on_progress:
+            rules.append(Rule(*said, 1.0, support, tuple([makers[c](row) for c in columns])))
+            if on_progress and not len(rules) % _RULES_PER_REPORT:
                 on_progress(row, len(table))
         self._adopt(sorted(rules, key=lambda rule: -rule.support), reading)
 
@@ -128,7 +130,7 @@ def _test_maker(data: Dataset, column: int) -> Callable[[int], Test]:
     dominance = table.relation == "dominance"
     if not (radius and np.array_equal(lo, hi, equal_nan=True)):
         alpha = float(table.alpha)
-        return lambda row: Similar(name, lo[row].item(), hi[row].item(), alpha, dominance, radius)
+        return lambda row: Similar(name, lo.item(row), hi.item(row), alpha, dominance, radius)
 
     # Two widened numbers are similar when they are within this reach of each other.
     alpha = table.alpha + TIE
@@ -141,7 +143,7 @@ def _test_maker(data: Dataset, column: int) -> Callable[[int], Test]:
         bottom = min(value - reach, float(np.nextafter(value, -inf)))
         return Range(name, "value", _end(known, bottom, reach), _end(known, value + reach, reach))
 
-    return lambda row: around(lo[row].item())
+    return lambda row: around(lo.item(row))
 
 
 def _end(known: Floats, end: float, reach: float) -> float:

@@ -93,7 +93,7 @@ def with_subject(command: Command) -> Command:
         context: typer.Context,
         given: Mapping[str, Any],
         whole: WholeOptions,
-        file: Annotated[str | None, typer.Argument(metavar="[FILE]", help=FILE_HELP)] = None,
+        file: Annotated[str | None, typer.Argument(metavar="FILE", help=FILE_HELP)] = None,
         stored: Annotated[
             str | None,
             typer.Option(
