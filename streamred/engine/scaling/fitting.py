@@ -31,19 +31,23 @@ JUDGED_ROWS = 2048
 
 
 class ScaleFitter:
-    def __init__(self, store: Store, regions: Regions, repair: Repair) -> None:
+    def __init__(
+        self, store: Store, regions: Regions, repair: Repair, tolerance: float | None
+    ) -> None:
+        """A `tolerance` of None is fitted too."""
         self._store, self._regions, self._repair = store, regions, repair
+        self._tolerance = tolerance
 
     @property
     def _stated_tolerance(self) -> float | None:
         """Unless it had to be given up, because only silent attributes could have met it."""
-        stated = self._store.settings.tolerance
+        stated = self._tolerance
         return None if stated is None or self._store.scale.tolerance > stated else stated
 
     def fit(self, wanted: Attributes, ranking: Attributes, focus: Ints) -> None:
         """Make `wanted` the reduct, or else the nearest set that can be. Both are best first."""
         regions = self._regions
-        sample = ScaleSample(self._store, focus)
+        sample = ScaleSample(self._store, focus, self._tolerance)
         self._search(self._provable(sample, wanted, ranking))
         if self._is_too_coarse():  # at every scale, so the set has to grow
             self._repair.grow(self._most_lost())
@@ -142,7 +146,7 @@ class ScaleFitter:
         store = self._store
         alpha = threshold if store.table.dominance else round(1 - threshold, 9)
         radii = zip(store.settings.attributes, estimate.radius.tolist(), strict=True)
-        scale = Scale(alpha, {name: r for name, r in radii if r}, store.settings.tolerance or 0.0)
+        scale = Scale(alpha, {name: r for name, r in radii if r}, self._tolerance or 0.0)
         self._repair.start_from(tuple(sorted(estimate.attributes)), scale)
         self._regions.catch_up(store.size)
 
@@ -167,7 +171,7 @@ class ScaleFitter:
         if self._stated_tolerance is None:
             lost, positive = self._regions.lost, self._regions.positive
             tolerance = shortest_tolerance(lost, lost + self._repair.margin(1), positive)
-            tolerance = max(tolerance, self._store.settings.tolerance or 0.0)
+            tolerance = max(tolerance, self._tolerance or 0.0)
             self._store.rescale(replace(self._store.scale, tolerance=tolerance))
 
 

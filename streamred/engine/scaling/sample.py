@@ -40,8 +40,8 @@ class Estimate:
 
 
 class ScaleSample:
-    def __init__(self, store: Store, focus: Ints) -> None:
-        """`focus` are rows that must be among the probes."""
+    def __init__(self, store: Store, focus: Ints, tolerance: float | None) -> None:
+        """`focus` are rows that must be among the probes. A `tolerance` of None is to be fitted."""
         self._store, settings = store, store.settings
         rows, random = store.living(), np.random.default_rng(0)
         sizes = np.maximum(store.counts, 1)
@@ -53,10 +53,10 @@ class ScaleSample:
         labels = store.labels[self._probes]
         weights = 1 / chances[labels]
         self._weights = weights / weights.sum()
-        if settings.tolerance is None:  # a stated one is a share of objects, whatever their class
+        if tolerance is None:  # a stated one is a share of objects, whatever their class
             by_class = weights * np.minimum(sizes[labels], FULL_CLASS) / sizes[labels]
             self._weights = (self._weights + by_class / by_class.sum()) / 2
-        self._aim = AIM if settings.tolerance is None else 0.6 * settings.tolerance
+        self._aim = AIM if tolerance is None else 0.6 * tolerance
 
         names = settings.attributes
         step = len(self._probes) * len(names) // SPREAD_VALUES + 1

@@ -1,8 +1,8 @@
 """Keeps the attributes that predict as the reduct: it reviews the choice, and refits the scale.
 
 Between reviews and refits, the incremental theorems maintain the regions as at any stated scale.
-A table of only categories, or one too small to measure, has nothing to fit. It keeps an exact
-reduct, for which the choice only says which attributes to prefer.
+A table of only categories, or one too small to measure, keeps an exact reduct, for which the
+choice only says which attributes to prefer. A small table's α and radii are fitted to suit it.
 """
 
 from dataclasses import replace
@@ -26,6 +26,9 @@ from streamred.model.results import Cause
 # The scale is refitted once it confuses so much more of the table than it did when fitted, but
 # not before that share of the table is new: a refit costs as much as taking in all of it.
 DRIFT = 0.1
+# A table of such a size that cannot be measured has its scale fitted to a guess. A smaller one is
+# a worked example, and a larger one only waits for a second class to fill.
+SMALL = range(16, 80)
 OUTAGE = 10  # objects in a row without a value; a sensor that is worth choosing is seldom so sparse
 
 
@@ -41,7 +44,7 @@ class Steering:
         self._store, self._regions, self._repair = store, regions, repair
         self._silence, self._barred = silence, silence.barred  # as of the last group
         settings = store.settings
-        self._fitter = ScaleFitter(store, regions, repair)
+        self._fitter = ScaleFitter(store, regions, repair, settings.tolerance)
         self._schedule = ReviewSchedule(store, regions, stored.schedule)
         columns = {name: column for column, name in enumerate(settings.attributes)}
         self._categories = frozenset(columns[name] for name in settings.categories)
@@ -50,7 +53,7 @@ class Steering:
         self._prefer(tuple(columns[name] for name in stored.ranking))
         self._focus = stored.focus  # the numbers of objects for whose sake an attribute came in
         self._fitted_at, self._confused = stored.fitted_at, stored.confused
-        self._is_fitted = store.scale != settings.stated_scale()
+        self._is_fitted = self._is_rescaled() and not stored.is_guessed
         self.resolution = stored.resolution
         self.scores: Floats | None = None  # by column, from the latest review
 
@@ -58,7 +61,8 @@ class Steering:
         names = self._store.settings.attributes
         chosen, ranking = ([names[a] for a in part] for part in (self._chosen, self._ranking))
         fit = self._fitted_at, self._confused, self.resolution
-        return StoredSteering(chosen, ranking, self._focus, *fit, self._schedule.save())
+        is_guessed = self._is_rescaled() and not self._is_fitted
+        return StoredSteering(chosen, ranking, self._focus, *fit, self._schedule.save(), is_guessed)
 
     def restore_reduct(self, new_rows: Ints) -> Cause | None:
         """Returns what a change of the reduct is down to, if a review has moved it."""
@@ -78,18 +82,18 @@ class Steering:
         begins = can_measure and not self._is_fitted and self._has_measurements()
         is_renewed = not waits and schedule.is_renewed()
         is_for_class = len(alarm) > 0 or (not waits and schedule.has_grown_class())
-        is_due = begins or is_renewed or is_for_class or has_lost or has_regained
-        is_changed = False
+        guesses = not begins and self._is_time_to_guess(len(new_rows), is_renewed)
+        is_due = begins or guesses or is_renewed or is_for_class or has_lost or has_regained
+        before, best = set(self._chosen), self._regions.reduct
         if not self._ranking or (is_due and (can_measure or not self._is_fitted)):
-            is_changed = self._review(alarm)
+            best = self._review(alarm)
             schedule.note_review()
+        is_changed = set(self._chosen) != before
 
         if not (self._is_fitted or begins):
             if is_changed and can_measure:
                 self._repair.start_from(self._keep, store.scale)
-            self._repair.restore(store.scale.tolerance)
-            if not self._is_exact_enough():
-                self._fit()
+            self._restore_exactly(best if guesses else ())
         elif begins or is_changed or has_lost or self._is_stale(is_renewed, waits):
             self._fit()
         elif is_due:
@@ -108,22 +112,45 @@ class Steering:
             self._regions.replace(tuple(a for a in reduct if a not in barred))
         return has_lost, not barred.issuperset(before)
 
-    def _is_exact_enough(self) -> bool:
-        """An exact reduct may be larger than `size`, or impossible without a silent attribute."""
-        regions, store = self._regions, self._store
-        if regions.lost > allowed_loss(store.scale.tolerance, regions.positive):
+    def _is_time_to_guess(self, new: int, is_renewed: bool) -> bool:
+        """A table that grows by a few objects can soon be measured, and guesses would only flap."""
+        store = self._store
+        if self._is_fitted or store.held not in SMALL or not self._has_measurements():
             return False
-        return len(regions.reduct) <= (store.settings.size or len(regions.attributes))
+        has_turned_over = is_renewed and store.seen >= 2 * store.held
+        return not self._ranking or new >= SMALL.start or has_turned_over
+
+    def _restore_exactly(self, guess: Attributes) -> None:
+        """An exact reduct may be larger than `size`, or impossible without a silent attribute."""
+        store, regions = self._store, self._regions
+        tolerance = store.settings.tolerance or 0.0
+        if guess or (self._is_rescaled() and store.held in SMALL):
+            regions.catch_up(store.size)
+            fitter = ScaleFitter(store, regions, self._repair, tolerance)
+            if guess or not fitter.holds():
+                self._fit_to(fitter, guess or regions.reduct)
+        self._repair.restore(tolerance)
+        is_too_large = len(regions.reduct) > (store.settings.size or len(regions.attributes))
+        if is_too_large or regions.lost > allowed_loss(tolerance, regions.positive):
+            self._fit()
+        elif self._is_rescaled():
+            self.resolution = self._fitter.resolution()
 
     def adopt(self, *, is_changed: bool) -> None:
         """Follow a reduct and a scale that were proven elsewhere."""
         store = self._store
-        self._is_fitted = store.scale != store.settings.stated_scale()
+        is_exact = store.scale.tolerance == (store.settings.tolerance or 0.0)
+        is_guessed = is_exact and not (self._is_fitted or self._can_measure())
+        self._is_fitted = self._is_rescaled() and not is_guessed
         self._barred = self._silence.barred
         self._chosen = tuple(a for a in self._chosen if a not in self._barred)
         if is_changed and self._is_fitted:
             self._chosen, self._fitted_at = self._regions.reduct, store.seen
+        if is_changed and self._is_rescaled():
             self.resolution = self._fitter.resolution()
+
+    def _is_rescaled(self) -> bool:
+        return self._store.scale != self._store.settings.stated_scale()
 
     def _can_measure(self) -> bool:
         store = self._store
@@ -141,8 +168,8 @@ class Steering:
         has_drifted = is_worth_it and self._fitter.confused() > self._confused + DRIFT
         return (has_drifted and self._fitter.avoidable() > DRIFT) or not self._fitter.holds()
 
-    def _review(self, alarm: Ints) -> bool:
-        """Returns whether the choice has changed."""
+    def _review(self, alarm: Ints) -> Attributes:
+        """Returns the best set, even if that is only a guess."""
         store, settings, before = self._store, self._store.settings, self._chosen
         task = task_of(store.values, store.labels, self._fair_rows(), settings)
         task = replace(task, attributes=self._candidates())
@@ -155,7 +182,7 @@ class Steering:
         self._chosen = selection.chosen if is_sound else before
         if len(alarm) and not set(self._chosen) <= set(before):
             self._focus = [*self._focus, *store.numbers[alarm].tolist()][-2 * MOST_FOCUS :]
-        return set(self._chosen) != set(before)
+        return selection.chosen
 
     def _fair_rows(self) -> Ints:
         """The living rows, less those from an outage of a chosen attribute, which has ended.
@@ -192,16 +219,17 @@ class Steering:
             self._repair.prefer(ranking)
 
     def _fit(self) -> None:
-        # Attributes that fill in for the proof's sake keep their places, so that none flaps.
-        candidates = {*self._candidates(), *self._regions.reduct}
-        order = dict.fromkeys(
-            [*self._chosen, *self._regions.reduct, *self._ranking, *sorted(candidates)]
-        )
-        ranking = tuple(a for a in order if a in candidates)
-        self._prefer(ranking)
-        self._fitter.fit(self._chosen or ranking[:1], ranking, self._focus_rows())
+        self._fit_to(self._fitter, self._chosen)
         if self._can_measure():  # what the proof has no use for must wait for a review
             self._chosen = tuple(a for a in self._chosen if a in self._regions.reduct)
         self._is_fitted, self.resolution = True, self._fitter.resolution()
         self._fitted_at, self._confused = self._store.seen, self._fitter.confused()
         self._schedule.note_usual_rates()
+
+    def _fit_to(self, fitter: ScaleFitter, wanted: Attributes) -> None:
+        # Attributes that fill in for the proof's sake keep their places, so that none flaps.
+        candidates = {*self._candidates(), *self._regions.reduct}
+        order = dict.fromkeys([*wanted, *self._regions.reduct, *self._ranking, *sorted(candidates)])
+        ranking = tuple(a for a in order if a in candidates)
+        self._prefer(ranking)
+        fitter.fit(wanted or ranking[:1], ranking, self._focus_rows())

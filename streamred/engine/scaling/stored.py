@@ -24,3 +24,4 @@ class StoredSteering(msgspec.Struct, frozen=True):
     confused: float = 0.0
     resolution: dict[Any, float] = {}
     schedule: StoredSchedule | None = None
+    is_guessed: bool = False  # the scale was fitted to a table too small to measure

@@ -79,7 +79,7 @@ def test_the_resolution_is_the_shift_that_counts_as_the_same(relation):
     assert name == "a1" and is_similar(0.9 * shift) and not is_similar(1.1 * shift)
 
 
-def test_categories_alone_and_small_tables_keep_an_exact_reduct():
+def test_categories_alone_and_tiny_tables_keep_an_exact_reduct():
     codes = np.random.default_rng(0).integers(3, size=(400, 12)).astype(float)
     labels = (codes[:, 7] + (np.arange(400) % 10 == 0)) % 3
     for rows, settings in (400, {"categories": names(12)}), (12, {}):
@@ -88,6 +88,39 @@ def test_categories_alone_and_small_tables_keep_an_exact_reduct():
         assert (change.scale.radius, change.scale.tolerance, change.kept) == ({}, 0, 1)
         assert "a7" in change.reduct or rows == 12
         check_at_scale(reducer)
+
+
+@pytest.mark.parametrize("half", [0, 30], ids=["points", "wide intervals"])
+def test_a_small_table_has_an_exact_reduct_of_its_causes(half):
+    """At α 0.8, any one column of points would do, and no wide interval could help."""
+    found = 0
+    for seed in range(10):
+        middle = np.random.default_rng(seed).normal(size=(32, 5))
+        halves = np.array([half, half, 0, 0, 0])
+        reducer = Reducer(names(5))
+        change = reducer.add(middle - halves, middle + halves, middle[:, 0] + middle[:, 1] > 0)
+        assert (change.scale.tolerance, change.kept) == (0, 1)
+        check_at_scale(reducer, is_stream=False)
+        found += {"a0", "a1"} <= set(change.reduct)
+    assert found >= 8
+
+
+@pytest.mark.parametrize("settings", [*SETTINGS[:6], {"window": 25}], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_table_stays_exact_as_it_changes_and_through_replays(seed, settings):
+    lo, hi, labels = mixed_table(seed, 70)
+    reducer = Reducer(**MIXED, **settings)
+    assert reducer.add(lo[:20], hi[:20], labels[:20]).scale.radius
+    for row in range(20, 70):
+        one, successor = (lo[[row]], hi[[row]], labels[[row]]), reopened(reducer)
+        reducer.add(*one)
+        if row % 3 == 0:
+            proven, reducer = reducer.summary(), successor
+            reducer.replay(Group(*one))
+            reducer.adopt(proven.reduct, proven.witnesses, proven.scale)
+        check_at_scale(reducer)
+        if len(reducer) < 40 and not {"size", "tolerance"} & set(settings):
+            assert reducer.summary().kept == 1
 
 
 def test_noisy_switches_that_have_no_positive_region_get_one_more_attribute():
