@@ -23,7 +23,7 @@ from streamred.engine.evaluation.nearest import (
 )
 from streamred.engine.evaluation.objects import Objects
 from streamred.engine.evaluation.scoring import Score, outcomes_of
-from streamred.engine.selection.search import is_measurable
+from streamred.engine.selection.search import FEWEST_FOR_GUESS
 from streamred.model.arrays import Ints
 from streamred.model.results import HeldOut
 from streamred.model.settings.reduct import AUTO
@@ -150,7 +150,7 @@ class HoldOut:
         lift = score.accuracy - score.chance
         if score.classes < 2 or lift <= 0 or score.finding == "cannot_show":
             return False
-        if not is_measurable(np.bincount(self._classes)):
+        if len(self._classes) < FEWEST_FOR_GUESS:
             return False
         flattery = self._flattery(score, reduct)
         if self._objects.settings.alpha == AUTO:

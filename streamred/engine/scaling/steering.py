@@ -16,7 +16,7 @@ from streamred.engine.scaling.fitting import ScaleFitter
 from streamred.engine.scaling.sample import RIVALS
 from streamred.engine.scaling.schedule import MOST_FOCUS, ReviewSchedule
 from streamred.engine.scaling.stored import StoredSteering
-from streamred.engine.selection.search import is_measurable, review, select
+from streamred.engine.selection.search import FEWEST_FOR_GUESS, is_measurable, review, select
 from streamred.engine.silence import Silence
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import NO_ROWS, Attributes, Floats, Ints
@@ -26,9 +26,9 @@ from streamred.model.results import Cause
 # The scale is refitted once it confuses so much more of the table than it did when fitted, but
 # not before that share of the table is new: a refit costs as much as taking in all of it.
 DRIFT = 0.1
-# A table of such a size that cannot be measured has its scale fitted to a guess. A smaller one is
-# a worked example, and a larger one only waits for a second class to fill.
-SMALL = range(16, 80)
+# A table of such a size that cannot be measured has its scale fitted to a guess. A larger one only
+# waits for a second class to fill.
+SMALL = range(FEWEST_FOR_GUESS, 80)
 OUTAGE = 10  # objects in a row without a value; a sensor that is worth choosing is seldom so sparse
 
 

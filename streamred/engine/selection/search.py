@@ -6,10 +6,11 @@ from streamred.engine.selection.task import Selection, Task
 from streamred.engine.selection.trial import Trial
 from streamred.model.arrays import Attributes, Ints
 
-__all__ = ["Selection", "Task", "is_measurable", "review", "select"]
+__all__ = ["FEWEST_FOR_GUESS", "Selection", "Task", "is_measurable", "review", "select"]
 
 # With fewer, the best of many sets is mostly the luckiest.
 FEWEST_OBJECTS, FEWEST_IN_CLASS = 40, 5
+FEWEST_FOR_GUESS = 16  # a smaller table is a worked example, with nothing to predict
 
 
 def is_measurable(class_counts: Ints) -> bool:

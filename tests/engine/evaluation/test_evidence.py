@@ -176,6 +176,12 @@ def test_choosing_among_much_noise_does_not_flatter(seed):
         assert at_chance(found) and found.evidence.accuracy < 0.62
 
 
+def test_a_guess_on_a_small_table_does_not_flatter():
+    random, labels = np.random.default_rng(0), np.arange(24) % 2
+    tables = random.normal(size=(8, 24, 30))
+    assert np.mean([reduce(values, labels).evidence.accuracy for values in tables]) < 0.58
+
+
 def test_each_class_has_its_own_figures():
     kinds = np.random.default_rng(0).integers(3, size=600)
     values = np.column_stack([kinds == 2, kinds == 1]).astype(float)
