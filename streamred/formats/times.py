@@ -115,16 +115,16 @@ def check_counts(place: str, column: str, texts: Iterable[str], order: DateOrder
     if not early or early[0] < _FIRST_YEAR:  # they count from a start of their own
         return ""
     found = f"{quoted(cell_text(early[0]))} in {column!r}"
-    if _SHEET_DAYS[0] <= early[0] and early[-1] < _SHEET_DAYS[1]:
-        day = _SHEET_DAY_0 + timedelta(days=early[0])
-        raise DataError(
-            f"{place}: {found} may be a spreadsheet's number for {day:%Y-%m-%d}. If so, format the "
-            "column as dates and save it again. If it is of seconds, count them from 0."
-        )
-    return (
-        f"Times such as {found} were read as seconds since 1970. "
-        "If they are dates, save them as 2027-01-31 09:30:00."
-    )
+    note = f"Times such as {found} were read as seconds since 1970. "
+    if early[0] < _SHEET_DAYS[0] or early[-1] >= _SHEET_DAYS[1]:
+        return note + "If they are dates, save them as 2027-01-31 09:30:00."
+    meaning = f"a spreadsheet's number for {_SHEET_DAY_0 + timedelta(days=early[0]):%Y-%m-%d}"
+    remedy = "format the column as dates and save it again."
+    # Seconds since midnight lie in the same range, but do not have the decimals of 1/1440.
+    is_on_minutes = all(abs(math.remainder(time * 24 * 60, 1)) < 0.01 for time in early)
+    if is_on_minutes and any(round(time, 4) != time for time in early):
+        raise DataError(f"{place}: {found} is {meaning}, so {remedy}")
+    return note + f"If that is {meaning}, {remedy}"
 
 
 def iso_or_count(value: object) -> float:

@@ -41,8 +41,8 @@ def test_times_as_spreadsheets_write_them(read, start, end):
 
 
 def test_day_numbers_are_refused(read):
-    with pytest.raises(DataError, match=r"'46418\.5' in 'start' .* for 2027-01-31"):
-        read("start;end;fault\n46418,5;46419;leak\n")
+    with pytest.raises(DataError, match=r"'46418\.041667' in 'start' .* for 2027-01-31"):
+        read("start;end;fault\n46418,041667;46419;leak\n")
 
 
 def test_one_date_tells_the_order_of_all_and_none_is_an_error(read):

@@ -154,19 +154,21 @@ def test_a_whole_column_tells_more_than_one_time(read):
     assert read("\n".join(lines), time="at").group.times[0] == MIDNIGHT - 17 * 86400
     table = read("at,a,c\n202605,1,x\n202606,1,x\n", time="at")
     assert "'202605' in 'at' were read as seconds" in table.layout.notes[0]
+    table = read("at,a,c\n46163,1,x\n46164,1,x\n", time="at")
+    assert "a spreadsheet's number for 2026-05-21" in table.layout.notes[0]
 
 
-def test_day_numbers_are_refused_and_seconds_that_pass_through_them_are_not(read):
+def test_day_numbers_are_refused_and_seconds_since_midnight_are_not(read):
     def forms(*times):
         frame = pd.DataFrame({"at": times, "a": 1, "c": "x"})
         yield lambda: read_table(frame, ReadOptions(time="at"))
         yield lambda: read(frame.to_csv(index=False, sep=";", decimal=","), time="at")
         yield lambda: read(frame.to_json(orient="records", lines=True), time="at")
 
-    for attempt in forms(46163.25, 46164.5):
+    for attempt in forms(46163.25, 46164.041667):
         with pytest.raises(DataError, match=r"'46163\.25' in 'at' .* for 2026-05-21"):
             attempt()
-    for times in (0, 46163), (46163, 80_000):
+    for times in (0, 46163), (28_800, 61_200.125), (46163, 80_000):
         assert [tuple(attempt().group.times) for attempt in forms(*times)] == [times] * 3
 
 
