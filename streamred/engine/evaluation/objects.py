@@ -14,7 +14,8 @@ from streamred.engine.evaluation.nearest import (
     bounds_of,
     thinned,
 )
-from streamred.engine.selection.search import Task, select
+from streamred.engine.selection.search import select
+from streamred.engine.selection.task import Task
 from streamred.model.arrays import Bools, Floats, Ints
 from streamred.model.settings.reduct import AUTO, Settings
 

@@ -16,7 +16,14 @@ from streamred.engine.scaling.fitting import ScaleFitter
 from streamred.engine.scaling.sample import RIVALS
 from streamred.engine.scaling.schedule import MOST_FOCUS, ReviewSchedule
 from streamred.engine.scaling.stored import StoredSteering
-from streamred.engine.selection.search import FEWEST_FOR_GUESS, is_measurable, review, select
+from streamred.engine.selection.search import (
+    FEWEST_FOR_GUESS,
+    is_measurable,
+    is_outgrown,
+    reconsider,
+    review,
+    select,
+)
 from streamred.engine.silence import Silence
 from streamred.engine.storage.store import Store
 from streamred.model.arrays import NO_ROWS, Attributes, Floats, Ints
@@ -50,6 +57,7 @@ class Steering:
         self._categories = frozenset(columns[name] for name in settings.categories)
         self._keep = tuple(sorted({columns[name] for name in settings.keep}))
         self._chosen = tuple(columns[name] for name in stored.chosen)
+        self._chosen_among = stored.chosen_among or store.held
         self._prefer(tuple(columns[name] for name in stored.ranking))
         self._focus = stored.focus  # the numbers of objects for whose sake an attribute came in
         self._fitted_at, self._confused = stored.fitted_at, stored.confused
@@ -61,8 +69,8 @@ class Steering:
         names = self._store.settings.attributes
         chosen, ranking = ([names[a] for a in part] for part in (self._chosen, self._ranking))
         fit = self._fitted_at, self._confused, self.resolution
-        is_guessed = self._is_rescaled() and not self._is_fitted
-        return StoredSteering(chosen, ranking, self._focus, *fit, self._schedule.save(), is_guessed)
+        doubts = self._chosen_among, self._is_rescaled() and not self._is_fitted
+        return StoredSteering(chosen, ranking, self._focus, *fit, self._schedule.save(), *doubts)
 
     def restore_reduct(self, new_rows: Ints) -> Cause | None:
         """Returns what a change of the reduct is down to, if a review has moved it."""
@@ -174,7 +182,12 @@ class Steering:
         task = task_of(store.values, store.labels, self._fair_rows(), settings)
         task = replace(task, attributes=self._candidates())
         focus = alarm if len(alarm) else self._focus_rows()
-        selection = review(task, before, focus, store.seen) if before else select(task)
+        if not before:
+            selection, self._chosen_among = select(task), store.held
+        elif is_outgrown(self._chosen_among, store.held) and not len(focus):
+            selection, self._chosen_among = reconsider(task, before, store.seen), store.held
+        else:
+            selection = review(task, before, focus, store.seen)
         self._prefer(selection.ranking)
         self.scores = selection.scores
         # What was chosen on too few objects has no claim to stay.

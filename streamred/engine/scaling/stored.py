@@ -24,4 +24,5 @@ class StoredSteering(msgspec.Struct, frozen=True):
     confused: float = 0.0
     resolution: dict[Any, float] = {}
     schedule: StoredSchedule | None = None
+    chosen_among: int | None = None  # objects, when a search last began from nothing
     is_guessed: bool = False  # the scale was fitted to a table too small to measure

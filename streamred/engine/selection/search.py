@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from streamred.engine.selection.sample import OBJECTS
 from streamred.engine.selection.task import Selection, Task
 from streamred.engine.selection.trial import Trial
-from streamred.model.arrays import Attributes, Ints
-
-__all__ = ["FEWEST_FOR_GUESS", "Selection", "Task", "is_measurable", "review", "select"]
+from streamred.model.arrays import NO_ROWS, Attributes, Ints
 
 # With fewer, the best of many sets is mostly the luckiest.
 FEWEST_OBJECTS, FEWEST_IN_CLASS = 40, 5
+OUTGROWN = 4  # times as many objects, which halves the standard errors
 FEWEST_FOR_GUESS = 16  # a smaller table is a worked example, with nothing to predict
 
 
@@ -43,6 +43,19 @@ def review(task: Task, incumbent: Attributes, focus: Ints, seed: int) -> Selecti
     is_better = set(challenger) != set(held) and trial.prefers(challenger)
     is_better = is_better and Trial(task, random, held, focus, challenger).prefers(challenger)
     return trial.selection(challenger if is_better else held)
+
+
+def is_outgrown(chosen_among: int, held: int) -> bool:
+    """Whether a choice was made on far fewer objects than a sample could have now."""
+    return chosen_among < OBJECTS // 2 and held >= OUTGROWN * chosen_among
+
+
+def reconsider(task: Task, incumbent: Attributes, seed: int) -> Selection:
+    """As `review`, for an outgrown choice: a search from nothing need only be probably better."""
+    trial = Trial(task, _generator(seed))
+    if trial.probably_leads(fresh := trial.best(), incumbent):
+        return trial.selection(fresh)
+    return review(task, incumbent, NO_ROWS, seed)
 
 
 def _generator(seed: int) -> np.random.Generator:

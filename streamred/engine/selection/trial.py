@@ -57,6 +57,11 @@ class Trial:
             return True
         return any(climb.meets(TO_ENTER, added, old) for added in new if added not in old)
 
+    def probably_leads(self, challenger: Attributes, other: Attributes) -> bool:
+        if self._is_unsettled or not set(other) <= set(self._tried):
+            return False
+        return self._climb.lead(self._places(challenger), self._places(other), errors=1) > SWAP
+
     def selection(self, attributes: Attributes) -> Selection:
         """A chosen attribute scores what the set would lose, and another what it would add."""
         votes, chosen, objects = self._votes, self._places(attributes), slice(RANKING_OBJECTS)

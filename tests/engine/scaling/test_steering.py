@@ -81,3 +81,20 @@ def test_a_large_table_is_reviewed_less_often_while_it_only_grows(window, expect
         add(reducer, *plant(random, 10_000))
         scores.append(reducer.scores)
     assert [group for group in range(1, 8) if scores[group] != scores[group - 1]] == expected
+
+
+def test_a_choice_made_on_few_objects_gives_way_to_a_slightly_better_one():
+    """a1 is a noisy copy of the cause a0, but on the first objects it looks the better."""
+    mended = 0
+    for seed in range(12):
+        random, reducer = np.random.default_rng(seed), Reducer(names(2))
+        cause = random.normal(size=240)
+        labels = cause + random.normal(scale=0.5, size=240) > 0
+        middle = np.column_stack([cause, cause + random.normal(scale=0.5, size=240)])
+        middle[:50, 1] = cause[:50]
+        middle[:50:5, 0] *= -1
+        assert add(reducer, middle[:50], labels[:50]).reduct == ["a1"]
+        reducer = reopened(reducer)
+        add(reducer, middle[50:], labels[50:])
+        mended += "a0" in reducer.reduct
+    assert mended >= 6  # an ordinary review mends three

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamred.engine.selection.search import Task, select
+from streamred.engine.selection.search import select
+from streamred.engine.selection.task import Task
 
 NO_FOCUS = np.empty(0, np.int32)
 
