@@ -66,6 +66,11 @@ def tally(
     places, width = places[tiles.rows], max(len(candidates), 1)
     out, classes = np.zeros((width, len(rows))), int(table.labels.max()) + 1
 
+    if len(tiles.attributes) == 1 and goal != ANY_RIVAL:
+        # Rounded values often tie, and each tie's exact test would wait for a row of the table.
+        table = table._replace(values=table.values[tiles.rows, chosen[0]][:, None].copy())
+        tiles = tiles._replace(attributes=np.zeros(1, np.int64), rows=np.arange(len(tiles.rows)))
+
     def work(first: int) -> None:
         counts = np.zeros((width, classes if goal == IMPURITY else 1, TILE), np.int64)
         waiting, words = np.zeros(width, Word), np.zeros((4, TILE), Word)
