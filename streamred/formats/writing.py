@@ -92,9 +92,10 @@ def objects_frame(
     for column, name in enumerate(schema.attributes):
         lo, hi = group.lo[:, column], group.hi[:, column]
         if name in schema.categories:
-            columns[_free(name, columns)] = pl.Series(
-                [*map(texts.get, lo.tolist())], dtype=pl.String
-            )
+            codes = pl.Series(lo, nan_to_null=True)
+            known = codes.drop_nulls().unique()
+            words = pl.Series([*map(texts.get, known.to_list())], dtype=pl.String)
+            columns[_free(name, columns)] = codes.replace_strict(known, words, default=None)
         else:
             columns[_free(f"{name}_lo", columns)] = pl.Series(lo, nan_to_null=True)
             columns[_free(f"{name}_hi", columns)] = pl.Series(hi, nan_to_null=True)
