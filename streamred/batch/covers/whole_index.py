@@ -17,6 +17,7 @@ from streamred.model.arrays import Bools, Floats, Ints
 from streamred.model.settings.reduct import RelationName
 
 MAX_KINDS = 1024  # distinct rows; their similarities make a square matrix
+LEAST_JOINED_SHARE = 0.3  # of the rows; for more, a whole join is quicker, as it goes both ways
 # Where tiles are quicker than the index, as measured.
 LEAST_TILED_ROWS = 4096  # a shorter table does not repay their compiling
 LEAST_TILED_SHARE = 1 / 2000  # of the pairs being similar
@@ -40,8 +41,9 @@ class WholeIndex(Neighbours):
 
     def blockers_of(self, attributes: Sequence[int], rows: Ints) -> Ints:
         """For distinct rows, in order."""
-        asked = None if len(rows) == len(self.labels) else rows  # a whole join goes both ways
-        return self.blockers(attributes, asked) if len(rows) else rows
+        if len(rows) >= LEAST_JOINED_SHARE * len(self.labels):
+            return self.blockers(attributes)[rows]
+        return self.blockers(attributes, rows) if len(rows) else rows
 
     @cached_property
     def lists(self) -> PairLists | None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamred.engine.evaluation.nearest import MISSING_DISTANCE, Singles
+from streamred.jit import simd
 from streamred.jit.kernels import kernel
 from streamred.jit.threads import slices, spread
 from streamred.model.arrays import Bools, Ints
@@ -74,18 +75,17 @@ def _lean(
     out: Singles,
 ) -> None:
     """How much nearer each row is to `second` than to `first`, in squares."""
+    one, other, zero = values[first], values[second], np.float32(0)
     for place in range(len(rows)):
-        row, total = rows[place], 0.0
+        simd.prefetch(values, rows[min(place + 8, len(rows) - 1)] * len(weights))
+        own, total = values[rows[place]], zero
         for feature in range(len(weights)):
-            value, one, other = (
-                values[row, feature],
-                values[first, feature],
-                values[second, feature],
-            )
-            step = (value - one) ** 2 - (value - other) ** 2
+            value, weight = own[feature], weights[feature]
+            from_one, from_other = value - one[feature], value - other[feature]
+            step = from_one * from_one - from_other * from_other
             if nominal[feature]:
-                step = np.float32(value != one) - np.float32(value != other)
-            total += weights[feature] ** 2 * step if step == step else 0.0
+                step = np.float32(from_one != 0) - np.float32(from_other != 0)
+            total += weight * weight * step if step == step else zero
         out[place] = total
 
 
