@@ -16,8 +16,8 @@ from streamred.engine.answers.view import TableView, TextOf, view_of, witness_pa
 from streamred.engine.causes import Turnover, change_from, of_silence
 from streamred.engine.discards import discarded
 from streamred.engine.evaluation.predictions import Predictions
-from streamred.engine.regions import Regions
-from streamred.engine.repair import NO_PAIRS, Repair, allowed_loss, moved
+from streamred.engine.regions import NO_PAIRS, Regions
+from streamred.engine.repair import Repair, allowed_loss, moved
 from streamred.engine.scaling.steering import Steering
 from streamred.engine.scaling.stored import StoredSteering
 from streamred.engine.silence import Signs, Silence, StoredSilence, lacking_warnings

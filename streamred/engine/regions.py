@@ -10,6 +10,9 @@ are those of Bao Di and others, "Incremental attribute reduction algorithm of po
 interval-valued decision tables".
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from streamred.engine.index.confirm import BOTH_WAYS, ONE_WAY
@@ -20,6 +23,7 @@ from streamred.engine.storage.store import NOBODY, Columns, Store
 from streamred.model.arrays import NO_ROWS, Attributes, Bools, Ints
 from streamred.model.results import Work
 
+NO_PAIRS = np.empty((0, 2), np.int32)
 LARGE_GROUP = 512  # from here on, a self-join beats a query for each object
 WARM_UP_SHIFTS = 12, 9, 6, 3  # each prefix is 8 times the last, so all cost a seventh of the whole
 SHORTEST_WARM_UP = 64  # fewer objects say little about the attributes
@@ -176,7 +180,7 @@ class Regions:
 
     def _try_confusers(self, lost: Ints) -> None:
         """A confuser is often similar on all of C, and then no blocker need be sought."""
-        pairs = np.column_stack([lost, self._confusers[lost]])
+        pairs = self._beside_confusers(lost)
         rows = lost[are_similar(self._store.table, pairs, np.array(self.attributes, np.int64))]
         self._blockers[rows] = self._confusers[rows]
         self._boundary, self.lost = self._boundary + len(rows), self.lost - len(rows)
@@ -199,14 +203,12 @@ class Regions:
 
     def lost_pairs(self, most: int) -> Ints:
         """Lost rows beside their confusers, evenly spread if there are more than `most`."""
-        rows = self._lost_rows()[:: self.lost // most + 1]
-        return np.column_stack([rows, self._confusers[rows]])
+        return self._beside_confusers(self._lost_rows()[:: self.lost // most + 1])
 
     def confused_pairs(self, among: int) -> Ints:
         """The objects that have a confuser, beside it, of about `among` rows evenly spread."""
         rows = np.arange(0, self._store.size, self._store.size // among + 1)
-        rows = rows[self._store.alive[rows] & (self._confusers[rows] >= 0)]
-        return np.column_stack([rows, self._confusers[rows]])
+        return self._beside_confusers(rows[self._store.alive[rows] & (self._confusers[rows] >= 0)])
 
     def extend(self, added: Attributes) -> None:
         """Add attributes to B, which frees the lost objects that have no other confuser."""
@@ -219,34 +221,69 @@ class Regions:
         self.lost -= len(freed) - len(still)
         self.revision += 1
 
-    def search_losses_without(self, attribute: int, known: Ints, enough: int) -> Ints:
+    def search_losses_without(
+        self, attribute: int, known: Ints, enough: int, suspects: Ints | None = None
+    ) -> Ints:
         """Search for the objects of POS_B that would be lost without the attribute.
 
         Returns each beside a rival that is similar on the rest of B: `enough` at least, or else all
-        that there are. `known` are such pairs. The regions stay as they are.
+        that there are. `known` are such pairs, and `suspects` have all such objects among them.
         """
-        store, confusers = self._store, self._confusers
-        rest = [a for a in self.reduct if a != attribute]
-        closed = [known[:, 0]]
-        try:
-            # The search passes over objects that have a confuser, and gives one to those it finds.
-            confusers[known[:, 0]] = known[:, 1]
-            # A self-join meets each pair once, but queries are cheaper if few objects need one.
-            if 4 * (self.positive - self.lost) < store.held:
-                newest_first = store.living()[::-1]
-                rows = newest_first[confusers[newest_first] < 0]
-                self._ready().match(rows, ask(ONE_WAY, rest, confusers, enough), closed)
+        rest, confusers = [a for a in self.reduct if a != attribute], self._confusers
+        one_way, is_whole = ask(ONE_WAY, rest, confusers, enough), suspects is None
+        with self._trying(known) as closed:
+            if suspects is None and self._are_few_undisputed():
+                suspects = self._store.living()[::-1]
+            if suspects is not None:
+                self._ready().match(suspects[confusers[suspects] < 0], one_way, closed)
             else:
                 if len(sparse := self._sparsest()):
-                    self._ready().match(sparse, ask(ONE_WAY, rest, confusers, enough), closed)
-                self._ready().match(None, ask(BOTH_WAYS, rest, confusers, enough), closed)
-            rows = np.concatenate(closed)
-            pairs = np.column_stack([rows, confusers[rows]])
-        finally:
-            confusers[np.concatenate(closed)] = NOBODY
+                    self._ready().match(sparse, one_way, closed)
+                self._ready().match(None, one_way._replace(goal=BOTH_WAYS), closed)
+            pairs = self._beside_confusers(np.concatenate(closed))
+        self._work.witness_searches += 1
+        self._work.whole_joins += is_whole and len(pairs) < enough
+        return pairs
+
+    def searched_together(self, attributes: list[int]) -> list[int]:
+        """The first, and those others whose losses one self-join can find as quickly."""
+        if self._indexed < LEAST_SORTED or self._are_few_undisputed() or len(self._sparsest()):
+            return attributes[:1]
+        return self._ready().joined_together(attributes)
+
+    def search_losses_without_any(self, attributes: list[int], enough: int) -> tuple[Ints, bool]:
+        """As `search_losses_without`, for any one of them. Says whether it has found all."""
+        rest = [a for a in self.reduct if a not in attributes]
+        question = ask(BOTH_WAYS, rest, self._confusers, enough, but_one_of=attributes)
+        with self._trying(NO_PAIRS) as closed:
+            try:
+                self._ready().match(None, question, closed, insist=False)
+            except PoorFilterError:
+                enough = 0
+            pairs = self._beside_confusers(np.concatenate(closed))
         self._work.witness_searches += 1
         self._work.whole_joins += len(pairs) < enough
-        return pairs
+        return pairs, len(pairs) < enough
+
+    @contextmanager
+    def _trying(self, known: Ints) -> Iterator[list[Ints]]:
+        """A search passes over objects that have a confuser, and gives one to those it finds.
+
+        It lists them in what this yields, and afterwards the regions are as they were.
+        """
+        closed = [known[:, 0]]
+        try:
+            self._confusers[known[:, 0]] = known[:, 1]
+            yield closed
+        finally:
+            self._confusers[np.concatenate(closed)] = NOBODY
+
+    def _are_few_undisputed(self) -> bool:
+        """A self-join meets each pair once, but queries are cheaper if few objects need one."""
+        return 4 * (self.positive - self.lost) < self._store.held
+
+    def _beside_confusers(self, rows: Ints) -> Ints:
+        return np.column_stack([rows, self._confusers[rows]])
 
     def _sparsest(self) -> Ints:
         """The few rows that lack the most values, and so are in most of the similar pairs."""

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from streamred.engine.regions import Regions
+from streamred.engine.regions import NO_PAIRS, Regions
 from streamred.engine.relation import TIE, apart
 from streamred.engine.selection.choice import PAIRS_PER_CHOICE, choose, dropping_order, merits
 from streamred.engine.silence import Silence
@@ -13,10 +13,10 @@ from streamred.engine.storage.store import Store
 from streamred.model.arrays import Attributes, Floats, Ints
 from streamred.model.results import ObjectName, Scale
 
-NO_PAIRS = np.empty((0, 2), np.int32)
 # Pairs are kept in case they prove an attribute's need later, which saves a search.
 SPARES_PER_CHOICE = 64
 MOST_SPARES = 2048
+ROWS_PER_ATTRIBUTE = 4  # a search for several attributes' witnesses stops at so many for each
 SPARE_WITNESSES = 64  # sought beyond those needed for a margin, so that it outlasts some change
 
 
@@ -137,25 +137,49 @@ class Repair:
 
         droppable = [a for a in regions.reduct if a not in self._kept]
         if any(len(self._proof(a)) <= affordable() for a in droppable):
-            for attribute in dropping_order(droppable, self._current_merits()):
-                most = affordable()
+            order = dropping_order(droppable, self._current_merits())
+            suspects: dict[int, Ints | None] = {}
+            for place, attribute in enumerate(order):
+                if not (most := affordable()) and attribute not in suspects:
+                    suspects |= self._search_together(
+                        [a for a in order[place:] if a not in suspects]
+                    )
                 # A quarter to spare, so that the proof outlasts some growth of the table.
-                if len(losses := self._prove(attribute, most + 1, most // 4)) <= most:
+                losses = self._prove(attribute, most + 1, most // 4, suspects.get(attribute))
+                if len(losses) <= most:
                     regions.drop(attribute, losses)
+                    suspects = {}
         self._proven_for = regions.reduct, regions.revision, allowed
+
+    def _search_together(self, attributes: list[int]) -> dict[int, Ints | None]:
+        """If the first has no witness, seek some for it and for others that have none.
+
+        Gives for each of those the rows that might be lost without it, or None if it stopped early.
+        """
+        if self._hints or len(self._proof(attributes[0])):
+            return {}
+        unproven = [a for a in attributes if not len(self._proof(a))]
+        if len(together := self._regions.searched_together(unproven)) < 2:
+            return {}
+        enough = ROWS_PER_ATTRIBUTE * len(together)
+        pairs, is_whole = self._regions.search_losses_without_any(together, enough)
+        self._add_spares(pairs)
+        return dict.fromkeys(together, pairs[:, 0].copy() if is_whole else None)
 
     def witnesses(self) -> dict[int, tuple[int, int]]:
         """A pair of rows for each attribute that has one, apart from those in `keep`."""
         proofs = {a: self._prove(a, 1) for a in self._regions.reduct if a not in self._kept}
         return {a: (int(min(p[0])), int(max(p[0]))) for a, p in proofs.items() if len(p)}
 
-    def _prove(self, attribute: int, needed: int, extra: int = 0) -> Ints:
+    def _prove(
+        self, attribute: int, needed: int, extra: int = 0, among: Ints | None = None
+    ) -> Ints:
         """At least `needed` objects that would be lost without the attribute, or else all."""
         if self._hints and len(self._proof(attribute)) < needed:
             self._take_hints()
         proof = self._proof(attribute)
         if len(proof) < needed:
-            proof = self._regions.search_losses_without(attribute, proof, needed + extra)
+            proof = self._regions.search_losses_without(attribute, proof, needed + extra, among)
             self._proofs[attribute] = proof
         return proof
 

@@ -9,6 +9,7 @@ import pytest
 
 from streamred import Reducer
 from streamred.engine.evaluation.neighbours import Neighbours
+from streamred.engine.regions import Regions
 from streamred.jit import threads
 from testkit.planted import SHAPES, plant
 from tests.engine.tables import names, random_table, similar_pairs
@@ -70,6 +71,37 @@ def test_a_longer_stream_always_has_a_reduct(kind, alpha, tolerance, window, mon
         assert (summary.positive, round(summary.kept * whole)) == (whole, positive(reduct))
         assert whole - positive(reduct) <= tolerance * whole
         assert all(whole - positive(reduct - {a}) > tolerance / 2 * whole for a in reduct)
+
+
+@pytest.mark.parametrize(("seed", "window"), [(0, None), (1, None), (2, 1500), (3, 1500)])
+def test_one_join_serves_several_attributes_of_a_long_reduct(seed, window, monkeypatch):
+    monkeypatch.setattr("streamred.engine.regions.LEAST_SORTED", 200)
+    lo, hi, labels = plant(2400, attributes=20, seed=seed)
+    lo[900:905], hi[900:905] = lo[:5], hi[:5]  # for a boundary
+    similar = [np.packbits(similar_pairs(lo, hi, [a], 0.4, "jaccard"), axis=1) for a in range(20)]
+    reducer, whole_joins = Reducer(names(20), alpha=0.4, window=window), []
+    search = Regions.search_losses_without_any
+
+    def positive(attributes):
+        pairs = np.bitwise_and.reduce([rivals, *(similar[a][held] for a in attributes)])
+        return set(reducer._store.living()[~pairs.any(axis=1)].tolist())
+
+    def checked(regions, attributes, enough):
+        pairs, is_whole = search(regions, attributes, enough)
+        reduct = set(regions.reduct)
+        losses = positive(reduct) - set.intersection(*(positive(reduct - {a}) for a in attributes))
+        assert losses == set(pairs[:, 0]) if is_whole else losses >= set(pairs[:, 0])
+        whole_joins.append(is_whole)
+        return pairs, is_whole
+
+    monkeypatch.setattr(Regions, "search_losses_without_any", checked)
+    for stop in range(200, 2401, 200):
+        held = np.arange(max(stop - (window or stop), 0), stop)
+        rivals = np.packbits((labels[held, None] != labels) & np.isin(range(2400), held), axis=1)
+        reducer.add(lo[stop - 200 : stop], hi[stop - 200 : stop], labels[stop - 200 : stop])
+        reduct, whole = {int(name[1:]) for name in reducer.reduct}, positive(range(20))
+        assert positive(reduct) == whole and all(positive(reduct - {a}) < whole for a in reduct)
+    assert any(whole_joins)
 
 
 def stream(lo, hi, labels, group=10_000, **settings):

@@ -38,6 +38,7 @@ class Question(NamedTuple):
     enough: int  # it may stop once this many objects are closed
     tally: Ints
     settled: int  # the flags of a node that show its objects to be closed
+    spared: int  # a pair may differ in one of so many attributes, which are the last
 
 
 class Queue(NamedTuple):
@@ -84,11 +85,14 @@ def _fetch_ahead(
 
 
 @inlined
-def _similar(table: TableArrays, x: int, y: int, attributes: Ints) -> bool:
-    agreed = 0
-    while agreed < len(attributes) and similar_on(table, x, y, attributes[agreed]):
-        agreed += 1
-    return agreed == len(attributes)
+def _similar(table: TableArrays, x: int, y: int, attributes: Ints, spared: int) -> bool:
+    may_differ_from = len(attributes) - spared
+    for place in range(len(attributes)):
+        if not similar_on(table, x, y, attributes[place]):
+            if place < may_differ_from:
+                return False
+            may_differ_from = len(attributes)
+    return True
 
 
 @inlined
@@ -134,7 +138,7 @@ def confirm(
                     masks[UNPAIRED, word] &= ~bit
                     continue
                 tests += 1
-                if not _similar(table, x, y, question.attributes):
+                if not _similar(table, x, y, question.attributes, question.spared):
                     failures += 1
                 elif not table.alive[y]:
                     masks[LIVING, word] &= ~bit

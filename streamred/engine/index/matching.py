@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 
+from streamred.engine.index.bands import BAND
 from streamred.engine.index.confirm import BOTH_WAYS, COUNT, EARLIEST, Question
 from streamred.engine.index.keys import stretch_of
 from streamred.engine.index.merge_policy import Segments
@@ -29,6 +30,7 @@ NO_TALLY = np.empty((0, 0), np.int64)
 
 FEW_QUERIES = 64  # too few to be worth a rebuild or a thread
 QUERIES_PER_PROBE = 16384  # their keys stay in the cache
+MOST_IGNORED = 3  # ranges of the later bands; each lets about three times as many pairs through
 LONGEST_WAVE = 16  # probes; enough for the cores, and partners found in one wave prune the next
 
 
@@ -42,8 +44,11 @@ def ask(
     partners: Ints,
     enough: int = UNLIMITED,
     tally: Ints = NO_TALLY,
+    but_one_of: Sequence[int] = (),
 ) -> Question:
-    return Question(goal, np.array(attributes, np.int64), partners, enough, tally, BOUNDARY)
+    """Pairs must be similar on the `attributes`, and on all `but_one_of` some others."""
+    tested = np.array([*attributes, *but_one_of], np.int64)
+    return Question(goal, tested, partners, enough, tally, BOUNDARY, len(but_one_of))
 
 
 @kernel
@@ -80,6 +85,19 @@ class Index:
         """To be called when an object has left the boundary."""
         self._segments.forget_boundary()
 
+    def joined_together(self, attributes: Sequence[int]) -> list[int]:
+        """The first, and those others without which a self-join costs about as much as without it.
+
+        The trees split on none of them, and the bands still filter well.
+        """
+        places = [r >> 1 for r, _ in self._segments.bands.layout]
+        together, ignored = [], 0
+        for attribute in attributes:
+            if attribute not in places[:BAND] and ignored + places.count(attribute) <= MOST_IGNORED:
+                together.append(attribute)
+                ignored += places.count(attribute)
+        return together if together[:1] == attributes[:1] else list(attributes[:1])
+
     def match(
         self, rows: Ints | None, question: Question, closed: list[Ints], *, insist: bool = True
     ) -> None:
@@ -88,10 +106,14 @@ class Index:
         It ends early once `closed` has `question.enough` rows. Without `insist`, it raises
         PoorFilterError if the indexed attributes are too few to filter well.
         """
-        segments, wanted = self._segments, tuple(question.attributes.tolist())
-        if wanted == segments.attributes or set(wanted) <= set(segments.attributes):
+        segments, strict = self._segments, len(question.attributes) - question.spared
+        wanted, spared = tuple(question.attributes[:strict].tolist()), question.attributes[strict:]
+        order = segments.test_order(wanted)
+        if question.spared:
+            order = np.concatenate([order, spared])
+        elif wanted == segments.attributes or set(wanted) <= set(segments.attributes):
             insist = True
-        question = Question(question.goal, segments.test_order(wanted), *question[2:])
+        question = Question(question.goal, order, *question[2:])
         while True:
             if rows is None:
                 tasks = self._every_pair(wanted)
