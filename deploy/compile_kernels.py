@@ -39,6 +39,7 @@ def group(size):
 
 # These kernels take the same types whatever the input holds.
 unpack([], [])
+decoder.estimate_objects([b"[{}]"])
 plain_rows.read(b"1\n", np.arange(1), ",", ".", 1, []).column(0, "labels")
 programs = {1: program_of({"type": "record", "fields": []}, {}, "")}
 one = np.ones(1, np.int64)

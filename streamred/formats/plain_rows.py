@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from streamred.formats.cells import Mark
 from streamred.formats.columns import Chunk, Column, Use
-from streamred.jit.kernels import inlined, kernel
+from streamred.jit.decimals import decimal
+from streamred.jit.kernels import kernel
 from streamred.model.arrays import Bytes, Floats, Ints
 
-_MOST_DIGITS = 15  # they are exact, and so is their power of ten, so one division rounds rightly
-_POWERS = np.array([float(10**power) for power in range(_MOST_DIGITS + 1)])
-_LINE_END, _MINUS, _ZERO = b"\n-0"
+_LINE_END = ord("\n")
 _SLOTS, _MOST_DISTINCT = 1024, 128  # so few that even cells with one hash are quickly told apart
 _NUMBER = -1  # in place of a column's place among the texts
 
@@ -86,14 +85,6 @@ def _encode(cells: Bytes, table: Ints, codes: Ints, distinct: Bytes) -> int:
     return size
 
 
-@inlined
-def _digits(block: Bytes, at: np.uint64, number: int) -> tuple[int, np.uint64]:
-    """The number with the digits that come next, and where they end."""
-    while _ZERO <= block[at] <= _ZERO + 9:
-        number, at = 10 * number + int(np.int64(block[at]) - _ZERO), at + np.uint64(1)
-    return number, at
-
-
 @kernel
 def _read(
     block: Bytes,
@@ -118,20 +109,11 @@ def _read(
                     byte = block[at]
                 joined[slot, size], sizes[slot] = _LINE_END, size + one
             else:
-                is_negative = byte == _MINUS
-                first, places = at + np.uint64(is_negative), np.uint64(0)
-                digits, at = _digits(block, first, 0)
-                count = at - first
-                if block[at] == mark and count:
-                    first = at + one
-                    digits, at = _digits(block, first, digits)
-                    places = at - first
-                    if not places:
-                        return False
-                if count + places > np.uint64(_MOST_DIGITS) or (is_negative & (count < one)):
+                value, end = decimal(block, np.int64(at), mark)  # type: ignore[arg-type]
+                if np.isnan(value) and end != np.int64(at):
                     return False
-                value = digits / _POWERS[places] * (1 - 2 * is_negative)
-                numbers[place, row], byte = value if count else np.nan, block[at]
+                numbers[place, row], at = value, np.uint64(end)
+                byte = block[at]
             if byte != (separator if place + 1 < len(slots) else _LINE_END):
                 return False
             at += one
