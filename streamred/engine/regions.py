@@ -46,6 +46,7 @@ class Regions:
         self._store, self._work, self.reduct = store, work, reduct
         self._leave_out(ignored)
         self.revision = 0  # rises whenever an object's region may have changed
+        self.departures = 0  # rises by one at least for each object that leaves POS_B or the table
         self._most_index_bytes = 0
         if "blockers" in saved:
             self._partners = np.array([saved["blockers"], saved["confusers"]], np.int32)
@@ -93,6 +94,7 @@ class Regions:
         """Objects whose partner has just died must look for another."""
         store, blockers, confusers = self._store, self._blockers, self._confusers
         self.revision += 1
+        self.departures += len(dead)
         # A settled object without a partner is nobody's partner either.
         if not (any(map(len, self._pending)) or (confusers[dead] >= 0).any()):
             return
@@ -337,6 +339,7 @@ class Regions:
         self._note_paired(rows)
         self._lost.append(rows)
         self.lost += len(rows)
+        self.departures += len(rows)
         self.revision += 1
         if len(self._lost) > 64 + self.lost // 8:
             self._lost_rows()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,13 @@ def allowed_loss(tolerance: float, positive: int) -> int:
     return int(tolerance * positive + TIE)
 
 
+class _Check(NamedTuple):
+    """The last time that all of a proof's pairs were found to stand."""
+
+    departures: int  # as `Regions` counts them
+    most_shared: int  # how many of the pairs one departure can void
+
+
 class Repair:
     """Keeps pairs that prove each attribute's need, and searches only when too few are left."""
 
@@ -37,6 +45,7 @@ class Repair:
         self._kept = {settings.attributes.index(name) for name in settings.keep}
         self._hints: list[Sequence[ObjectName]] = []
         self._proofs: dict[int, Ints] = {}  # objects that only this attribute keeps, with rivals
+        self._checks: dict[int, _Check] = {}
         self._spares = spares  # rival pairs that may prove something for another B
         self._proven_for: tuple[Attributes, int, int] | None = None
         self._sorted_for: Attributes | None = None
@@ -136,7 +145,7 @@ class Repair:
             return max(allowed - regions.lost, 0)
 
         droppable = [a for a in regions.reduct if a not in self._kept]
-        if any(len(self._proof(a)) <= affordable() for a in droppable):
+        if not all(self._has_proof(a, affordable() + 1) for a in droppable):
             order = dropping_order(droppable, self._current_merits())
             suspects: dict[int, Ints | None] = {}
             for place, attribute in enumerate(order):
@@ -168,8 +177,16 @@ class Repair:
 
     def witnesses(self) -> dict[int, tuple[int, int]]:
         """A pair of rows for each attribute that has one, apart from those in `keep`."""
-        proofs = {a: self._prove(a, 1) for a in self._regions.reduct if a not in self._kept}
-        return {a: (int(min(p[0])), int(max(p[0]))) for a, p in proofs.items() if len(p)}
+        pairs = {a: self._witness(a) for a in self._regions.reduct if a not in self._kept}
+        return {a: (min(pair), max(pair)) for a, pair in pairs.items() if pair}
+
+    def _witness(self, attribute: int) -> list[int]:
+        """Under a tolerance a proof is long, so only its first pair is checked if that stands."""
+        if len(pairs := self._pairs_of(attribute)):
+            x, y = pairs[0]
+            if self._store.alive[x] and self._store.alive[y] and self._regions.in_reduct_region(x):
+                return [int(x), int(y)]
+        return list(self._prove(attribute, 1)[:1].ravel().tolist())
 
     def _prove(
         self, attribute: int, needed: int, extra: int = 0, among: Ints | None = None
@@ -181,6 +198,7 @@ class Repair:
         if len(proof) < needed:
             proof = self._regions.search_losses_without(attribute, proof, needed + extra, among)
             self._proofs[attribute] = proof
+            self._checks.pop(attribute, None)
         return proof
 
     def _take_hints(self) -> None:
@@ -191,15 +209,34 @@ class Repair:
         rivals = [[x, y] for x, y in pairs if store.labels[x] != store.labels[y]]
         self._add_spares(np.array(rivals, np.int32).reshape(-1, 2))
 
-    def _proof(self, attribute: int) -> Ints:
-        """What still stands of the attribute's pairs."""
+    def _pairs_of(self, attribute: int) -> Ints:
         if self._sorted_for != self._regions.reduct:
             self._sort_pairs()
-        pairs = self._proofs[attribute]
+        return self._proofs[attribute]
+
+    def _has_proof(self, attribute: int, needed: int) -> bool:
+        """It checks no pair while too few objects have departed to matter."""
+        count, check = len(self._pairs_of(attribute)), self._checks.get(attribute)
+        if (
+            check
+            and count - check.most_shared * (self._regions.departures - check.departures) >= needed
+        ):
+            return True
+        return len(self._proof(attribute)) >= needed
+
+    def _proof(self, attribute: int) -> Ints:
+        """What still stands of the attribute's pairs."""
+        pairs, check = self._pairs_of(attribute), self._checks.get(attribute)
+        if check and check.departures == self._regions.departures:
+            return pairs
         alive = self._store.alive[pairs].all(axis=1)
         standing = alive & self._regions.in_reduct_region(pairs[:, 0])
         if not standing.all():
             pairs = self._proofs[attribute] = pairs[standing]
+        shared = (
+            check.most_shared if check else np.unique(pairs, return_counts=True)[1].max(initial=0)
+        )
+        self._checks[attribute] = _Check(self._regions.departures, int(shared))
         return pairs
 
     def _sort_pairs(self) -> None:
@@ -208,7 +245,7 @@ class Repair:
         pairs = pairs[store.alive[pairs].all(axis=1)]
         separated = apart(store.table, pairs, np.array(reduct, np.int64))
         alone = separated.sum(axis=1) == 1
-        self._proofs, self._spares = {}, pairs[~alone][:MOST_SPARES]
+        self._proofs, self._checks, self._spares = {}, {}, pairs[~alone][:MOST_SPARES]
         for column, attribute in enumerate(reduct):
             own = pairs[alone & separated[:, column]]
             own = np.concatenate([own, own[:, ::-1]])
