@@ -127,8 +127,8 @@ def spreads(bounds: Floats) -> tuple[Floats, Floats]:
         ranked[repeats] = tamed(ranked[repeats])
     ranks = np.outer([0, 0.05, 0.5, 0.95, 1], present - 1).round().astype(np.int64)
     least, low, median, high, most = ranked[np.arange(len(ranked)), ranks]
-    spread = np.where(high > low, high - low, np.where(most > least, most - least, 1))
-    return median, 1 / spread
+    whole = np.where(most > least, most / 2 - least / 2, 0.5)  # halves, which cannot overflow
+    return median, 0.5 / np.where(high > low, high / 2 - low / 2, whole)
 
 
 @kernel
