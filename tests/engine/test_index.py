@@ -10,6 +10,7 @@ import pytest
 from streamred import Reducer
 from streamred.engine.evaluation.neighbours import Neighbours
 from streamred.engine.regions import Regions
+from streamred.engine.repair import Repair
 from streamred.jit import threads
 from testkit.planted import SHAPES, plant
 from tests.engine.tables import names, random_table, similar_pairs
@@ -102,6 +103,26 @@ def test_one_join_serves_several_attributes_of_a_long_reduct(seed, window, monke
         reduct, whole = {int(name[1:]) for name in reducer.reduct}, positive(range(20))
         assert positive(reduct) == whole and all(positive(reduct - {a}) < whole for a in reduct)
     assert any(whole_joins)
+
+
+def test_a_long_proof_is_seldom_checked_and_never_believed_wrongly(monkeypatch):
+    lo, hi, labels = plant(2500, attributes=8, seed=1)
+    reducer = Reducer(names(8), alpha=0.5, tolerance=0.2, window=1500)
+    reducer.add(lo[:1500], hi[:1500], labels[:1500])
+    has_proof, unchecked = Repair._has_proof, []
+
+    def checked(repair, attribute, needed):
+        has, pairs = has_proof(repair, attribute, needed), repair._proofs[attribute]
+        stands = repair._store.alive[pairs].all(axis=1)
+        stands &= repair._regions.in_reduct_region(pairs[:, 0])
+        assert has == (stands.sum() >= needed)
+        unchecked.append(not stands.all())
+        return has
+
+    monkeypatch.setattr(Repair, "_has_proof", checked)
+    for row in range(1500, 2500):
+        reducer.add(lo[row, None], hi[row, None], labels[row, None])
+    assert np.mean(unchecked) > 0.1
 
 
 def stream(lo, hi, labels, group=10_000, **settings):

@@ -9,8 +9,8 @@ from streamred.engine.answers.view import TableView, without
 from streamred.engine.evaluation.evidence import PLACES, SHOWN_CLASSES
 from streamred.engine.evaluation.objects import Objects, task_of
 from streamred.engine.evaluation.stand_ins import Exam
-from streamred.engine.regions import Regions
-from streamred.engine.repair import NO_PAIRS, Repair, allowed_loss
+from streamred.engine.regions import NO_PAIRS, Regions
+from streamred.engine.repair import Repair, allowed_loss
 from streamred.engine.selection.search import review
 from streamred.engine.silence import Silence
 from streamred.engine.storage.store import Store
