@@ -154,6 +154,8 @@ def cell_text(value: Any) -> str:
     """A typed value, from a frame or a workbook, as a file of text would hold it."""
     if isinstance(value, str):
         return value
+    if type(value) is float and value % 1 > 0:  # nearly every cell of a long workbook
+        return repr(value)
     if isinstance(value, np.ndarray) or (isinstance(value, np.generic) and value.dtype.kind != "M"):
         value = value.tolist()
     if value is None or isinstance(value, int | float):
