@@ -102,12 +102,13 @@ def _check(
 ) -> Verification:
     table, columns = data.table, data.columns(reduct, "reduct")
     kept = [column for column in data.keep if column in columns]
-    search = replace(algorithm.search(data), keep=kept).start_from(columns).find_needed()
+    search = replace(algorithm.search(data), keep=kept).start_from(columns)
     sufficient = search.suffices(search.cover)
     if sufficient and is_stream and search.tolerance:
         # A stream keeps an attribute whose loss would cost more than half the tolerance.
         tolerance = max(search.tolerance / 2, 1 - table.kept(search.cover))
-        search = replace(search, tolerance=tolerance).start_from(columns).find_needed()
+        search = replace(search, tolerance=tolerance).start_from(columns)
+    search.find_needed()
     spare = [c for c in columns if sufficient and c not in search.needed and c not in kept]
     not_kept = [column for column in data.keep if column not in columns]
 
