@@ -44,7 +44,7 @@ PARTS = {
     "growth": ("Files", _pairs(engine.growth)),
     "headline": ("Files", _pairs(engine.headline)),
     "shapes": ("Files", _pairs(engine.shapes)),
-    "kafka": ("Kafka", lambda bench, _: _run("kafka", "--objects", bench.objects)),
+    "kafka": ("Kafka", lambda b, _: _run("kafka", "--objects", b.objects, "--seed", b.seed)),
     "page": ("The live page", _page),
     "library": ("The library", _pairs(engine.library)),
     "real": ("The library", _pairs(engine.real)),
