@@ -70,7 +70,7 @@ def test_a_bad_row_keeps_its_place_and_no_cell_is_a_formula():
     Path("u.csv").write_text('id,x\n@a,15\nb,oops\n"c\x1b[2J",1\n')
     result = run("predict r.json u.csv")
     said = [(row["object"], row["decision"]) for row in rows_of(result.stdout)]
-    assert said == [("\ufeff@a", "\ufeff=1+1"), ("2", ""), ("c\\x1b[2J", "low")]
+    assert said == [("\ufeff@a", "\ufeff=1+1"), ("b", ""), ("c\\x1b[2J", "low")]
     assert "line 3" in result.stderr and "--missing oops" in result.stderr
 
 

@@ -61,8 +61,11 @@ class TableReader:
             found = self._candidates(chunk)
             unlisted = None if found.group.sensors is None else found.group.sensors == _UNLISTED
             group, valid, faults = validate(schema, found, unlisted)
+            ids, unit = found.group.ids, self._source.unit
             rejections = chunk.rejections + [
-                Rejection(*fault, int(chunk.lines[row]), unit=self._source.unit)
+                Rejection(
+                    *fault, int(chunk.lines[row]), unit=unit, id="" if ids is None else ids[row]
+                )
                 for row, fault in faults.items()
             ]
             rejections.sort(key=lambda rejection: rejection.record)
