@@ -25,6 +25,16 @@ from streamred.formats.messages.json import JsonDecoder
 from streamred.formats.messages.meanings import FileHints
 from streamred.formats.messages.paths import by_path, walk
 from streamred.formats.messages.pieces import split
+from streamred.formats.messages.scanner.layout import (
+    DEPTH,
+    END,
+    LAST_FIELD,
+    NOWHERE,
+    POSITION,
+    SLOT,
+    START,
+    TOO_MANY,
+)
 from streamred.formats.messages.unpacking import Unpacker, runs
 from streamred.formats.messages.values import abridged, labels, load_json, number
 from streamred.formats.schema import Layout
@@ -72,17 +82,13 @@ def _whole(file: Input, encoding: str) -> tuple[str, Callable[[], Iterator[Batch
     most = len(content) // _SHORTEST_OBJECT + MAX_OBJECTS_PER_MESSAGE
     piece = split([content], scanner.field_table([]), most_objects=most)
     objects, [verdict] = piece.objects, piece.verdicts
-    if verdict == scanner.TOO_MANY:
+    if verdict == TOO_MANY:
         raise DataError(f"{file.name} is an array whose items are too short to be rows of a table.")
     if verdict:
         return None
-    is_object = len(objects) == 1 and objects[0, scanner.POSITION] == scanner.NOWHERE
-    is_deep = len(objects) and objects[:, scanner.DEPTH].max() > MAX_NESTING
-    if (
-        len(objects)
-        and (is_object or content[objects[0, scanner.START]] == ord("["))
-        and not is_deep
-    ):
+    is_object = len(objects) == 1 and objects[0, POSITION] == NOWHERE
+    is_deep = len(objects) and objects[:, DEPTH].max() > MAX_NESTING
+    if len(objects) and (is_object or content[objects[0, START]] == ord("[")) and not is_deep:
         file.check_expansion(_PARSED_COST * len(content), "Save it as JSON Lines.")
         if rows := _unwrapped(content):
             starts = range(0, len(rows), _ARRAY_BATCH)
@@ -95,7 +101,7 @@ def _whole(file: Input, encoding: str) -> tuple[str, Callable[[], Iterator[Batch
     def batches() -> Iterator[Batch]:
         line, last = 1, 0
         for at in range(0, len(objects), _ARRAY_BATCH):
-            spans = objects[at : at + _ARRAY_BATCH, [scanner.START, scanner.END]].tolist()
+            spans = objects[at : at + _ARRAY_BATCH, [START, END]].tolist()
             lines = []
             for start, _ in spans:
                 line, last = line + content.count(b"\n", last, start), start
@@ -205,10 +211,10 @@ class _Sensors:
     def first_readings(self, messages: list[bytes]) -> list[bytes]:
         novel = []
         for piece in self._unpacker.scan(self._unpacker.unpack(messages)):
-            found = np.flatnonzero(piece.fields[:, scanner.SLOT] == 0)
+            found = np.flatnonzero(piece.fields[:, SLOT] == 0)
             names = labels(piece.text, np.ascontiguousarray(piece.fields[found, 1:3]))
             firsts = found[np.unique(names.codes, return_index=True)[1]]
-            rows = np.searchsorted(piece.objects[:, scanner.LAST_FIELD], firsts, side="right")
+            rows = np.searchsorted(piece.objects[:, LAST_FIELD], firsts, side="right")
             for name, row in zip(names.texts, rows.tolist(), strict=True):
                 if name not in self._seen and len(self._seen) <= MAX_ATTRIBUTES:
                     self._seen.add(name)

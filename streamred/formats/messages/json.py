@@ -14,7 +14,16 @@ from streamred.formats.messages.causes import Causes
 from streamred.formats.messages.meanings import FileHints, Meanings, ReleasedMeanings
 from streamred.formats.messages.pieces import Piece
 from streamred.formats.messages.registry.avro_scanner import NUMBER, TEXT, TIME
-from streamred.formats.messages.scanner.layout import END, NOWHERE, POSITION, RECORD, START
+from streamred.formats.messages.scanner.layout import (
+    END,
+    FIRST_FIELD,
+    LAST_FIELD,
+    NOWHERE,
+    POSITION,
+    RECORD,
+    SLOT,
+    START,
+)
 from streamred.formats.messages.unpacking import (
     PIECE_BYTES,
     Timestamps,
@@ -179,7 +188,7 @@ class JsonDecoder:
         schema, plan, (text, objects, fields) = self.schema, self._plan, piece[:3]
         faults = piece.shape_faults()
         unread = list(faults)
-        objects[unread, scanner.LAST_FIELD] = objects[unread, scanner.FIRST_FIELD]
+        objects[unread, LAST_FIELD] = objects[unread, FIRST_FIELD]
         bounds = np.empty((2, len(objects), len(plan.columns)))
         spans = np.zeros((plan.text_slots, len(objects), 2), np.int32)
         pending = np.empty((bounds.size, 5), np.int32)
@@ -307,8 +316,8 @@ class JsonDecoder:
 
     def _has_values(self, piece: Piece) -> Bools:
         """Whether each object has the field of any attribute, even if that is null."""
-        first, last = piece.objects[:, scanner.FIRST_FIELD], piece.objects[:, scanner.LAST_FIELD]
-        holds = self._holds_values.take(piece.fields[:, scanner.SLOT], mode="clip")
+        first, last = piece.objects[:, FIRST_FIELD], piece.objects[:, LAST_FIELD]
+        holds = self._holds_values.take(piece.fields[:, SLOT], mode="clip")
         before = np.concatenate([[0], np.cumsum(holds)])
         return before[last] > before[first]
 

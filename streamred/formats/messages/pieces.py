@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamred.formats.messages import scanner
-from streamred.formats.messages.scanner.layout import DEPTH, END, NOWHERE, POSITION, RECORD, START
+from streamred.formats.messages.scanner.layout import (
+    DEPTH,
+    END,
+    LAST_FIELD,
+    NOWHERE,
+    POSITION,
+    RECORD,
+    START,
+)
 from streamred.formats.validation import Fault
 from streamred.jit.blobs import Blobs
 from streamred.model.arrays import Bytes, Floats, Ints
@@ -72,5 +80,5 @@ def split(
     count = scanner.scan(
         text, ends, *table, reach, most_objects, objects, fields, numbers, stack, verdicts
     )
-    found = objects[count - 1, scanner.LAST_FIELD] if count else 0
+    found = objects[count - 1, LAST_FIELD] if count else 0
     return Piece(text, objects[:count], fields[:found], verdicts, numbers)

@@ -22,7 +22,14 @@ from streamred.formats.messages.registry.framing import (
     unframe,
 )
 from streamred.formats.messages.registry.schemas import Reader, schemas_of
-from streamred.formats.messages.scanner.layout import DEPTH, NOWHERE, POSITION, RECORD
+from streamred.formats.messages.scanner.layout import (
+    DEPTH,
+    LAST_FIELD,
+    NOWHERE,
+    POSITION,
+    RECORD,
+    TOO_MANY,
+)
 from streamred.formats.messages.values import is_utf8, load_json
 from streamred.formats.validation import Fault, Texts
 from streamred.jit.blobs import Blobs
@@ -247,7 +254,7 @@ class Unpacker:
         objects, marks = piece.objects, envelopes.marks(piece.text, piece.fields, self._marks)
         if not len(marks):
             return {}
-        rows = np.unique(np.searchsorted(objects[:, scanner.LAST_FIELD], marks, side="right"))
+        rows = np.unique(np.searchsorted(objects[:, LAST_FIELD], marks, side="right"))
         changed: dict[int, bytes] = {}
         for row in rows[objects[rows, DEPTH] <= MAX_NESTING].tolist():
             source, is_alone = piece.source(row), objects[row, POSITION] == NOWHERE
@@ -350,7 +357,7 @@ def _refusal(value: bytes) -> Fault | None:
 
 
 def _explain(message: bytes, verdict: int) -> Fault:
-    if verdict == scanner.TOO_MANY:
+    if verdict == TOO_MANY:
         return "too_large", f"the array has over {MAX_OBJECTS_PER_MESSAGE:,} objects. Split it."
     if is_framed(message):
         return UNFRAMED

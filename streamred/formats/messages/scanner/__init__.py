@@ -8,36 +8,8 @@ exact and cheap conversion. Every other value is handed on by `gather`, for a li
 
 from streamred.formats.messages.scanner.bounds import read_bounds
 from streamred.formats.messages.scanner.estimates import estimate_items
-from streamred.formats.messages.scanner.layout import (
-    DEPTH,
-    END,
-    FIRST_FIELD,
-    LAST_FIELD,
-    NOWHERE,
-    POSITION,
-    SLOT,
-    START,
-    TOO_MANY,
-)
 from streamred.formats.messages.scanner.names import Hashes, field_table
 from streamred.formats.messages.scanner.spans import distinct, gather
 from streamred.formats.messages.scanner.walk import scan
 
-__all__ = [
-    "DEPTH",
-    "END",
-    "FIRST_FIELD",
-    "LAST_FIELD",
-    "NOWHERE",
-    "POSITION",
-    "SLOT",
-    "START",
-    "TOO_MANY",
-    "Hashes",
-    "distinct",
-    "estimate_items",
-    "field_table",
-    "gather",
-    "read_bounds",
-    "scan",
-]
+__all__ = ["Hashes", "distinct", "estimate_items", "field_table", "gather", "read_bounds", "scan"]
