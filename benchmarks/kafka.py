@@ -20,8 +20,8 @@ from kafka import KafkaConsumer, TopicPartition
 from benchmarks import harness
 from streamred import Reducer
 from streamred.model.group import Group
+from streamred.service.monitoring.metrics import Metrics
 from streamred.service.snapshots.store import SnapshotStore
-from streamred.service.telemetry.metrics import Metrics
 from testkit import planted
 from testkit.broker import Broker
 from testkit.command import Daemon, streamred, write_config

@@ -42,7 +42,7 @@ def run(
     hangups: list[int] = []  # the file may have changed since it was read
     _on_hangup(lambda: hangups.append(1))
     from streamred.config.loader import load
-    from streamred.service.telemetry import logs
+    from streamred.service.monitoring import logs
 
     loaded = load(config)
     sections = map(vars, filter(None, [loaded.http, loaded.schema_registry]))

@@ -53,7 +53,7 @@ class Daemon:
         self._http = config.served_http()
         self._metrics = None
         if self._http:
-            from streamred.service.telemetry.metrics import Metrics
+            from streamred.service.monitoring.metrics import Metrics
 
             self._metrics = Metrics()
         self._reloader = Reloader(config, self._metrics)

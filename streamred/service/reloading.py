@@ -16,7 +16,7 @@ from streamred.service.sources.file import can_reread, check_files
 from streamred.service.tables.interfaces import Job
 
 if TYPE_CHECKING:
-    from streamred.service.telemetry.metrics import Metrics
+    from streamred.service.monitoring.metrics import Metrics
 
 _RETRY_SECONDS = 2.0
 

@@ -19,6 +19,7 @@ from streamred.kafka.cluster import Cluster
 from streamred.service import control
 from streamred.service.durability.recovery import mark_of
 from streamred.service.memory.allowance import MemoryBudget
+from streamred.service.monitoring.metrics import Metrics
 from streamred.service.sinks.console import ConsoleSink
 from streamred.service.sinks.topic import TopicSink
 from streamred.service.snapshots import store as snapshots
@@ -28,7 +29,6 @@ from streamred.service.stored import held_objects
 from streamred.service.tables.monitor import Monitor
 from streamred.service.tables.pipeline import Pipeline
 from streamred.service.tables.table import Table
-from streamred.service.telemetry.metrics import Metrics
 from streamred.service.watcher import TopicEnds
 from tests.support.judge import ATTRIBUTES, judge, stream
 from tests.support.memory_broker import Broker

@@ -35,7 +35,7 @@ from streamred.service.tables.interfaces import Cancelled, Role
 from streamred.service.tables.pipeline import Pipeline
 
 if TYPE_CHECKING:
-    from streamred.service.telemetry.metrics import TableMetrics
+    from streamred.service.monitoring.metrics import TableMetrics
 
 log = logging.getLogger(__name__)
 

@@ -16,6 +16,7 @@ from streamred.service.durability.committer import Committer
 from streamred.service.durability.entries import Progress, Setup, StoredSpan
 from streamred.service.durability.writer import JournalWriter
 from streamred.service.errors import NotYetError, UnapprovedChangeError
+from streamred.service.monitoring.logs import Tally
 from streamred.service.sinks.console import log_rejections
 from streamred.service.sinks.dead_letters import DeadLetters
 from streamred.service.sinks.output_check import OutputCheck
@@ -24,7 +25,6 @@ from streamred.service.sources.grouping import TopicGroup
 from streamred.service.tables.interfaces import InputGroup
 from streamred.service.tables.monitor import Monitor
 from streamred.service.tables.pipeline import Outcome
-from streamred.service.telemetry.logs import Tally
 
 _PERMIT_SECONDS = 2.0  # between looks for `streamred apply`'s entry in the journal
 _OFFSETS_SECONDS = 30.0  # a broker may keep a group's offsets for as little as a minute

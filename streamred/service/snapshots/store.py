@@ -24,8 +24,8 @@ from streamred.service.snapshots.reader import read_snapshot
 from streamred.service.snapshots.writer import SnapshotWriter
 
 if TYPE_CHECKING:
+    from streamred.service.monitoring.metrics import TableMetrics
     from streamred.service.snapshots.bucket import Bucket
-    from streamred.service.telemetry.metrics import TableMetrics
 
 _MOST_LISTINGS = 10  # for a reader whose snapshots an owner keeps deleting
 

@@ -11,15 +11,15 @@ import msgspec
 
 from streamred.model.results import Summary
 from streamred.service.events import Event, now
+from streamred.service.monitoring.logs import Tally
 from streamred.service.tables.answers import Allowance, Answers
 from streamred.service.tables.findings import Findings, RecentInput
 from streamred.service.tables.interfaces import InputGroup, Offsets, Role
-from streamred.service.telemetry.logs import Tally
 
 if TYPE_CHECKING:
     from streamred.readings.aggregator import Counts
+    from streamred.service.monitoring.metrics import Activity, Metrics, TableState
     from streamred.service.tables.pipeline import Outcome
-    from streamred.service.telemetry.metrics import Activity, Metrics, TableState
 
 _FEW_OBJECTS = 10  # a table of fewer can halve in the ordinary course of things
 

@@ -23,8 +23,8 @@ from streamred.service.tables.interfaces import InputFormat, InputGroup, Job, Si
 from streamred.service.tables.monitor import Monitor
 
 if TYPE_CHECKING:
+    from streamred.service.monitoring.metrics import Activity
     from streamred.service.tables.pipeline import Outcome, Pipeline
-    from streamred.service.telemetry.metrics import Activity
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.05, 10.0
 _POLL_SECONDS = 1.0  # between looks that write nothing: for a topic, a lease or an operator's act

@@ -13,7 +13,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from streamred.service.telemetry.metrics import Metrics
+from streamred.service.monitoring.metrics import Metrics
 from streamred.service.web.status import Status
 
 _PATHS = "/, /metrics, /healthz, /readyz, /tables, /tables/NAME"

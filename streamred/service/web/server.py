@@ -12,7 +12,7 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from streamred.model.errors import StreamredError
-from streamred.service.telemetry.metrics import Metrics
+from streamred.service.monitoring.metrics import Metrics
 from streamred.service.web.access import Guard
 from streamred.service.web.endpoints import Endpoints
 from streamred.service.web.page import Page

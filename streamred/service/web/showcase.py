@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from streamred.service.monitoring.metrics import Metrics
 from streamred.service.tables.monitor import Monitor
-from streamred.service.telemetry.metrics import Metrics
 from streamred.service.web.server import serve
 
 _LOOPBACK = "127.0.0.1"

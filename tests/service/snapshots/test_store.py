@@ -12,9 +12,9 @@ import pytest
 
 from streamred.engine.state import State
 from streamred.model.errors import ConfigError, NewerReleaseError
+from streamred.service.monitoring.metrics import Metrics
 from streamred.service.snapshots import folder as snapshot_folder
 from streamred.service.snapshots.store import SnapshotStore, StoreError
-from streamred.service.telemetry.metrics import Metrics
 
 ARRAYS = {
     "rows": np.arange(12.0).reshape(3, 4),

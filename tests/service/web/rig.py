@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from streamred.config.model import Grouping, Input, TableConfig
+from streamred.service.monitoring.metrics import Metrics
 from streamred.service.tables.files import stream_file
 from streamred.service.tables.monitor import Monitor
-from streamred.service.telemetry.metrics import Metrics
 from streamred.service.web.server import serve
 from testkit.command import STREAMRED, write_config
 from testkit.scrape import get

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from streamred.service.telemetry.metrics import Metrics
+from streamred.service.monitoring.metrics import Metrics
 from streamred.service.web.server import serve
 from testkit.scrape import get, scrape
 

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from streamred.model.errors import StreamredError
-from streamred.service.telemetry.metrics import Metrics
+from streamred.service.monitoring.metrics import Metrics
 from streamred.service.web import server
 from streamred.service.web.server import serve
 from testkit.scrape import get
@@ -20,7 +20,7 @@ HALF_A_REQUEST = b"GET /healthz HTTP/1.1\r\nHost: here\r\nX-Slow: "
 # Serves with few descriptors, and opens files as a snapshot does until its input ends.
 DAEMON = """
 import os, resource, select, sys, types
-from streamred.service.telemetry.metrics import Metrics
+from streamred.service.monitoring.metrics import Metrics
 from streamred.service.web.server import serve
 resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
 with serve("127.0.0.1", 0, Metrics(), types.SimpleNamespace(unhealthy=lambda: None)) as port:

@@ -7,7 +7,7 @@ def logged(code, terminal=False):
     """In a process of its own, since logging is set up for a whole process."""
     settings = [{"sasl_plain_password": 'p"a\\ss', "client_id": "plant"}, {"session_token": "t0k"}]
     script = (
-        "import logging, sys; from streamred.service.telemetry import logs\n"
+        "import logging, sys; from streamred.service.monitoring import logs\n"
         f"sys.stderr.isatty = lambda: {terminal}\n"
         f"logs.configure('debug', {settings!r})\n"
         f"log, secret = logging.getLogger('streamred.x'), {settings[0]['sasl_plain_password']!r}\n"
