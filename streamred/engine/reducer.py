@@ -11,12 +11,11 @@ from streamred.engine import intake
 from streamred.engine.causes import Turnover, change_from, of_silence
 from streamred.engine.evaluation.predictions import Predictions
 from streamred.engine.holdings import Holdings
-from streamred.engine.regions import NO_PAIRS
 from streamred.engine.repair import allowed_loss
 from streamred.engine.silence import Signs
 from streamred.engine.state import Meta, convert, unpacked, usable_reduct
 from streamred.engine.storage.store import Columns, Store
-from streamred.model.arrays import NO_ROWS, Bools, Ints
+from streamred.model.arrays import NO_PAIRS, NO_ROWS, Bools, Ints
 from streamred.model.group import Group
 from streamred.model.results import (
     Cause,

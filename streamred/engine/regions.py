@@ -20,10 +20,9 @@ from streamred.engine.index.matching import Index, PoorFilterError, ask
 from streamred.engine.relation import apart, are_similar
 from streamred.engine.storage.lookup import Multimap
 from streamred.engine.storage.store import NOBODY, Columns, Store
-from streamred.model.arrays import NO_ROWS, Attributes, Bools, Ints
+from streamred.model.arrays import NO_PAIRS, NO_ROWS, Attributes, Bools, Ints
 from streamred.model.results import Work
 
-NO_PAIRS = np.empty((0, 2), np.int32)
 LARGE_GROUP = 512  # from here on, a self-join beats a query for each object
 WARM_UP_SHIFTS = 12, 9, 6, 3  # each prefix is 8 times the last, so all cost a seventh of the whole
 SHORTEST_WARM_UP = 64  # fewer objects say little about the attributes

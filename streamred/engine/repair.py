@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamred.engine.regions import NO_PAIRS, Regions
+from streamred.engine.regions import Regions
 from streamred.engine.relation import TIE, apart
 from streamred.engine.selection.choice import PAIRS_PER_CHOICE, choose, dropping_order, merits
 from streamred.engine.silence import Silence
 from streamred.engine.storage.store import Store
-from streamred.model.arrays import Attributes, Floats, Ints
+from streamred.model.arrays import NO_PAIRS, Attributes, Floats, Ints
 from streamred.model.results import ObjectName, Scale
 
 # Pairs are kept in case they prove an attribute's need later, which saves a search.

@@ -14,6 +14,7 @@ Attributes = tuple[int, ...]  # column numbers, in rising order
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 NO_ROWS: Ints = np.empty(0, np.int32)
+NO_PAIRS: Ints = np.empty((0, 2), np.int32)
 
 
 def aligned(shape: tuple[int, ...], dtype: type[Scalar]) -> NDArray[Scalar]:

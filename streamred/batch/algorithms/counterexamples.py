@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from streamred.batch.algorithms.demands import DEMANDS_PER_COVER, open_pairs, tightest
 from streamred.batch.algorithms.searches import Search
 from streamred.batch.covers.cover import Cover
+from streamred.batch.covers.pairs import random_pairs
 from streamred.jit.kernels import kernel
 from streamred.model.arrays import Bools, Ints
 
@@ -21,7 +22,6 @@ Bitmaps = NDArray[np.uint32]  # (attributes, words)
 BITS = 32  # in a word
 MOST_CELLS = 1 << 25  # demands times attributes; the loosest go, which costs only questions
 CELLS_LEARNT = 1 << 17  # from one set
-SAMPLED_PAIRS = 16_384  # by which the attributes are ranked
 
 
 def as_bitmaps(sets: Bools) -> Bitmaps:
@@ -55,7 +55,7 @@ class Counterexamples(ABC):
         The learnt pairs would mislead: they are those that the best attributes confuse.
         """
         table = self._table
-        first, second = np.random.default_rng(0).integers(len(table), size=(2, SAMPLED_PAIRS))
+        first, second = random_pairs(len(table))
         are_rivals = table.labels[first] != table.labels[second]
         apart = table.apart(first[are_rivals], second[are_rivals])
         return np.argsort(-apart.sum(axis=0), kind="stable")

@@ -16,14 +16,19 @@ from streamred.jit import simd
 from streamred.jit.kernels import inlined, kernel
 from streamred.jit.simd import Keys
 from streamred.jit.threads import slices, spread
-from streamred.model.arrays import Bools, Ints
+from streamred.model.arrays import NO_PAIRS, Bools, Ints
 
 PAIRS_PER_ROW = 16  # in a new list; a longer one serves more sets, but is slower to make and sift
 MOST_PAIRS = 1 << 23
 MARGIN = 3  # all lists together may be so many times as long, and so may one that was misjudged
 MOST_LISTS = 256
 CELLS_COMPARED = 1 << 24  # pairs times attributes, to find the most alike
-NO_PAIRS: Ints = np.empty((0, 2), np.int32)
+SAMPLED_PAIRS = 16_384  # enough to tell what share of the pairs an attribute tells apart
+
+
+def random_pairs(size: int, count: int = SAMPLED_PAIRS) -> Ints:
+    """(2, count) rows of a table of that size, and the same each time."""
+    return np.random.default_rng(0).integers(size, size=(2, count))
 
 
 class PairLists:

@@ -8,7 +8,7 @@ import numpy as np
 from streamred.batch.covers import tiles
 from streamred.batch.covers.codes import dense_codes
 from streamred.batch.covers.measures import Scores
-from streamred.batch.covers.pairs import PairLists
+from streamred.batch.covers.pairs import PairLists, random_pairs
 from streamred.batch.covers.steps import keys_in_steps
 from streamred.batch.covers.tiles import ANY_RIVAL, IMPURITY
 from streamred.engine.evaluation.neighbours import Neighbours
@@ -25,7 +25,6 @@ FEW = 4  # or more objects for each row in question; only such rows need tiles t
 LEAST_SHARING = 4  # candidates, for one pass to serve them all
 MOST_SHARED_NEIGHBOURS = 6000  # with more, each candidate gains by a sorting of its own
 CANDIDATES_PER_PASS = 32
-SAMPLED_PAIRS = 16_384
 
 Term = Callable[[Ints], Scores]
 
@@ -50,8 +49,7 @@ class WholeIndex(Neighbours):
         """None where there are no tiles."""
         if not (self._is_long and self._keys):
             return None
-        size = len(self.labels)
-        first, second = np.random.default_rng(0).integers(size, size=(2, size))
+        first, second = random_pairs(len(self.labels), len(self.labels))
         similar = ~self.apart(first, second).T & (self.labels[first] != self.labels[second])
         return PairLists(self.table, self._keys, np.ascontiguousarray(similar))
 
@@ -115,8 +113,7 @@ class WholeIndex(Neighbours):
 
     @cached_property
     def _sampled_pairs(self) -> Bools:
-        random = np.random.default_rng(0)
-        return self.apart(*random.integers(len(self.labels), size=(2, SAMPLED_PAIRS)))
+        return self.apart(*random_pairs(len(self.labels)))
 
     def _share(self, attributes: Sequence[int]) -> float:
         """About what share of the pairs is similar."""

@@ -9,12 +9,12 @@ from streamred.engine.answers.view import TableView, without
 from streamred.engine.evaluation.evidence import PLACES, SHOWN_CLASSES
 from streamred.engine.evaluation.objects import Objects, task_of
 from streamred.engine.evaluation.stand_ins import Exam
-from streamred.engine.regions import NO_PAIRS, Regions
+from streamred.engine.regions import Regions
 from streamred.engine.repair import Repair, allowed_loss
 from streamred.engine.selection.search import review
 from streamred.engine.silence import Silence
 from streamred.engine.storage.store import Store
-from streamred.model.arrays import NO_ROWS, Attributes
+from streamred.model.arrays import NO_PAIRS, NO_ROWS, Attributes
 from streamred.model.errors import UsageError, suggestion
 from streamred.model.results import Work
 from streamred.model.verdicts import Assessment, Need, Substitute, WhatIf
