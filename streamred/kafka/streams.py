@@ -13,7 +13,8 @@ from streamred.kafka.codes import translated
 from streamred.kafka.errors import ExpiredError, RetriableError, TruncatedError, UnreachableError
 from streamred.kafka.records import Position, fetch
 
-_BULK = {"batch_size": 256 << 10, "linger_ms": 50}  # a file is sent for throughput
+# A file is sent for throughput. Each wait for confirmations lingers once, so that is kept short.
+_BULK = {"batch_size": 256 << 10, "linger_ms": 5}
 _UNCONFIRMED_BYTES = 2 << 20  # under a quota, a longer queue would outlast the delivery timeout
 _IDLE_SECONDS = 0.2
 
