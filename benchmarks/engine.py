@@ -25,12 +25,12 @@ REAL_TABLES = ("activities_200ms_acc.csv.gz", "beijing_3h.csv.gz")
 
 
 def headline(bench):
+    timings = {a: run_file(bench.csv(bench.objects), alpha=a) for a in (0.8, 0.6, "auto")}
+    work = f"`run`, CSV of {bench.objects:,}"
     for alpha in 0.8, 0.6:
-        timing = run_file(bench.csv(bench.objects), alpha=alpha)
-        yield (
-            f"`run`, CSV of {bench.objects:,}, α {alpha}",
-            bench.against_scan(timing, bench.objects, alpha),
-        )
+        yield f"{work}, α {alpha}", bench.against_scan(timings[alpha], bench.objects, alpha)
+    ratio = timings["auto"].seconds / timings[0.8].seconds
+    yield f"{work}, `alpha: auto`", f"**{ratio:.2f} × the time** of α 0.8: {timings['auto']}"
 
 
 def shapes(bench):
