@@ -154,6 +154,7 @@ class Steering:
         self._chosen = tuple(a for a in self._chosen if a not in self._barred)
         if is_changed and self._is_fitted:
             self._chosen, self._fitted_at = self._regions.reduct, store.seen
+            self._chosen_among = store.held  # or each recovery would doubt a settled choice
         if is_changed and self._is_rescaled():
             self.resolution = self._fitter.resolution()
 
