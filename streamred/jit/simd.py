@@ -162,6 +162,11 @@ def lowest_bit(word: np.uint64) -> int:
     return (int(word) & -int(word)).bit_length() - 1
 
 
+@_lowered(types.int64, lambda b, word: b.ctpop(word))
+def bit_count(word: np.uint64) -> int:
+    return int(word).bit_count()
+
+
 def _which(relation: str) -> Callable[..., Any]:
     def emit(b: Any, keys: Any, at: Any, key: Any) -> Any:
         vector = ir.VectorType(_I32, 64)

@@ -82,16 +82,6 @@ def tally(
 
 
 @inlined
-def _bit_count(word: Word) -> int:
-    """LLVM knows this idiom, and makes it one instruction."""
-    word -= (word >> ONE) & np.uint64(0x5555555555555555)
-    pairs = np.uint64(0x3333333333333333)
-    word = (word & pairs) + ((word >> np.uint64(2)) & pairs)
-    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
-    return int(np.int64(word * np.uint64(0x0101010101010101) >> np.uint64(56)))
-
-
-@inlined
 def _narrow(
     table: TableArrays, tiles: Tiles, home: int, tile: int, column: int, asking: Word, found: Words
 ) -> Word:
@@ -110,7 +100,7 @@ def _narrow(
 @inlined
 def _add_bits(counts: Ints, found: Words, mask: Word) -> None:
     for query in range(TILE):
-        counts[query] += _bit_count(found[query] & mask)
+        counts[query] += simd.bit_count(found[query] & mask)
 
 
 @inlined

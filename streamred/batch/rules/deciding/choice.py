@@ -9,17 +9,8 @@ from math import inf, log
 import numpy as np
 
 from streamred.jit.kernels import inlined
-from streamred.jit.simd import Words
+from streamred.jit.simd import Words, bit_count
 from streamred.model.arrays import Bools, Ints
-
-
-@inlined
-def _ones(bits: np.uint64) -> int:
-    count = 0
-    while bits:  # the compiler turns this loop into one instruction
-        bits &= bits - np.uint64(1)
-        count += 1
-    return count
 
 
 @inlined
@@ -47,7 +38,7 @@ def tally(left: Words, alike: Words, own: Words, words: Ints, count: int) -> tup
     for at in range(count):
         word = np.uint64(words[at])
         both = left[word] & alike[word]
-        right, wrong = right + _ones(both & own[word]), wrong + _ones(both & ~own[word])
+        right, wrong = right + bit_count(both & own[word]), wrong + bit_count(both & ~own[word])
     return right, wrong
 
 
