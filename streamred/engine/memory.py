@@ -1,5 +1,6 @@
 """How much memory a table takes, from counts that are at hand."""
 
+from streamred.engine.pages import HUGE_PAGE_BYTES
 from streamred.engine.regions import Regions
 from streamred.engine.storage.retention import Retention, most_rows
 from streamred.engine.storage.store import Store
@@ -11,6 +12,7 @@ INDEX_COPIES = 1.5  # another band copies the keys, which are about half of an i
 # The evidence and the index work on a few copies of a sample, which is of at most so many rows.
 SAMPLED_ROWS = 512
 SAMPLE_COPIES = 6
+PARTLY_USED_PAGES = 3  # huge ones, where the values, their next array and the index's keys end
 
 
 def in_use(store: Store, regions: Regions, retention: Retention) -> int:
@@ -35,7 +37,9 @@ def peak(store: Store, regions: Regions, retention: Retention) -> int:
     # Indexes are copied as they grow, and the log of departed ids for a snapshot too.
     indexes = 3 * retention.nbytes + (UPSERT_SCRATCH_PER_ROW * held if settings.upsert else 0)
     aside = 2 * retention.aside_bytes  # copied for a snapshot, or when it comes back
-    return stored + growing + indexes + aside + SAMPLE_COPIES * min(held, SAMPLED_ROWS) * values
+    sample = SAMPLE_COPIES * min(held, SAMPLED_ROWS) * values
+    unused = min(stored, PARTLY_USED_PAGES * HUGE_PAGE_BYTES)  # a small table has no huge pages
+    return stored + growing + indexes + aside + sample + unused
 
 
 def _value_bytes(store: Store) -> int:

@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from streamred.model.arrays import Scalar, aligned
 
 LEAST_MAPPED_BYTES = 128 << 10  # glibc's own threshold, before it starts to raise it
-LEAST_HUGE_BYTES = 4 << 20  # as in numpy; huge pages are faster, but each takes 2 MB at once
+HUGE_PAGE_BYTES = 2 << 20  # such pages are faster, but each is taken whole at its first touch
+LEAST_HUGE_BYTES = 2 * HUGE_PAGE_BYTES  # as in numpy
 
 # Linux refuses a mapping that is larger than all its memory, unless it need not set any aside.
 # Python names that flag from 3.13 on. Its number differs only on a few old architectures.

@@ -15,6 +15,8 @@ SCANS, LOG = telemetry.plant(machines=2, seconds=2400)
 
 
 def last_event(config):
+    """`init` leaves the port at its default, which another test or a real daemon may hold."""
+    config = write_config(config.parent, **yaml.safe_load(config.read_text()))
     streamred("run", config, "--until-end")
     return json.loads(streamred("watch", "--config", config, "--until-end").stdout.splitlines()[-1])
 

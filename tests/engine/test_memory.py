@@ -1,5 +1,6 @@
 """What a table says of its memory, against what the process takes."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -32,10 +33,12 @@ def measure(width, held, total, id_length, settings):
         ids = np.array([f"{key:0{id_length}}" for key in keys], object)
         reducer.add(lo, lo + 1, lo[:, :3].sum(axis=1) > 0, ids, numbers)
 
-    reducer = Reducer(names(width), **settings)
-    for start in 0, size:  # load the kernels
+    # Kernels are no part of a table. A window loads its own once objects leave it.
+    reducer = Reducer(names(width), **settings | ({"window": size} if "window" in settings else {}))
+    for start in 0, size, 2 * size:
         add(reducer, start)
     reducer = Reducer(names(width), **settings)
+    gc.collect()
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident("VmRSS")
     for start in range(0, total, size):
