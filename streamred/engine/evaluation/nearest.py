@@ -43,7 +43,7 @@ class KnnSample:
             self._centre, self._scale = spreads(bounds)
         self._nominal = np.repeat(nominal, 2)
         order = random.permutation(len(labels))  # or ties would favour the oldest class
-        self._bounds = np.ascontiguousarray(self.scaled(bounds[order]).T)
+        self._bounds = np.ascontiguousarray(self.scaled(bounds)[order].T)
         self._labels = labels[order].astype(np.int64)
         self._positions = positions[order] if len(positions) else positions
 
@@ -52,7 +52,9 @@ class KnnSample:
 
     def scaled(self, bounds: Floats) -> Singles:
         with np.errstate(all="ignore"):
-            return ((bounds - self._centre) * self._scale).astype(np.float32, order="C")
+            return np.multiply(
+                bounds - self._centre, self._scale, np.empty(bounds.shape, np.float32)
+            )
 
     def guess(
         self,

@@ -22,6 +22,7 @@ PROBES = 512  # drawn evenly from the rows, and as many again evenly from the cl
 RIVALS = 16_384  # beyond so many objects, the threshold is extrapolated
 TILE = 256  # rivals; their bounds stay in the cache from one probe to the next
 SPREAD_VALUES = 1_000_000  # a very wide table's spreads come from fewer rows
+AT_ONCE = 128  # attributes, since the spreads take several copies of their values
 FULL_CLASS = 10  # a smaller class counts for less, or a stray label would set the scale
 LEAST_SPAN = 4.0  # standard deviations; the loosest threshold then merges even far-apart classes
 AIM = 0.03  # the share of objects that a scale may confuse for the sake of being coarse
@@ -128,6 +129,10 @@ def rounded(number: float) -> float:
 
 def spreads_and_widths(values: Floats) -> tuple[Floats, Floats]:
     """Each attribute's standard deviation and median width. Both are NaN if it has no value."""
+    if values.shape[1] > AT_ONCE:
+        parts = np.array_split(values, values.shape[1] // AT_ONCE + 1, axis=1)
+        spreads, widths = np.hstack([*map(spreads_and_widths, parts)])
+        return spreads, widths
     known = np.count_nonzero(~np.isnan(values[..., 0]), axis=0)
 
     def quantile(ordered: Floats, share: float) -> Floats:
