@@ -15,6 +15,7 @@ from streamred.engine.evaluation.blocks import (
 from streamred.engine.evaluation.nearest import (
     LOOKED_AT,
     NO_GUESS,
+    NOTHING,
     Columns,
     KnnSample,
     balanced_sample,
@@ -65,10 +66,15 @@ class HoldOut:
         self._sample = self._sample_of(objects.rows)
         self._scaled = self._sample.scaled(bounds_of(objects.values, objects.rows[self._asked]))
 
-    def score(self, columns: Columns, most: int | None = None) -> Score:
-        """Of these attributes as they are, on `most` rows or all. It knows no chance."""
-        guesses = self._guess(columns, slice(most))
-        return Score(outcomes_of(self._truth[:most], guesses, guesses))
+    def score(self, columns: Columns) -> Score:
+        """Of these attributes as they are. It knows no chance."""
+        return self.scores(columns, [NOTHING])[0]
+
+    def scores(self, columns: Columns, extras: Columns, most: int | None = None) -> list[Score]:
+        """As `score`, with each extra attribute in turn, on `most` rows or all."""
+        asked, truth, positions = self._scaled[:most], self._truth[:most], self._positions[:most]
+        guesses = self._sample.guess_with_each(asked, truth, columns, extras, positions)
+        return [Score(outcomes_of(truth, each, each)) for each in guesses]
 
     def judge(self, reduct: Columns) -> Score:
         """Where luck could flatter the choice, each row is predicted by one made without it."""

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamred.engine.selection.strays import tamed
 from streamred.jit.kernels import inlined, kernel
-from streamred.jit.simd import Keys, lowest_bit, which_below
+from streamred.jit.simd import LANES, Keys, least, load_line, lowest_bit, store, which_below
 from streamred.model.arrays import Bools, Floats, Ints
 
 Columns = Sequence[int] | Ints
@@ -19,6 +19,7 @@ LOOKED_AT = 20  # for each row of a sample, so many rows' classes are read, howe
 MISSING_DISTANCE = 0.3  # about that of two values drawn at random, once they are scaled
 CLEARLY_MORE = 1 + 1e-9  # or rounding, which depends on who is held out, would break a tie
 NO_GUESS = -1
+NOTHING = -1  # in place of an extra attribute
 STRIP = 64  # distances that are compared at once
 _INFINITE = int(np.float32(np.inf).view(np.int32))
 ANYWHERE = np.empty((0, 3), np.int64)  # in place of positions, where every member may vote
@@ -67,10 +68,18 @@ class KnnSample:
 
         It is NO_GUESS where no voter has the object's class: nothing could get that right.
         """
-        guesses, columns = np.full(len(asked), NO_GUESS), np.array(attributes, np.int64)
+        guesses: Ints = self.guess_with_each(asked, labels, attributes, [NOTHING], positions)[0]
+        return guesses
+
+    def guess_with_each(
+        self, asked: Singles, labels: Ints, attributes: Columns, extras: Columns, positions: Ints
+    ) -> Ints:
+        """A row of guesses for each extra attribute. The others' distances are summed only once."""
+        guesses = np.full((len(extras), len(asked)), NO_GUESS)
         members = self._bounds, self._labels, self._positions.T.copy(), np.bincount(self._labels)
         objects = asked, labels.astype(np.int64), positions
-        _guess(*members, *objects, columns, self._nominal, guesses)
+        columns = np.array(attributes, np.int64), np.array(extras, np.int64)
+        _guess(*members, *objects, *columns, self._nominal, guesses)
         return guesses
 
     def guess_each_other(self, attributes: Columns) -> tuple[Ints, Ints]:
@@ -143,15 +152,17 @@ def _guess(
     asked_labels: Ints,
     asked_positions: Ints,
     attributes: Ints,
+    extras: Ints,
     nominal: Bools,
     guesses: Ints,
 ) -> None:
-    zero, far, unknown = np.float32(0), np.float32(1), np.float32(MISSING_DISTANCE)
-    barred = np.float32(np.inf)
+    zero, barred = np.float32(0), np.float32(np.inf)
     distances = np.full(-(-len(labels) // STRIP) * STRIP, barred)
     keys = distances.view(np.int32)  # none is negative, so their bits are in the same order
+    shared = np.empty(len(labels), np.float32)
     nearest, voters = np.empty(NEAREST + 1, np.int64), np.empty_like(class_sizes)
-    tally = np.zeros(len(class_sizes))
+    tally, lowest = np.zeros(len(class_sizes)), np.empty(LANES, np.int32)
+    within = np.empty(len(labels), np.int64)
     for row in range(len(asked)):
         for label in range(len(voters)):
             voters[label] = class_sizes[label]
@@ -169,59 +180,97 @@ def _guess(
                     out &= out - np.uint64(1)
         if asked_labels[row] >= len(voters) or voters[asked_labels[row]] == 0:
             continue
-        for step in range(2 * len(attributes)):
-            column = 2 * attributes[step // 2] + step % 2
-            # Of a category's codes only equality means anything.
-            value, near = asked[row, column], zero if nominal[column] else far
+        for attribute in attributes:
+            _add_distances(bounds, asked[row], attribute, nominal, distances)
+        for member in range(len(labels)):
+            shared[member] = distances[member]
+        for place in range(len(extras)):
+            if extras[place] != NOTHING:
+                _add_distances(bounds, asked[row], extras[place], nominal, distances)
+            close = within[: _list_below(keys, _reach(keys, lowest), within)]
+            found = _find_nearest(keys, close, nearest)
+            guesses[place, row] = _vote(keys, labels, close, nearest[:found], voters, tally)
             for member in range(len(labels)):
-                difference = abs(bounds[column, member] - value)
-                difference = far if difference > near else difference
-                distances[member] += difference if difference == difference else unknown
-        found = _find_nearest(keys, nearest)
-        guesses[row] = _vote(distances, labels, nearest[:found], voters, tally)
+                distances[member] = shared[member]
 
 
 @inlined
-def _find_nearest(keys: Keys, nearest: Ints) -> int:
-    """The first places of the least finite distances, in their order. Returns how many."""
-    found, worst = 0, _INFINITE
+def _add_distances(
+    bounds: Singles, own: Singles, attribute: int, nominal: Bools, distances: Singles
+) -> None:
+    low, high = 2 * attribute, 2 * attribute + 1
+    lows, highs, own_low, own_high = bounds[low], bounds[high], own[low], own[high]
+    near = np.float32(0 if nominal[low] else 1)  # of a category's codes only equality counts
+    for member in range(len(lows)):
+        distance = distances[member] + _capped(abs(lows[member] - own_low), near)
+        distances[member] = distance + _capped(abs(highs[member] - own_high), near)
+
+
+@inlined
+def _capped(difference: np.float32, near: np.float32) -> np.float32:
+    difference = np.float32(1) if difference > near else difference
+    return difference if difference == difference else np.float32(MISSING_DISTANCE)
+
+
+@inlined
+def _reach(keys: Keys, lowest: Keys) -> int:
+    """A bound with the nearest below it, and seldom many more. It takes no branch to find."""
+    line = load_line(keys, 0)
+    for first in range(LANES, len(keys), LANES):
+        line = least(line, load_line(keys, first))
+    store(lowest, 0, line)
+    reach = _INFINITE
+    for own in lowest:
+        rank = 0
+        for other in range(LANES):
+            rank += lowest[other] <= own
+        reach = min(reach, own + 1 if rank >= NEAREST else _INFINITE)
+    return reach
+
+
+@inlined
+def _list_below(keys: Keys, bound: int, members: Ints) -> int:
+    count = 0
     for first in range(0, len(keys), STRIP):
-        nearer = which_below(keys, first, worst)
-        while nearer:
-            member, nearer = first + lowest_bit(nearer), nearer & (nearer - np.uint64(1))
-            slot = found
-            while slot > 0 and keys[nearest[slot - 1]] > keys[member]:
-                nearest[slot] = nearest[slot - 1]
-                slot -= 1
-            nearest[slot], found = member, min(found + 1, NEAREST)
-            if found == NEAREST and keys[nearest[NEAREST - 1]] < worst:
-                worst = int(keys[nearest[NEAREST - 1]])
-                nearer &= which_below(keys, first, worst)
+        below = which_below(keys, first, bound)
+        while below:
+            members[count], below = first + lowest_bit(below), below & (below - np.uint64(1))
+            count += 1
+    return count
+
+
+@inlined
+def _find_nearest(keys: Keys, close: Ints, nearest: Ints) -> int:
+    """The first members with the least distances, in their order. Returns how many."""
+    found = 0
+    for member in close:
+        slot = found
+        while slot > 0 and keys[nearest[slot - 1]] > keys[member]:
+            nearest[slot] = nearest[slot - 1]
+            slot -= 1
+        nearest[slot], found = member, min(found + 1, NEAREST)
     return found
 
 
 @inlined
-def _vote(distances: Singles, labels: Ints, nearest: Ints, voters: Ints, tally: Floats) -> int:
+def _vote(keys: Keys, labels: Ints, close: Ints, nearest: Ints, voters: Ints, tally: Floats) -> int:
     """The nearer have more say. All that are as far as the last share what is left of it.
 
     Or else the same few would decide for every object that has a common value.
     """
     if not len(nearest):
         return NO_GUESS
-    last, left, tied = distances[nearest[-1]], 0.0, 0
+    last, left, tied = keys[nearest[-1]], 0.0, 0
     for rank in range(len(nearest)):
-        if distances[nearest[rank]] < last:
+        if keys[nearest[rank]] < last:
             tally[labels[nearest[rank]]] += 1 / (rank + 1)
         else:
             left += 1 / (rank + 1)
-    for member in range(len(labels)):
-        tied += distances[member] == last
-    if tied == 1:
-        tally[labels[nearest[-1]]] += left
-    else:
-        for member in range(len(labels)):
-            if distances[member] == last:
-                tally[labels[member]] += left / tied
+    for member in close:
+        tied += keys[member] == last
+    for member in close:
+        if keys[member] == last:
+            tally[labels[member]] += left / tied
     best, guess = 0.0, NO_GUESS
     for label in range(len(tally)):
         if tally[label] > best * voters[label] * CLEARLY_MORE:

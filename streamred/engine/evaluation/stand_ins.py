@@ -38,7 +38,7 @@ class Audition:
 
     def needs(self, failed: int) -> dict[int, float]:
         """The recall that classes lose without the attribute, where no substitute may cost that."""
-        losses, is_great = self._class_losses(self._score(failed, []))
+        losses, is_great = self._class_losses(self.score(self._replaced(failed, [])))
         worst_first = np.argsort(-losses, kind="stable")
         return {int(label): float(losses[label]) for label in worst_first[is_great[worst_first]]}
 
@@ -47,22 +47,21 @@ class Audition:
         return self._whole.accuracy - self.score(columns).accuracy
 
     def measure(self, failed: int, columns: list[int]) -> StandIn:
-        whole, score = self._whole, self._score(failed, columns)
-        losses, is_great = self._class_losses(score)
-        loss, worst = whole.accuracy - score.accuracy, int(losses.argmax())
-        is_good = loss <= MOST_LOSS + 1 / len(whole.outcomes) and not is_great.any()
-        return StandIn(columns, loss, worst, float(losses[worst]), is_good)
+        return self._stand_in(columns, self.score(self._replaced(failed, columns)))
 
     def search(self, failed: int, spares: list[int]) -> list[StandIn]:
         """Every single spare that will do, best first, or else one set: good, or the least poor."""
         without = self.measure(failed, [])
         if len(spares) > SHORTLIST:
-            promise = [-self._score(failed, [a], SCREENING_ROWS).accuracy for a in spares]
+            scores = self._test.scores(self._replaced(failed, []), spares, SCREENING_ROWS)
+            promise = [-score.accuracy for score in scores]
             spares = [spares[place] for place in np.argsort(promise, kind="stable")[:SHORTLIST]]
         best = without
         while len(best.columns) < LARGEST_TEAM:
-            teams = [[*best.columns, a] for a in spares if a not in best.columns]
-            tried = sorted((self.measure(failed, team) for team in teams), key=lambda one: one.loss)
+            others = [a for a in spares if a not in best.columns]
+            scores = self._test.scores(self._replaced(failed, best.columns), others)
+            teams = [[*best.columns, a] for a in others]
+            tried = sorted(map(self._stand_in, teams, scores), key=lambda one: one.loss)
             # Where little is lost anyway, noise would pass. So a spare must win back half of it.
             good = [one for one in tried if one.is_good and one.loss < without.loss / 2]
             if good and without.loss > 0:
@@ -72,13 +71,19 @@ class Audition:
             best = tried[0]
         return [best]
 
+    def _stand_in(self, columns: list[int], score: Score) -> StandIn:
+        losses, is_great = self._class_losses(score)
+        loss, worst = self._whole.accuracy - score.accuracy, int(losses.argmax())
+        is_good = loss <= MOST_LOSS + 1 / len(self._whole.outcomes) and not is_great.any()
+        return StandIn(columns, loss, worst, float(losses[worst]), is_good)
+
     def _class_losses(self, score: Score) -> tuple[Floats, Bools]:
         whole = self._whole
         losses = np.where(whole.counts > 0, whole.recalls[0] - score.recalls[0], -np.inf)
         return losses, losses > MOST_CLASS_LOSS + 1 / np.maximum(whole.counts, 1)
 
-    def _score(self, failed: int, columns: list[int], most: int | None = None) -> Score:
-        return self._test.score([*(a for a in self._reduct if a != failed), *columns], most)
+    def _replaced(self, failed: int, columns: list[int]) -> list[int]:
+        return [*(a for a in self._reduct if a != failed), *columns]
 
 
 class Exam:

@@ -243,3 +243,16 @@ def test_a_code_for_no_reading_does_not_hide_a_sensor(code, share):
     values[random.random(1000) < share, 0] = code
     found = reduce(values, classes)
     assert found.reduct == ["x0", "x1"] and found.evidence.accuracy > 0.9
+
+
+@pytest.mark.parametrize("members", [1, 4, 70, 300])
+def test_each_extra_attribute_gives_the_guesses_of_the_whole_set(members):
+    random = np.random.default_rng(members)
+    bounds, labels = random.normal(size=(members + 50, 10)), random.integers(3, size=members + 50)
+    bounds[:, 4:] = bounds[:, 4:].round()  # for ties, and as the codes of a category
+    bounds[random.random(bounds.shape) < 0.1] = np.nan
+    sample = nearest.KnnSample(bounds[50:], labels[50:], np.arange(5) == 4, random)
+    asked = sample.scaled(bounds[:50]), labels[:50]
+    for shared in [], [2], [1, 3]:
+        together = sample.guess_with_each(*asked, shared, [0, 4, 2], nearest.ANYWHERE)
+        assert np.array_equal(together, [sample.guess(*asked, [*shared, a]) for a in (0, 4, 2)])
