@@ -1,4 +1,4 @@
-"""Cells with a unit, such as "10-12 years" or "31/22℃", in a column that is said to hold ranges."""
+"""Units: in a row below the header, or in cells such as "10-12 years" and "31/22℃"."""
 
 import re
 from collections import Counter
@@ -8,6 +8,16 @@ from streamred.formats.cells import Kind, Mark, read_cell, tidy
 
 _UNIT = re.compile(r"[$€£¥]|(?<=[\d\s\])])[^\d\s.,;:~–—+()\[\]/-][^\d()\[\]]{0,15}[23]?$")
 _LONGEST_CELL = 100
+_is_unit = re.compile(
+    r"[\[(].*[\])]|[-–]|[^\W\d]{0,3}[°℃%/]\w{0,4}|(?i:deg ?[cf]?|rpm|psi|ppm)"
+    r"|[µμmchkM]?(?:m[²³23]?|g|s|l|L|V|A|Wh?|Hz|Pa|bar|N|K)"
+).fullmatch
+
+
+def are_units(cells: Iterable[str]) -> bool:
+    """Whether most of those that are filled are."""
+    units = [bool(_is_unit(cell)) for cell in cells if cell]
+    return 2 * sum(units) > len(units)
 
 
 def unit_of(text: str) -> str:

@@ -60,6 +60,63 @@ def test_the_line_that_a_refusal_offers_gives_the_clean_table(read, heading, lin
     assert rows_of(table)[0] == FIRST and len(table.group) == 6 and not table.rejections
 
 
+SITE = "latitude,longitude,height,zone\n52.5,13.4,38,GMT\n\n"
+POINTS = "".join(f"p{n},{n}.5,{20 - n},{n % 2 * 'no '}leak\n" for n in range(6))
+YEARS = "".join(f"p{n},{n}.5,{20 - n},{n * n},{n % 2 * 'no '}leak\n" for n in range(6))
+GAMES = "sun,low,a,yes\nrain,high,b,no\n" * 3
+
+
+@pytest.mark.parametrize(
+    ("above", "table"),
+    [
+        ("Pumps,North yard,May,by Ann\n", f",heat,flow,fault\n{POINTS}"),
+        ("Pumps,North yard,May,by Ann\n", f"pump,heat,pump,fault\n{POINTS}"),
+        ("Pumps,North yard,May,by Ann,draft\n", f"pump,2019,2020,2021,fault\n{YEARS}"),
+        ("Our games,at home,in May,by Ann\n", f"sky,wind,site,play\n{GAMES}"),
+        ("Total,18.0,105,6\n\n", f",heat,flow,fault\n{POINTS}"),
+        (SITE, f"pump,heat,flow,fault\n{POINTS}"),
+        ("6,2,1\n", "heat,flow,fault\n" + "1.5,3,0\n2.5,4,1\n" * 3),
+    ],
+    ids=["no first name", "a name twice", "years", "a few words", "totals", "settings", "counts"],
+)
+def test_a_row_as_wide_as_the_header_is_never_taken_for_it(read, above, table):
+    line = above.count("\n") + 1
+    with pytest.raises(DataError, match=f"--header {line}"):
+        read(above + table)
+    assert rows_of(read(above + table, header=line)) == rows_of(read(table))
+    assert len(read(table).group) == 6
+
+
+@pytest.mark.parametrize(
+    "below", ["-,°C,l/s,-", ",mm,kW,text", "[-],[K],[m/s],[-]", "---,---,---,---"]
+)
+def test_units_and_rules_are_no_second_header(read, below):
+    names = ",heat,flow,fault\n"
+    assert rows_of(read(f"{names}{below}\n{POINTS}")) == rows_of(read(names + POINTS))
+
+
+def test_types_below_a_header_of_text_are_no_object(read):
+    table = read("sky,wind,site,play\nstring,string,string,string\n" + GAMES * 2)
+    assert len(table.group) == 12 and "line 2" in table.layout.notes[0]
+
+
+def test_a_short_remark_does_not_end_the_heading(read):
+    table = read(f"Site,North,yard\nBy,Ann\nsky,wind,site,play\n{GAMES}")
+    assert table.layout.schema.attributes == ("sky", "wind", "site") and len(table.group) == 6
+
+
+def test_a_first_row_with_a_word_that_recurs_among_numbers_is_no_header(read):
+    table = read("5more,low,good\n" + "2,low,bad\n3,high,good\n5more,high,bad\n4,low,good\n" * 3)
+    assert len(table.group) == 13 and table.layout.schema.decision == "column3"
+
+
+def test_a_first_row_of_numbers_with_a_rare_class_needs_the_option(read):
+    text = "4,9,2,Z\n" + "3,5,8,A\n6,1,7,B\n" * 3
+    with pytest.raises(DataError, match="--header 0"):
+        read(text)
+    assert len(read(text, header=0).group) == len(read(f"a,b,c,d\n{text}").group) == 7
+
+
 def test_values_under_a_title_alone_need_the_option(read):
     text = "Pumps\n" + "".join(f"{n}.5,{n + 2},leak\n" for n in range(6))
     with pytest.raises(DataError, match=r"no line clearly names its 3 columns.* --header 0"):
