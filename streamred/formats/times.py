@@ -108,7 +108,9 @@ def are_times(texts: Collection[str]) -> bool:
     return 2 * sum(is_time(tidy(text)) for text in texts) > len(texts)
 
 
-def check_counts(place: str, column: str, texts: Iterable[str], order: DateOrder) -> str:
+def check_counts(
+    place: str, column: str, texts: Iterable[str], order: DateOrder, window_seconds: float = 0
+) -> str:
     """Refuse a spreadsheet's day numbers, and return a note on other counts that may be dates."""
     times = (seconds(text, order) for text in texts if _COUNT.fullmatch(text))
     early = sorted(time for time in times if time < FIRST_REAL_TIME)
@@ -124,6 +126,11 @@ def check_counts(place: str, column: str, texts: Iterable[str], order: DateOrder
     is_on_minutes = all(abs(math.remainder(time * 24 * 60, 1)) < 0.01 for time in early)
     if is_on_minutes and any(round(time, 4) != time for time in early):
         raise DataError(f"{place}: {found} is {meaning}, so {remedy}")
+    if window_seconds >= timedelta(days=1).total_seconds():  # as seconds, the range is 13 hours
+        raise DataError(
+            f"{place}: {found} looks like {meaning}. If it is, {remedy} If the times are seconds, "
+            "shorten the window, which would hold them all, or write them as 2027-01-31 09:30:00."
+        )
     return note + f"If that is {meaning}, {remedy}"
 
 

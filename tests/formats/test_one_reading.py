@@ -14,7 +14,7 @@ import pytest
 from streamred.formats.files.opening import read_table
 from streamred.formats.messages.decoder import decoder_for
 from streamred.model.errors import DataError
-from streamred.model.settings.table import ReadOptions
+from streamred.model.settings.table import ReadOptions, TableOptions
 from tests.formats.reference import objects_of, rows_of
 
 MORNING = datetime(2026, 5, 21, 8, 30, tzinfo=UTC).timestamp()
@@ -170,6 +170,24 @@ def test_day_numbers_are_refused_and_seconds_since_midnight_are_not(read):
             attempt()
     for times in (0, 46163), (28_800, 61_200.125), (46163, 80_000):
         assert [tuple(attempt().group.times) for attempt in forms(*times)] == [times] * 3
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_whole_day_numbers_are_refused_under_a_window_of_days(tmp_path, suffix):
+    def times(counts, **settings):
+        frame, path = pd.DataFrame({"at": counts, "a": 1, "c": "x"}), tmp_path / f"t.{suffix}"
+        lines = frame.to_json(orient="records", lines=True)
+        path.write_text(frame.to_csv(index=False) if suffix == "csv" else lines)
+        options = TableOptions(time="at", **settings)
+        assert read_table(frame, options).group.times.tolist() == counts
+        return read_table(path, options).group.times.tolist()
+
+    for settings in {"window": {"age": 7 * 86400}}, {"readings": {"every": 86400}}:
+        with pytest.raises(DataError, match=r"'45292' in 'at' .* 2024-01-01.* format the column"):
+            times([45292, 45293], **settings)
+        assert times([0, 45293], **settings) == [0, 45293]
+    for settings in {}, {"window": 5}, {"window": {"age": 3600}}, {"readings": {"every": 60}}:
+        assert times([45292, 45293], **settings) == [45292, 45293]
 
 
 @pytest.mark.parametrize("flag", [True, "true", "TRUE ", "yes", "t", 1, 1.0, False, "no", 0, None])

@@ -37,7 +37,7 @@ _UNLISTED = -1  # in place of the number of a sensor's attribute
 class TableReader:
     """Reads every format but JSON."""
 
-    def __init__(self, source: Source, options: ReadOptions) -> None:
+    def __init__(self, source: Source, options: ReadOptions, window_seconds: float = 0) -> None:
         table = TableProfile(source, options)
         self.layout, self._marks = infer_layout(table)
         self.texts: dict[float, str] = {}
@@ -45,7 +45,7 @@ class TableReader:
         self._places = {name: place for place, name in enumerate(table.names)}
         self._missing_texts = MISSING_TEXTS.union(table.options.missing)
         self._missing_classes = table.missing_classes(self.layout.schema.decision)
-        self._date_order = table.date_order(self.layout.schema.time)
+        self._date_order = table.date_order(self.layout.schema.time, window_seconds)
         self.layout = replace(
             self.layout, notes=tuple(dict.fromkeys([*table.notes, *self.layout.notes]))
         )

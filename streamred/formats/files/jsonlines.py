@@ -237,7 +237,7 @@ def _is_pair(value: list[object]) -> bool:
 
 
 def _infer(
-    name: str, kind: str, sample: list[Row], options: ReadOptions
+    name: str, kind: str, sample: list[Row], options: ReadOptions, window_seconds: float = 0
 ) -> tuple[Layout, FileHints]:
     """Infer as for a table whose columns are the sample's fields."""
     # The longest object gives the order, so that a field missing from the first cannot come last.
@@ -265,7 +265,7 @@ def _infer(
     field, schema = dict(zip(table.names, names, strict=True)), layout.schema
     roles = {role: getattr(schema, role) for role in ("decision", "id", "time", "sensor", "value")}
     roles |= {role: field[name] for role, name in roles.items() if name}
-    order, units = table.date_order(schema.time), table.units(layout.columns)
+    order, units = table.date_order(schema.time, window_seconds), table.units(layout.columns)
     layout = replace(
         layout,
         notes=tuple(dict.fromkeys([*table.notes, *layout.notes])),
@@ -339,11 +339,13 @@ def _no_object(name: str, batches: Iterable[Batch]) -> DataError:
     return DataError(f"{name} holds no JSON object.{remedy}")
 
 
-def open_json(file: Input, encoding: str, options: ReadOptions) -> JsonReader:
+def open_json(
+    file: Input, encoding: str, options: ReadOptions, window_seconds: float
+) -> JsonReader:
     kind, messages = json_messages(file, encoding)
     if not (sample := _sample(messages(), options)):
         raise _no_object(file.name, messages())
-    return JsonReader(*_infer(file.name, kind, sample, options), messages)
+    return JsonReader(*_infer(file.name, kind, sample, options, window_seconds), messages)
 
 
 def open_standard_input(options: ReadOptions) -> JsonReader:

@@ -19,7 +19,7 @@ from streamred.model.errors import DataError, UsageError
 from streamred.model.group import Group
 from streamred.model.missing import in_gaps, too_sparse, why_rejected
 from streamred.model.schema import STANDARD_INPUT, Schema
-from streamred.model.settings.table import ReadOptions
+from streamred.model.settings.table import ReadOptions, TableOptions
 
 if TYPE_CHECKING:
     from streamred.formats.files.jsonlines import JsonReader
@@ -57,13 +57,23 @@ class Reader:
             raise DataError(f"No row of {self.layout.source} can be used. The first, {first}")
 
 
+def _window_seconds(options: ReadOptions) -> float:
+    """The length of a window of readings, or else of an age window; 0 if there is neither."""
+    if options.readings:
+        return options.readings.every
+    window = options.window if isinstance(options, TableOptions) else None
+    return (window and window.age) or 0
+
+
 def _open(path: str, options: ReadOptions) -> Reader:
-    file = Input(path)
+    # Only a file shows all its times. A frame may be one batch of a stream.
+    file, window = Input(path), _window_seconds(options)
     if not isinstance(source := open_source(file, options), Json):
-        return Reader(TableReader(source, options), options, None if is_workbook(file) else file)
+        reader = TableReader(source, options, window)
+        return Reader(reader, options, None if is_workbook(file) else file)
     from streamred.formats.files.jsonlines import open_json  # it needs numba, and a CSV does not
 
-    return Reader(open_json(file, source.encoding, options), options, file)
+    return Reader(open_json(file, source.encoding, options, window), options, file)
 
 
 def open_file(path: str | os.PathLike[str], options: ReadOptions | None = None) -> Reader:

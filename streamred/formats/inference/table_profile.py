@@ -169,7 +169,7 @@ class TableProfile:
         is_reversed = bool((lower.numbers > upper.numbers).any())
         return is_reversed or (lower.largest == 1 and not pair.lower.lower().endswith("_lo"))
 
-    def date_order(self, column: str | None) -> DateOrder:
+    def date_order(self, column: str | None, window_seconds: float) -> DateOrder:
         """It also checks for counts that may be dates in some other unit."""
         if not column:
             return "day first"
@@ -181,7 +181,8 @@ class TableProfile:
             every = (text for chunk in chunks for text in chunk.column(place, "labels").texts)
             order = date_order(every, self.source.name)
         ends = float(np.fmin.reduce(profile.numbers, initial=np.inf)), float(profile.largest)
-        if note := check_counts(self.source.name, column, map(cell_text, ends), order):
+        texts = map(cell_text, ends)
+        if note := check_counts(self.source.name, column, texts, order, window_seconds):
             self.note(note)
         return order
 
