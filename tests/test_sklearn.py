@@ -301,3 +301,13 @@ def test_the_classifier_takes_an_array_in_the_order_of_its_frame():
     model = RuleClassifier(max_features=2).fit(frame, classes)
     with pytest.warns(UserWarning, match="feature names"):
         assert (model.predict(frame.to_numpy()) == model.predict(frame)).all()
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_columns_whose_names_differ_only_in_spaces_are_told_apart(place):
+    y = np.arange(40) % 2
+    frame = pd.DataFrame({"heat": np.arange(40) // 2 % 2, "heat ": np.arange(40) // 4 % 2})
+    frame.iloc[:, place] = y
+    with pytest.warns(UserWarning, match="Several columns are named 'heat'"):
+        selector = ReductSelector().fit(frame, y)
+    assert selector.get_support(indices=True).tolist() == [place]

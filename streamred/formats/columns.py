@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from streamred.formats.cells import Mark, read_cells
+from streamred.formats.cells import Mark, read_cells, tidy
 from streamred.model.arrays import Floats, Ints
 from streamred.model.decoded import Rejection
 
@@ -102,3 +102,16 @@ class Source:
     holds_features: bool = False  # the classes came apart, so a name alone leaves no column out
     comma_is_likely: bool = False  # whether "1,234" might be a fraction
     notes: list[str] = field(default_factory=list)
+
+
+def unique_names(written: Sequence[str]) -> tuple[list[str], list[str]]:
+    """A name of its own for every column, and the names that were written more than once."""
+    names: dict[str, None] = {}
+    twice: dict[str, int] = {}
+    for place, name in enumerate(map(tidy, written), 1):
+        unique = name = name or f"column{place}"
+        while unique in names:
+            twice[name] = twice.get(name, 1) + 1
+            unique = f"{name} ({twice[name]})"
+        names[unique] = None
+    return [*names], [*twice]

@@ -20,7 +20,7 @@ from streamred.batch.dataset import Dataset
 from streamred.batch.loading import load, numbered, warn_of_reading
 from streamred.batch.reduction import Reduction
 from streamred.engine.reducer import Reducer
-from streamred.formats.cells import tidy
+from streamred.formats.columns import unique_names
 from streamred.formats.files.frames import column_names
 from streamred.formats.terms import worded
 from streamred.model.arrays import Bools
@@ -195,7 +195,7 @@ class ReductSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", numbered(self.n_features_in_))
         names = getattr(self, "_columns", None) or names
         known = {column: v for name, v in values.items() for column in self._layout.columns[name]}
-        return [known.get(tidy(name) or f"column{at}", default) for at, name in enumerate(names, 1)]
+        return [known.get(name, default) for name in unique_names(names)[0]]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from streamred.formats.cells import MISSING_NUMBERS, MISSING_TEXTS, Kind, Mark, cell_text, tidy
-from streamred.formats.columns import Chunk, Source, Use
+from streamred.formats.columns import Chunk, Source, Use, unique_names
 from streamred.formats.inference.notes import some
 from streamred.formats.inference.pairing import Pair, find_pairs
 from streamred.formats.inference.profiles import Profile, reversed_share
@@ -25,21 +25,13 @@ _DUMMIES = "they are dummies"
 
 
 def _column_names(source: Source, has_row_names: bool, notes: list[str]) -> list[str]:
-    """A name of its own for every column."""
-    names: dict[str, None] = {}
     written = [*map(tidy, source.names)]
-    twice: dict[str, int] = {}
-    for place, name in enumerate(written):
-        if place == 0 and has_row_names and "id" not in map(str.lower, written):
-            name = "id"
-        unique = name = name or f"column{place + 1}"
-        while unique in names:
-            twice[name] = twice.get(name, 1) + 1
-            unique = f"{name} ({twice[name]})"
-        names[unique] = None
+    if has_row_names and "id" not in map(str.lower, written):
+        written[0] = "id"
+    names, twice = unique_names(written)
     if twice:
-        notes.append(f"Several columns are named {some([*twice])}; the later ones are numbered.")
-    return list(names)
+        notes.append(f"Several columns are named {some(twice)}; the later ones are numbered.")
+    return names
 
 
 def _as_declared(source: Source, names: list[str], options: ReadOptions) -> ReadOptions:
