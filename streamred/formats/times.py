@@ -91,7 +91,7 @@ def seconds(value: object, order: DateOrder | None = None) -> float:
         is_open = order is None and bool(_HOUR.fullmatch(text) or _SHORT_DATE.fullmatch(text))
         is_open = is_open and not _is_digit_date(float(text))
         return math.nan if is_open else _of_digits(text)
-    if not math.isnan(time := iso_or_count(text)):
+    if "_" not in text and not math.isnan(time := iso_or_count(text)):  # float takes 1_000
         return time
     return _of_text(text, order)
 

@@ -74,6 +74,15 @@ def every_form(rows, folder, with_workbook):
         "arrays": [[*rows[0]], *([*row.values()] for row in rows)],
         "answer": {"count": len(rows), "result": {"items": rows}},
         "hits": {"hits": {"hits": [{"_score": 1.0, "_source": row} for row in rows]}},
+        "described": {"fields": [{"id": f"c{n}"} for n in range(len(rows) + 1)], "records": rows},
+        **{
+            key: {key: names, "data": [[*row.values()] for row in rows]}
+            for key, names in [
+                ("fields", [{"id": name} for name in rows[0]]),
+                ("meta", [{"name": name} for name in rows[0]]),
+                ("column_names", [*rows[0]]),
+            ]
+        },
         "beside": {"data": frame.to_dict("list"), "meta": {"id": 1}},
     }
     for name, value in wrapped.items():
@@ -103,6 +112,27 @@ def test_one_random_table_gives_the_same_objects_through_every_format(seed, tmp_
     check(table.group, table.layout.schema, table.texts, "an array")
 
 
+def test_two_tables_in_one_value_are_refused(read):
+    rows = [{"a": n, "c": n % 2} for n in range(4)]
+    with pytest.raises(DataError, match=r"table\.csv: .* in 'train' and in 'test'"):
+        read(json.dumps({"test": rows[:2], "train": rows}))
+    links = {"before": [{"rel": "first"}], "after": [{"rel": "last"}]}
+    assert len(read(json.dumps({"links": links, "train": rows})).group) == 4
+
+
+def test_rows_beside_their_classes(read):
+    rows, classes = [[1, 2, 3], [4, 5, 6]] * 2, ["x", "y"] * 2
+    named = {"data": rows, "target": classes, "feature_names": ["a_lo", "a_hi", "b"]}
+    assert rows_of(read(json.dumps(named)))[1] == {"class": "y", "a": (4, 5), "b": 6}
+    bare = read(json.dumps({"X": rows, "y": classes}))
+    assert rows_of(bare)[1] == {"class": "y", "column1": 4, "column2": 5, "column3": 6}
+
+
+def test_objects_over_several_lines_each_are_refused_with_the_remedy(read):
+    with pytest.raises(DataError, match="each on a line of its own"):
+        read(f"{json.dumps({'a': 1, 'c': 'x'}, indent=2)}\n" * 2)
+
+
 def three_ways(rows, **options):
     """As messages, and as a table of typed cells and of text."""
     stated = ReadOptions(attributes=("a", "b"), **options)
@@ -120,6 +150,7 @@ def three_ways(rows, **options):
         *((form, MIDNIGHT) for form in (20260521, "20260521", "2026/05/21", "21.05.2026")),
         *((form, MORNING) for form in (202605210830, "20260521083000", 20260521083000000)),
         *((form, MORNING) for form in (MORNING, int(MORNING) * 10**9, str(int(MORNING)))),
+        ("20260521_083000", MORNING),
         ("2026-05-21t08:30:00z", MORNING),
         ("2026-05-21 08:30:00 UTC", MORNING),
         ("2026-05-21T10:30+02:00[Europe/Oslo]", MORNING),
@@ -128,7 +159,7 @@ def three_ways(rows, **options):
         ("Thu, 21 May 2026 08:30:00 GMT", MORNING),
         ("21/May/2026:10:30:00 +0200", MORNING),
         ("May 21, 2026 8:30 AM", MORNING),
-        *((form, None) for form in (20260231, "soon", "2026-05-21T10:30[Moon/Base]")),
+        *((form, None) for form in (20260231, "2026_05_21", "soon", "2026-05-21T10:30[Moon/Base]")),
     ],
 )
 def test_a_time(written, expected):

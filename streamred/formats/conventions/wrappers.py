@@ -1,38 +1,49 @@
 """The ways in which one JSON value holds a whole table, other than as an array of objects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
 
+from streamred.model.errors import DataError
+
 Objects = list[dict[str, Any]]
+Path = tuple[str, ...]
 
 _ROWS = "data", "rows", "values", "records"
 _ROW = "_source", "properties"  # Elasticsearch's and GeoJSON's
-_NAMES = "columns", "header", "headers", "fields"
+_NAMES = "columns", "column_names", "header", "headers", "fields", "meta"
 _DEEPEST = 3  # as in {"result": {"hits": {"hits": [...]}}}
 
 
-def wrapped_objects(value: Any, depth: int = 0) -> Objects | None:
+def wrapped_objects(value: Any) -> Objects | None:
     """The table's rows; None if the value is no table, such as one object."""
-    if isinstance(value, list):
-        if not value or not all(isinstance(item, list | dict) for item in value):
-            return None
-        return (
-            _opened(value)
-            if _are(dict, value)
-            else _of_arrays(value)
-            if _are(list, value)
-            else None
-        )
-    if not isinstance(value, dict) or depth > _DEEPEST:
+    if not (found := dict(_tables(value, ()))):
         return None
-    if found := _of_named_arrays(value) or _of_columns(value) or _of_keyed(value):
-        return found
-    # Beside an object's own intervals and class, a nested array is only one more field.
-    if any(map(_is_interval, value.values())):
-        return None
-    parts = [part for name, part in value.items() if name != "schema"]
-    inner = (wrapped_objects(part, depth + 1) for part in parts if not _holds_intervals(part))
-    return max(filter(None, inner), key=len, default=None)
+    # A wide table's list of columns may be longer than its rows.
+    best = max(found, key=lambda path: ({*path[-1:]}.isdisjoint(_NAMES), len(found[path])))
+    for path, rows in found.items():
+        if path != best and rows[0].keys() == found[best][0].keys():
+            raise DataError(
+                f"it has tables with the same columns in {'.'.join(best)!r} and in "
+                f"{'.'.join(path)!r}. Save one of them alone, or join them."
+            )
+    return found[best]
+
+
+def _tables(value: Any, path: Path) -> Iterator[tuple[Path, Objects]]:
+    if isinstance(value, list) and value:
+        if _are(dict, value):
+            yield path, _opened(value)
+        elif _are(list, value) and (rows := _of_arrays(value)):
+            yield path, rows
+    elif isinstance(value, dict) and len(path) <= _DEEPEST:
+        forms = _of_named_arrays, _of_matrix, _of_columns, _of_keyed
+        if rows := next(filter(None, (form(value) for form in forms)), None):
+            yield path, rows
+        # Beside an object's own intervals and class, a nested array is only one more field.
+        elif not any(map(_is_interval, value.values())):
+            for name, part in value.items():
+                if name != "schema" and not _holds_intervals(part):
+                    yield from _tables(part, (*path, name))
 
 
 def _are(kind: Any, items: Iterable[Any]) -> bool:
@@ -63,7 +74,11 @@ def _of_arrays(rows: Sequence[list[Any]]) -> Objects | None:
     repeats = (a == b for row in rows[1:] for a, b in zip(first, row, strict=True))
     if _are(str, first) and not any(repeats):
         return _rows(first, rows[1:])
-    return _rows([f"column{place + 1}" for place in range(len(first))], rows)
+    return _rows(_numbered(first), rows)
+
+
+def _numbered(row: list[Any]) -> list[str]:
+    return [f"column{place + 1}" for place in range(len(row))]
 
 
 def _of_named_arrays(value: dict[str, Any]) -> Objects | None:
@@ -71,10 +86,23 @@ def _of_named_arrays(value: dict[str, Any]) -> Objects | None:
     rows, names = (next((value[k] for k in keys if k in value), None) for keys in (_ROWS, _NAMES))
     if not (isinstance(rows, list) and isinstance(names, list) and _are(list, rows)):
         return None
-    names = [name.get("name") if isinstance(name, dict) else name for name in names]
+    names = [name.get("name", name.get("id")) if isinstance(name, dict) else name for name in names]
     names = ["_".join(filter(None, map(str, n))) if isinstance(n, list) else n for n in names]
     index = value.get("index")
     return _with_ids(index if isinstance(index, list) else [], _rows(names, rows))
+
+
+def _of_matrix(value: dict[str, Any]) -> Objects | None:
+    """Rows beside their classes, as scikit-learn holds a table."""
+    rows: Any = value.get("data", value.get("X"))
+    classes: Any = value.get("target", value.get("y"))
+    if not (_are(list, [rows, classes]) and _are(list, rows) and len(rows) == len(classes) > 0):
+        return None
+    if _holds_intervals(rows) and "feature_names" not in value:  # a column of them
+        return None
+    names = value.get("feature_names")
+    names = names if isinstance(names, list) else _numbered(rows[0])
+    return [row | {"target": own} for row, own in zip(_rows(names, rows), classes, strict=True)]
 
 
 def _of_columns(value: dict[str, Any]) -> Objects | None:

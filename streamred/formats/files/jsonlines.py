@@ -3,7 +3,6 @@
 import codecs
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, compress, islice
 from typing import Any, Literal
@@ -90,7 +89,7 @@ def _whole(file: Input, encoding: str) -> tuple[str, Callable[[], Iterator[Batch
     is_deep = len(objects) and objects[:, DEPTH].max() > MAX_NESTING
     if len(objects) and (is_object or content[objects[0, START]] == ord("[")) and not is_deep:
         file.check_expansion(_PARSED_COST * len(content), "Save it as JSON Lines.")
-        if rows := _unwrapped(content):
+        if rows := _unwrapped(file.name, content):
             starts = range(0, len(rows), _ARRAY_BATCH)
             parts = [
                 (np.arange(at, len(rows))[:_ARRAY_BATCH] + 1, rows[at : at + _ARRAY_BATCH])
@@ -111,10 +110,13 @@ def _whole(file: Input, encoding: str) -> tuple[str, Callable[[], Iterator[Batch
     return "JSON", batches
 
 
-def _unwrapped(content: bytes) -> list[bytes]:
-    with suppress(ValueError):  # bytes that are not UTF-8, which the decoder will name
+def _unwrapped(name: str, content: bytes) -> list[bytes]:
+    try:
         return [json.dumps(row).encode() for row in wrapped_objects(load_json(content)) or ()]
-    return []
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from None
+    except ValueError:  # bytes that are not UTF-8, which the decoder will name
+        return []
 
 
 def objects_in(messages: Iterable[bytes]) -> Iterator[dict[str, Any]]:
@@ -335,8 +337,8 @@ def _on_lines(rejections: list[Rejection], lines: Ints, unit: Unit = "line") -> 
 def _no_object(name: str, batches: Iterable[Batch]) -> DataError:
     first = [line for _, lines in islice(batches, 1) for line in lines[:1]]
     causes = (f" Its first line: {r.message}" for r in EntryDecoder([]).decode(first).rejections)
-    remedy = next(causes, " Write one on each line, in UTF-8.")
-    return DataError(f"{name} holds no JSON object.{remedy}")
+    remedy = "Write each on a line of its own, in UTF-8, as `jq -c` does."
+    return DataError(f"{name} holds no JSON object.{next(causes, '')} {remedy}")
 
 
 def open_json(
