@@ -95,6 +95,10 @@ def test_units_and_rules_are_no_second_header(read, below):
     assert rows_of(read(f"{names}{below}\n{POINTS}")) == rows_of(read(names + POINTS))
 
 
+def test_names_below_a_title_may_look_like_units(read):
+    assert read(f"Pumps\nid,m,kg,N\n{POINTS}").layout.schema.attributes == ("m", "kg")
+
+
 def test_types_below_a_header_of_text_are_no_object(read):
     table = read("sky,wind,site,play\nstring,string,string,string\n" + GAMES * 2)
     assert len(table.group) == 12 and "line 2" in table.layout.notes[0]
@@ -190,6 +194,28 @@ def test_merged_cells_give_their_value_to_each_row(tmp_path):
         {"class": "leak", "line": "A", "heat": (3, 4)},
         {"class": "leak", "line": "B", "heat": (7, 8)},
     ]
+
+
+def test_a_merged_footnote_is_no_object(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["sky", "wind", "play"], ["sun", "low", "yes"], ["rain", "low", "no"], ["By Ann"]:
+        book.active.append(row)
+    book.active.merge_cells("A4:C5")
+    book.save(tmp_path / "t.xlsx")
+    table = read_table(tmp_path / "t.xlsx")
+    assert table.group.classes.tolist() == ["yes", "no"]
+    assert [(r.record, r.reason) for r in table.rejections] == [(4, "no_class")]
+
+
+def test_a_legend_beside_the_table_is_not_its_class(read):
+    table = read("a,b,c,,\n1,2,x,,x = leak\n3,4,y,,y = none\n" + "1,2,x,,\n3,4,y,,\n" * 2)
+    assert table.group.classes.tolist() == ["x", "y"] * 3
+    assert table.layout.schema.attributes == ("a", "b")
+
+
+def test_an_empty_last_column_brings_the_option_for_the_class(read):
+    with pytest.raises(DataError, match=r"no class in 'notes'.* --decision"):
+        read("a,c,notes\n1,x,\n2,y,\n")
 
 
 def test_only_what_clearly_measures_nothing_is_left_out(read):

@@ -29,6 +29,8 @@ def _rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if right > left and top < len(rows) and sum(cell != "" for cell in rows[top]) == 1:
+            continue  # a title or a footnote, which would pass for a row of values
         for cells in rows[top : bottom + 1]:
             if left < len(cells):
                 cells[left : right + 1] = [rows[top][left]] * len(cells[left : right + 1])

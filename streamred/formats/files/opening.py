@@ -54,7 +54,8 @@ class Reader:
             first = first or next(iter(batch.rejections), None)
             yield batch
         if first and not accepted:
-            raise DataError(f"No row of {self.layout.source} can be used. The first, {first}")
+            hint = " If another column is the class, use --decision." * (first.reason == "no_class")
+            raise DataError(f"No row of {self.layout.source} can be used. The first, {first}{hint}")
 
 
 def _window_seconds(options: ReadOptions) -> float:

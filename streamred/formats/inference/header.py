@@ -58,12 +58,15 @@ def find_header(name: str, sample: Sequence[Row], given: int | None, unit: str) 
     return Header(_align(names, body, notes), end, dict(sample)[lines[0]], notes)
 
 
+def _first_wide(rows: list[Row], body: Body) -> int:
+    return len([*takewhile(lambda row: not body.is_spanned_by(row[1]), rows)])
+
+
 def _lowest_names(rows: list[Row], body: Body) -> int:
     """The first wide row, or new names further down: a block of settings has numbers too."""
-    top = len([*takewhile(lambda row: not body.is_spanned_by(row[1]), rows)])
     upper = [cells for _, cells in rows[: min(len(rows) // 2 + 1, _SETTINGS_ROWS)] if body.numeric]
     unlike = (cells for cells in upper if body.is_no_data(cells) or body.is_axis(cells))
-    return max([top, *map(upper.index, filter(body.may_be_named_by, unlike))])
+    return max([_first_wide(rows, body), *map(upper.index, filter(body.may_be_named_by, unlike))])
 
 
 def _statistics(cells: list[str]) -> int:
@@ -94,7 +97,8 @@ def _sure_names(
     """As `_names`, where nothing else could be the header."""
     # Prose is wider than the table, though a line above it may have as many words by chance.
     near = [*takewhile(lambda row: not any(row[1][body.width :]), heading[::-1])][::-1] or heading
-    near = near[:1] + [row for row in near[1:] if not are_units(row[1])]
+    top = _first_wide(near, body)
+    near = [row for at, row in enumerate(near) if at <= top or not are_units(row[1])]
     lines, names = _names(near)
     rivals = [
         line

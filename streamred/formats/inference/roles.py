@@ -191,7 +191,9 @@ def _last_column(table: TableProfile, taken: Collection[str | None]) -> str:
     """The last column that can be the class."""
     real = _real(table)
     declared = {table.names[place] for place in table.source.left_out}
-    real = [name for name in real if name not in declared]
+    unnamed = {name: table.profiles[name] for name in table.unnamed}
+    remarks = {name for name, own in unnamed.items() if 2 * own.filled < own.rows}
+    real = [name for name in real if name not in declared and name not in remarks]
     free = [name for name in real if name not in taken]
     if not free and table.has_row_names:
         table.note(OWN_CLASSES)
