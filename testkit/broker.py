@@ -12,7 +12,6 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     load_pem_private_key,
 )
-from kafka import KafkaConsumer
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
 
 from testkit.clients import Clients, metadata
@@ -76,16 +75,7 @@ def prepare(version):
 
     def rehearse(archive):
         with _Rehearsal(version, archive) as broker:
-            topic = broker.topic()
-            with broker.producer(transactional_id=topic) as producer:
-                producer.init_transactions()
-                producer.begin_transaction()
-                producer.send(topic, b"")
-                producer.commit_transaction()
-            options = {"group_id": topic, "auto_offset_reset": "earliest"}
-            consumer = KafkaConsumer(topic, bootstrap_servers=broker.address, **options)
-            wait_until(lambda: consumer.poll(100), "the rehearsal's record")
-            consumer.close()
+            broker.warm_up()
             broker.stop()
         archive.touch()  # a Java that cannot write an archive also ignores an empty one
 

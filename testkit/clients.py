@@ -1,12 +1,13 @@
 """What a test does with any Kafka, one node or many, through the public clients."""
 
 import socket
-from contextlib import closing
+from contextlib import closing, suppress
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetSpec, TopicPartition
+from kafka.errors import KafkaError
 from kafka.protocol.metadata import MetadataRequest, MetadataResponse
 
-from testkit.servers import LOOPBACK, unique
+from testkit.servers import LOOPBACK, unique, wait_until
 
 
 class Clients:
@@ -28,6 +29,27 @@ class Clients:
         with self.admin() as admin:
             admin.create_topics({name: options}, wait_for_metadata=True)
         return name
+
+    def warm_up(self):
+        """Commit a transaction and read it in a group. The first of each waits for a new topic."""
+        topic = self.topic()
+        with self.producer(transactional_id=topic) as producer:
+            producer.init_transactions()
+            producer.begin_transaction()
+            producer.send(topic, b"")
+            producer.commit_transaction()
+        options = {"group_id": topic, "auto_offset_reset": "earliest"}
+        with closing(KafkaConsumer(topic, bootstrap_servers=self.address, **options)) as consumer:
+            wait_until(lambda: consumer.poll(100), "the first group's record")
+
+    def await_changes(self):
+        """Wait until a lone broker has applied the settings, quotas and rights given so far.
+
+        It applies the controller's records in order, a batch at a time. The first new topic may
+        show before the rest of its batch is in force, but the second is in a later one.
+        """
+        for _ in range(2):
+            self.topic("barrier")
 
     def send(self, topic, values, *, key=None, partition=None, **options):
         """Produce the values, to each partition in turn unless a key or partition is given."""
@@ -57,11 +79,22 @@ class Clients:
             if not partitions:
                 return []
             consumer.assign(partitions)
+            wait_until(lambda: self._has_markers(consumer, partitions), f"the markers of {topic}")
             ends, records = consumer.end_offsets(partitions), []
             while any(consumer.position(partition) < end for partition, end in ends.items()):
                 for batch in consumer.poll(timeout_ms=50, max_records=100_000).values():
                     records += batch
             return records
+
+    def _has_markers(self, consumer, partitions):
+        """A commit returns before its markers are written, and its records are hidden till then."""
+        with suppress(KafkaError), self.admin() as admin:
+            written = admin.list_partition_offsets(dict.fromkeys(partitions, OffsetSpec.LATEST))
+            stable = consumer.end_offsets(partitions)
+            if all(stable[partition] >= end.offset for partition, end in written.items()):
+                return True
+            ending = admin.list_transactions(state_filters=["PrepareCommit", "PrepareAbort"])
+            return not any(ending.values())  # so the rest is in a transaction that is still open
 
 
 def ask(port, request, response_class, version):

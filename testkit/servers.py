@@ -37,7 +37,7 @@ def unique(prefix):
 def _reservations():
     """A process holds a port by a lock on the byte of that number, until it ends."""
     CACHE.mkdir(parents=True, exist_ok=True)
-    return (CACHE / "ports.lock").open("a")
+    return os.open(CACHE / "ports.lock", os.O_WRONLY | os.O_CREAT, 0o666)
 
 
 def free_port():

@@ -7,6 +7,9 @@ from testkit.broker import Broker
 from testkit.clients import Clients
 from testkit.servers import locked
 
+# It is never restarted, so a short session could only depose it when the machine is busy.
+SETTINGS = {"broker.session.timeout.ms": 120_000, "zookeeper.session.timeout.ms": 120_000}
+
 
 class SharedBroker(Clients):
     """A Broker that other tests are using too, so it cannot be killed, stopped or frozen."""
@@ -35,7 +38,8 @@ def shared_broker(folder):
             use = stack.enter_context(ExitStack())
             use.enter_context(locked(users, shared=True))
             if not description.exists():
-                broker = stack.enter_context(Broker(secure=True))
+                broker = stack.enter_context(Broker(secure=True, settings=SETTINGS))
+                broker.warm_up()  # or what a test sees would depend on whether it is the first
                 facts = broker.address, broker.version, broker.secure_client
                 description.write_text(json.dumps(facts))
                 stack.callback(withdraw)

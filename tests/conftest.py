@@ -25,11 +25,10 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory, worker_id):
     """One broker for all tests and workers, of $STREAMRED_KAFKA_VERSION if that is set."""
-    from testkit.broker import Broker
     from testkit.sharing import shared_broker
 
-    folder = tmp_path_factory.getbasetemp().parent
-    with Broker(secure=True) if worker_id == "master" else shared_broker(folder) as running:
+    folder = tmp_path_factory.getbasetemp()
+    with shared_broker(folder if worker_id == "master" else folder.parent) as running:
         yield running
 
 

@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import numpy as np
-from hypothesis import assume, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from streamred.batch.algorithms.searches import Search
@@ -18,7 +18,9 @@ objects = st.tuples(st.lists(intervals, min_size=WIDTH, max_size=WIDTH), st.inte
 tables = st.lists(objects, min_size=2, max_size=12)
 alphas = st.sampled_from([0, 0.1, 0.25, 0.5, 0.75, 0.9])
 subsets = st.sets(st.integers(0, WIDTH - 1))
-steady = settings(deadline=None, derandomize=True, max_examples=60)
+steady = settings(
+    deadline=None, derandomize=True, max_examples=60, suppress_health_check=[HealthCheck.too_slow]
+)
 
 
 def build(rows, alpha):

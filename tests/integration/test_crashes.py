@@ -92,7 +92,7 @@ def test_an_owner_frozen_between_its_parts_replaced_and_woken(make_plant):
     plant = make_plant(window={"objects": 80})
     with plant.load():
         zombie = plant.start(fault="part-stored:12:freeze")
-        zombie.wait(lambda: zombie.logged("sabotage"), "a part")
+        zombie.wait(zombie.is_frozen, "a part")
         heir = plant.start(instance="two")
         heir.wait(lambda: not list(plant.state.glob("*/*.part")), "its parts to be deleted")
     plant.catch_up(heir)
@@ -179,13 +179,13 @@ def test_a_broker_killed_and_restarted_under_load(plant, own_broker):
     """The daemon is frozen in mid-commit while the broker dies, so that a transaction is hit."""
     daemon = plant.start(fault="event-sent:3:freeze")
     with plant.load():
-        daemon.wait(lambda: daemon.logged("sabotage"), "a commit")
+        daemon.wait(daemon.is_frozen, "a commit")
         plant.broker.kill()
         try:
             daemon.wake()
             daemon.wait(lambda: "broker" in get(daemon.port, "/readyz")[1], "readiness to fall")
             assert (get(daemon.port, "/readyz")[0], get(daemon.port, "/healthz")[0]) == (503, 200)
-            daemon.wait(lambda: daemon.logged("will try again"), "the commit to fail")
+            daemon.wait(lambda: "commit" in daemon.retries(), "the commit to fail")
         finally:
             plant.broker.start()
         daemon.wait(daemon.ready, "readiness to return")
@@ -219,7 +219,7 @@ def test_a_send_that_fails_inside_a_transaction(plant):
     plant.admin.create_topics({f"{plant.output()}.rejected": options}, wait_for_metadata=True)
     plant.feed(100)
     daemon = plant.run()
-    assert daemon.logged("will try again")[0]["stage"] == "commit"
+    assert daemon.retries()[0] == "commit"
     assert len(daemon.logged("recovered")) == 1, "it should go on from memory"
     plant.judge()
 
@@ -228,6 +228,7 @@ def test_a_send_that_can_never_succeed_stops_the_table_with_the_remedy(plant):
     def limit_output(size):
         limit = ConfigResource("topic", plant.output(), {"max.message.bytes": str(size)})
         plant.admin.alter_configs([limit])
+        plant.broker.await_changes()
 
     daemon = plant.start()
     with plant.load():
@@ -243,12 +244,13 @@ def test_a_transaction_that_times_out_is_not_taken_for_a_takeover(plant):
     plant.config["kafka"]["transaction_timeout_ms"] = 1000
     plant.feed(60)
     daemon = plant.start(fault="event-sent:1:freeze")
-    daemon.wait(lambda: daemon.logged("sabotage"), "a commit")
+    daemon.wait(daemon.is_frozen, "a commit")
+    earlier = len(daemon.retries())  # on a busy machine, other transactions time out too
     aborted = lambda: plant.ends(plant.output(), 1)["0"] == 2  # noqa: E731 (the event and a marker)
     daemon.wait(aborted, "the broker to abort it")
     daemon.wake()
     plant.catch_up(daemon)
-    assert daemon.logged("will try again")[0]["stage"] == "commit"
+    assert daemon.retries()[earlier] == "commit"
     plant.judge()
 
 
@@ -256,7 +258,7 @@ def test_a_transaction_that_times_out_is_not_taken_for_a_takeover(plant):
 def test_an_owner_frozen_in_a_commit_replaced_and_woken(plant, successor):
     with plant.load():
         zombie = plant.start(fault="event-sent:2:freeze")
-        zombie.wait(lambda: zombie.logged("sabotage"), "a commit")
+        zombie.wait(zombie.is_frozen, "a commit")
         heir = plant.start(instance=successor)
         heir.wait(lambda: heir.logged("published"), "the successor's event")
         claims = len(plant.claims())
@@ -266,7 +268,7 @@ def test_an_owner_frozen_in_a_commit_replaced_and_woken(plant, successor):
         else:
             zombie.wait(lambda: zombie.tables("standby") and zombie.ready(), "it to stand by")
     plant.catch_up(heir)
-    assert zombie.logged("will try again")[0]["stage"] == "commit"
+    assert zombie.retries()[0] == "commit"
     assert len(plant.claims()) == claims, "the zombie fenced its successor"
     plant.judge()
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlencode
@@ -169,9 +170,10 @@ def test_prometheus_answers_every_panel_of_the_dashboard(weather, tmp_path):
             wait_until(lambda: answer("count_over_time(streamred_objects[1m]) > 2"), "scrapes")
             panels = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())["panels"]
             queries = [target["expr"] for panel in panels for target in panel["targets"]]
-            assert [query for query in queries if not answer(query)] == []
             rules = (ROOT / "deploy/prometheus/alerts.yaml").read_text()
-            assert [name for name in re.findall(r"streamred_\w+", rules) if not answer(name)] == []
+            for query in *queries, *re.findall(r"streamred_\w+", rules):
+                # A scrape that outlasts its interval hides every series until the next one.
+                wait_until(partial(answer, query), f"an answer to {query}")
         finally:
             prometheus.terminate()
 

@@ -1,6 +1,7 @@
 """Instances share tables and take over from each other, and tables do not disturb each other."""
 
 import json
+from math import inf
 from pathlib import Path
 
 import pytest
@@ -140,12 +141,14 @@ def test_an_old_instance_of_a_rollout_keeps_the_stored_settings(plant):
 def test_a_slow_a_full_and_a_stopped_table_hold_up_no_other(make_plant):
     plant = make_plant(tables=4)
     plant.config["tables"]["t1"] |= {"window": None, "max_objects": 15}
-    daemon = plant.start(fault="computed:1:dawdle")
+    plant.config["kafka"]["session_timeout_ms"] = 600_000  # a frozen daemon keeps its tables
+    daemon = plant.start(fault="computed:1:hold")
     plant.broker.send(plant.input("t0"), plant.messages(30))
     daemon.wait(lambda: daemon.logged("sabotage"), "the slow group")
     plant.feed(40)
     shown = plant.catch_up(daemon, names=["t2", "t3"])
-    assert shown["t0"]["seen"] == 0, "the others waited for the slow table"
+    assert shown["t0"]["seen"] == 0, "the slow table was not held"
+    daemon.release()
 
     daemon.freeze()
     plant.feed(30)
@@ -171,22 +174,29 @@ def test_a_slow_a_full_and_a_stopped_table_hold_up_no_other(make_plant):
 @pytest.mark.skipif(not Path("/proc/self").exists(), reason="it counts through /proc")
 @pytest.mark.parametrize("count", [20, pytest.param(100, marks=pytest.mark.soak)])
 def test_many_tables_cost_no_more_threads_or_sockets_than_one(make_plant, count):
-    def cost(tables):
+    def cost(tables, most_threads=inf, most_files=inf):
         plant = make_plant(tables=tables)
         plant.config["snapshots"]["every"] = "1h"
         plant.feed(12)
         daemon = plant.start()
         plant.catch_up(daemon)
         process = Path(f"/proc/{daemon.process.pid}")
-        threads, files = (len(list((process / part).iterdir())) for part in ("task", "fd"))
+
+        def at_rest():
+            """Jobs come and go, each on a thread, until the verdicts are written."""
+            threads, files = (len(list((process / part).iterdir())) for part in ("task", "fd"))
+            return threads <= most_threads and files <= most_files and (threads, files)
+
+        threads, files = daemon.wait(at_rest, f"{most_threads} threads and {most_files} files")
         megabytes = int((process / "statm").read_text().split()[1]) * 4096 >> 20
         daemon.stop()
         plant.judge(plant.names[-1], least_events=1)
         return threads, files, megabytes
 
-    one, many = cost(1), cost(count)
+    one = cost(1)
+    many = cost(count, one[0] + 4, one[1] + 2)
     print(f"threads, files and MB: {one} for one table, {many} for {count}")
-    assert many[0] <= one[0] + 4 and many[1] <= one[1] + 2 and many[2] <= one[2] + 20 + count
+    assert many[2] <= one[2] + 20 + count
 
 
 @pytest.mark.soak

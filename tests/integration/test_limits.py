@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from streamred.kafka.cluster import Cluster
 from tests.support.launcher import MEMORY_LIMIT
 from tests.support.quotas import set_quotas
 
@@ -21,8 +20,8 @@ needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="it measures thr
 
 def throttle(plant, **rates):
     plant.config["kafka"] |= {"client_id": "slowed", "request_timeout_ms": 3000}
-    with Cluster.connect({"bootstrap_servers": plant.broker.address}) as cluster:
-        set_quotas(cluster, "slowed", **rates)
+    plant.broker.warm_up()  # which can take longer than that timeout
+    set_quotas(plant.broker, "slowed", **rates)
 
 
 def run_steadily(plant):
@@ -30,9 +29,7 @@ def run_steadily(plant):
     daemon = plant.start("--until-end")
     daemon.process.wait(600)
     daemon.exits(0)
-    # A new broker has no group coordinator at first, which the fleet logs.
-    failures = [entry for entry in daemon.logged("will try again") if entry["stage"] != "fleet"]
-    assert not failures and not daemon.logged("waiting for the broker")
+    assert not daemon.retries() and not daemon.logged("waiting for the broker")
     assert len(daemon.logged("recovered")) == 1
     times = [entry["time"] for entry in map(json.loads, daemon.log.splitlines())]
     return (datetime.fromisoformat(times[-1]) - datetime.fromisoformat(times[0])).total_seconds()

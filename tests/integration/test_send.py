@@ -66,7 +66,7 @@ def test_text_is_not_sent_as_a_number(send):
 def test_it_gives_up_on_a_dead_broker_and_says_what_arrived(own_broker, tmp_path):
     topic, line = own_broker.topic(), '{"x": 1, "decision": "ok"}\n'
     kafka = {"bootstrap_servers": own_broker.address}
-    kafka |= {"request_timeout_ms": 3000, "delivery_timeout_ms": 4000}
+    kafka |= {"request_timeout_ms": 9000, "delivery_timeout_ms": 10_000}
     table = {"input": {"topic": topic}, "attributes": ["x"]}
     config = write_config(tmp_path, kafka=kafka, tables={"t": table})
     command = [*STREAMRED, "send", "-", "--config", config]

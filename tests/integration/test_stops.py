@@ -152,6 +152,7 @@ def test_journals_that_go_under_an_idle_and_a_busy_table(make_plant):
 def test_a_journal_that_can_expire_is_refused(plant):
     expiring = ConfigResource("topic", plant.journal(), {"retention.ms": "86400000"})
     plant.admin.alter_configs([expiring])
+    plant.broker.await_changes()
     assert "Set retention.ms=-1" in plant.run(code=78).log
 
 
@@ -196,7 +197,7 @@ def test_reset_refuses_while_an_owner_runs(plant):
 def test_an_input_that_is_deleted_in_mid_commit_stops_the_table(plant):
     plant.feed(30)
     daemon = plant.start(fault="computed:1:freeze")
-    daemon.wait(lambda: daemon.logged("sabotage"), "a group")
+    daemon.wait(daemon.is_frozen, "a group")
     plant.delete(plant.input())
     daemon.wake()
     assert f"topic {plant.input()} was deleted" in daemon.exits(65).log

@@ -36,14 +36,14 @@ def test_three_partitions_through_to_events(make_plant):
 
 def test_an_idle_table_writes_nothing_outlives_sighup_and_sigterm_takes_a_snapshot(plant):
     plant.config["snapshots"]["every"] = "1h"
-    plant.feed(50)
+    plant.feed(10)  # one group, so its verdicts are the last that there is to write
     daemon = plant.start()
     plant.catch_up(daemon)
-    wait_until(lambda: plant.has_verdicts(daemon), "the verdicts to reach the journal")
+    daemon.wait(lambda: plant.entries("claim")[-1].get("findings"), "the verdicts to be written")
     entries = len(plant.broker.read(plant.journal()))
     daemon.process.send_signal(signal.SIGHUP)
-    time.sleep(1)
-    assert daemon.logged("configuration reloaded")
+    daemon.wait(lambda: daemon.logged("configuration reloaded"), "the reload")
+    time.sleep(2)  # in which nothing may happen
     assert len(plant.broker.read(plant.journal())) == entries
     assert daemon.metrics()["consumer_lag_records", "0"] == 0
     assert not plant.snapshots()
@@ -120,7 +120,7 @@ def test_every_codec_a_late_start_and_added_partitions(plant):
         plant.broker.send(plant.input(), plant.messages(20), partition=0, compression_type=codec)
     assert plant.catch_up(daemon)["t0"]["offsets"] == {"0": 80, "1": 0, "2": 5}
     plant.admin.create_partitions({plant.input(): 5})
-    plant.admin.wait_for_topics([plant.input()])
+    plant.broker.await_changes()
     plant.broker.send(plant.input(), plant.messages(50))
     assert plant.catch_up(daemon, partitions=5)["t0"]["offsets"]["4"] == 10
     daemon.kill()
@@ -138,8 +138,8 @@ def test_compaction_gaps_are_read_and_compaction_under_a_replay_is_noticed(make_
             plant.producer.send(plant.input(), value, str(key).encode(), partition=0).get(30)
 
     def compacted():
-        overwrite(["roll"])  # the active segment is never cleaned
-        keys = [record.key for record in plant.broker.read(plant.input()) if record.key != b"roll"]
+        overwrite([unique("roll")])  # the active segment is never cleaned
+        keys = [record.key for record in plant.broker.read(plant.input())]
         return len(keys) == len(set(keys))
 
     overwrite([*range(40), *range(0, 40, 2)])
@@ -236,12 +236,12 @@ def test_two_deployments_with_one_table_name_and_one_input_do_not_meet(make_plan
 
 @pytest.mark.slow
 def test_spares_are_unplugged_and_a_needed_sensor_dies_across_a_kill(make_plant):
-    settings = {"alpha": "auto", "window": None, "group": {"size": 50, "wait": "100ms"}}
+    """One partition and full groups, so that timing decides nothing."""
+    settings = {"alpha": "auto", "window": None, "group": {"size": 50, "wait": "1h"}}
     plant, pump = make_plant(attributes=list(SENSORS), cost=COST, **settings), Pump()
 
     def send(daemon, *objects):
-        for sent in [plant.producer.send(plant.input(), m) for m in pump.messages(*objects)]:
-            sent.get(30)
+        plant.broker.send(plant.input(), pump.messages(*objects), partition=0)
         return plant.catch_up(daemon)["t0"]
 
     def verdicts():
@@ -254,15 +254,15 @@ def test_spares_are_unplugged_and_a_needed_sensor_dies_across_a_kill(make_plant)
     send(daemon, 400)
     advice = dict.fromkeys(SENSORS, "unused") | {"flow": "essential", "heat": "replaceable"}
     daemon.wait(lambda: verdicts() == advice, "the verdicts")
-    send(daemon, 60, SPARES)
+    send(daemon, 100, SPARES)
     daemon.kill()
 
     daemon = plant.start()
     table = send(daemon, 300, [*SPARES, "heat"])
-    assert (table["objects"], table["reduct"]) == (760, ["flow", "casing"])
+    assert (table["objects"], table["reduct"]) == (800, ["flow", "casing"])
     event = plant.events()[-1]
     assert (event["cause"], event["removed"]) == ("silence", ["heat"]) and "heat" in event["silent"]
+    advice = dict.fromkeys(SENSORS, "silent") | dict.fromkeys(table["reduct"], "essential")
+    daemon.wait(lambda: verdicts() == advice, "the new verdicts")
     daemon.stop()
-    assert verdicts() == dict.fromkeys(SENSORS, "silent") | dict.fromkeys(
-        table["reduct"], "essential"
-    )
+    assert verdicts() == advice

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 import pytest
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
-from streamred.kafka.cluster import OFFLINE
+from streamred.kafka.cluster import _QUICK_SECONDS, OFFLINE
 from streamred.kafka.errors import (
     ExpiredError,
     RefusedError,
@@ -103,11 +103,11 @@ def test_a_missing_right_is_refused(own_broker, connect):
             admin.create_acls(
                 [ACL(to, "*", ACLOperation.DESCRIBE, ACLPermissionType.ALLOW, pattern)]
             )
-        time.sleep(0.5)  # for the broker to apply it
 
     allow_only_describe(ResourceType.TOPIC)
     allow_only_describe(ResourceType.GROUP, "User:other")
     allow_only_describe(ResourceType.TRANSACTIONAL_ID)
+    own_broker.await_changes()
     for attempt in [
         lambda: fetch(cluster, topic, {0: Position(0)}),
         lambda: append(cluster, message),
@@ -143,9 +143,10 @@ def test_quotas_only_slow_things_down(own_broker, connect):
     """Each throttle here lasts longer than the request timeout."""
     dice, name = random.Random(1), own_broker.topic()
     values = [dice.randbytes(1000) for _ in range(700)]
+    own_broker.warm_up()  # which can take longer than that timeout
     cluster = connect(own_broker, client_id="slowed", request_timeout_ms=2000)
     writer = Transactions(cluster, "id")
-    set_quotas(cluster, "slowed", producer_byte_rate=80_000, consumer_byte_rate=100_000)
+    set_quotas(own_broker, "slowed", producer_byte_rate=80_000, consumer_byte_rate=100_000)
     messages = [Message(name, 0, None, value) for value in values]
     assert watched(cluster, name, lambda: writer.commit(messages)) == 699
     assert [record.value for record in own_broker.read(name)] == values
@@ -155,10 +156,11 @@ def test_quotas_only_slow_things_down(own_broker, connect):
 
 
 @pytest.mark.slow
-def test_a_throttled_control_connection_is_not_silent(own_broker, connect, monkeypatch):
+@pytest.mark.own_broker(settings={"quota.window.size.seconds": _QUICK_SECONDS + 1})
+def test_a_throttled_control_connection_is_not_silent(own_broker, connect):
+    """A throttle lasts for one window, which is longer than a silent broker is waited for."""
     name, cluster = own_broker.topic(), connect(own_broker, client_id="slowed")
-    set_quotas(cluster, "slowed", request_percentage=0.01)
-    monkeypatch.setattr("streamred.kafka.cluster._QUICK_SECONDS", 0.7)  # a throttle lasts 1 s
+    set_quotas(own_broker, "slowed", request_percentage=0.01)
     throttles = 0
     while throttles < 3:
         assert cluster.known_ends([cluster.topic(name, fresh=True)]) == {name: {0: 0}}

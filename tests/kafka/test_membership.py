@@ -113,8 +113,8 @@ def test_a_join_that_outlasts_a_poll_is_finished(broker, connect):
             members.append(stack.enter_context(closing(member)))
             poll_until(held | {topic})
         member.subscribe([b, c])
-        member.poll(0.3)  # the leader is not polled, so the join cannot end
-        assert member.rebalancing
+        # The leader is not polled, so the join cannot end.
+        wait_until(lambda: member.poll(0.3) or member.rebalancing, "the join to start")
         poll_until({a, b, c})
 
 

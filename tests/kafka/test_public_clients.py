@@ -33,8 +33,8 @@ def by_kcat(broker, topic):
 
 
 def agreed(broker, cluster, topic):
-    ours = read(cluster, topic)
     public = [(r.offset, r.timestamp, r.key, r.value) for r in broker.read(topic)]
+    ours = read(cluster, topic)  # second, since that has waited for the last markers
     assert ours == [(at, -1 if time is None else time, *rest) for at, time, *rest in public]
     assert ours == by_kcat(broker, topic)
     return ours
@@ -85,7 +85,12 @@ def test_a_compacted_log(broker, connect):
         for _ in range(12):
             sent += send_some(dice, producer, topic, keyed=True)
         producer.send(topic, b"", b"rolls the segment").get(60)
-    wait_until(lambda: len(read(cluster, topic)) <= 13, "compaction")
+
+    def is_compacted():
+        keys = [key for _, _, key, _ in read(cluster, topic)]
+        return len(keys) == len(set(keys))
+
+    wait_until(is_compacted, "compaction")
     kept = {row[0] for row in agreed(broker, cluster, topic)}
     assert next(fetches(cluster, topic)).first_gap == min(set(range(sent)) - kept)
 

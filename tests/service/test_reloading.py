@@ -70,7 +70,8 @@ class Site:
         self.daemon.reload()
 
         def outcome():
-            return next((r for r in self.caplog.records[before:] if "reload" in r.message), None)
+            records = self.caplog.records[before:]
+            return next((record for record in records if "reload" in record.getMessage()), None)
 
         return wait_until(outcome, "the reload", seconds=30)
 

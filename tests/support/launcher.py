@@ -11,6 +11,7 @@ import os
 import pkgutil
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -77,6 +78,7 @@ OTHERS = {
 }
 POINTS = COMMIT | SNAPSHOT | PARTS | RECOVERY | OTHERS
 MEMORY_LIMIT = 1 << 30
+released = threading.Event()  # by SIGUSR1
 
 
 def fill_disk(file):
@@ -89,6 +91,7 @@ ACTIONS = {
     "kill": lambda _: os.kill(os.getpid(), signal.SIGKILL),
     "freeze": lambda result: os.kill(os.getpid(), signal.SIGSTOP) or result,
     "dawdle": lambda result: time.sleep(8) or result,
+    "hold": lambda result: released.wait() and result,
     "fill-disk": fill_disk,
     "shrink": lambda _: MEMORY_LIMIT,
 }
@@ -114,5 +117,6 @@ def sabotage(point, nth, action):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGUSR1, lambda *_: released.set())
     sabotage(*sys.argv.pop(1).split(":"))
     main()

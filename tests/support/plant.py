@@ -5,11 +5,11 @@ import json
 import signal
 import sys
 import threading
-import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import yaml
 from kafka import OffsetSpec, TopicPartition
 from kafka.errors import KafkaError, TopicAlreadyExistsError
@@ -41,6 +41,10 @@ class Instance:
     def logged(self, message):
         entries = (json.loads(line) for line in self.log.splitlines(True) if line.endswith("}\n"))
         return [entry for entry in entries if entry.get("message") == message]
+
+    def retries(self):
+        """The stage of each failure that a table will try again. The fleet's are left out."""
+        return [entry["stage"] for entry in self.logged("will try again") if "table" in entry]
 
     def tables(self, state=None):
         assert self.process.poll() is None, f"it has exited:\n{self.log[-4000:]}"
@@ -75,9 +79,18 @@ class Instance:
 
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)
+        self.wait(self.is_frozen, "the process to freeze")
+
+    def is_frozen(self):
+        """A sabotage is logged before it freezes, and a `wake` in between would be lost."""
+        return psutil.Process(self.process.pid).status() == psutil.STATUS_STOPPED
 
     def wake(self):
         self.process.send_signal(signal.SIGCONT)
+
+    def release(self):
+        """End the launcher's `hold`."""
+        self.process.send_signal(signal.SIGUSR1)
 
 
 class Plant(ExitStack):
@@ -239,12 +252,6 @@ class Plant(ExitStack):
     def claims(self):
         """Less those with which an owner only passes on its verdicts."""
         return [c for c in self.entries("claim") if c["state"] != "owns" or not c.get("findings")]
-
-    def has_verdicts(self, instance):
-        """Whether the journal's last entry has those of the table as it now is."""
-        time.sleep(1.5)  # for the last view of the table, and what is made of it
-        findings = json.loads(self.broker.read(self.journal())[-1].value).get("findings") or {}
-        return (findings.get("assessment") or {}).get("reduct") == instance.tables()["t0"]["reduct"]
 
     def remember(self, name="t0"):
         """Keep the input and the journal for the judge, since old records can leave both."""

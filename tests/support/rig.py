@@ -30,10 +30,13 @@ from streamred.service.tables.monitor import Monitor
 from streamred.service.tables.pipeline import Pipeline
 from streamred.service.tables.table import Table
 from streamred.service.watcher import TopicEnds
+from testkit import telemetry
 from tests.support.judge import ATTRIBUTES, judge, stream
 from tests.support.memory_broker import Broker
 
 JOURNAL, OUTPUT, DEAD_LETTERS = "out.t.journal", "out", "out.rejected"
+STARTS_AT = telemetry.START + 86_400.0  # so that no reading is in the future
+UPTIME_SECONDS = 1e6
 
 
 class AtOnce:
@@ -63,11 +66,10 @@ class Rig:
         monkeypatch.setattr(snapshots, "ThreadPoolExecutor", AtOnce)
         monkeypatch.setattr(Cluster, "connect", lambda _: self.broker)
         monkeypatch.setattr(time, "sleep", self._pass)
-        for name in "monotonic", "time":
-            monkeypatch.setattr(time, name, self._clock(getattr(time, name)()))
-
-    def _clock(self, start):
-        return lambda: start + self.elapsed
+        monkeypatch.setattr(time, "time", lambda: STARTS_AT + self.elapsed)
+        monkeypatch.setattr(time, "monotonic", lambda: UPTIME_SECONDS + self.elapsed)
+        # A table rests in proportion to its work, which would count the loading of kernels.
+        monkeypatch.setattr(time, "thread_time", lambda: 0.0)
 
     def _pass(self, seconds):
         self.elapsed += seconds

@@ -13,7 +13,7 @@ from kafka.admin import (
 
 from testkit.broker import USER
 from testkit.command import streamred
-from testkit.servers import free_port, wait_until
+from testkit.servers import free_port
 from tests.support.terminal import on_terminal
 
 WITH_RIGHTS = {
@@ -47,6 +47,7 @@ def test_a_check_finds_missing_rights_and_a_missing_broker(plant, own_broker):
     def allow(kind, *operations):
         pattern, allowed = ResourcePattern(kind, "*"), ACLPermissionType.ALLOW
         plant.admin.create_acls([ACL(f"User:{USER}", "*", o, allowed, pattern) for o in operations])
+        own_broker.await_changes()
 
     def lacking(code):
         return "\n".join(failures(plant, code, kafka=own_broker.secure_client))
@@ -63,7 +64,7 @@ def test_a_check_finds_missing_rights_and_a_missing_broker(plant, own_broker):
     assert "Give it Delete and Write there" in found and "FAIL  groups" in found
     allow(ResourceType.TOPIC, ACLOperation.WRITE, ACLOperation.DELETE)
     allow(ResourceType.GROUP, ACLOperation.READ)
-    assert wait_until(lambda: lacking(0) == "", "the rights")
+    assert lacking(0) == ""
     nowhere = {"bootstrap_servers": f"127.0.0.1:{free_port()}", "bootstrap_timeout_ms": 500}
     assert "no broker answers" in failures(plant, 1, kafka=nowhere)[0]
 
@@ -87,4 +88,4 @@ def test_a_running_table_answers_each_command_and_is_not_disturbed(make_plant):
     assert watched.count("Version ") == len(events) and "accuracy" in watched
     piped = streamred("watch", *table, "--until-end").stdout
     assert [*map(json.loads, piped.splitlines())] == events
-    assert len(daemon.logged("recovered")) == 1 and not daemon.logged("will try again")
+    assert len(daemon.logged("recovered")) == 1 and not daemon.retries()

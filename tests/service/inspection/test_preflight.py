@@ -2,6 +2,8 @@
 
 import random
 import threading
+from itertools import repeat
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -11,6 +13,7 @@ from streamred.cli.main import app
 from streamred.kafka.cluster import Cluster
 from streamred.service.inspection import preflight
 from testkit.runners.registry import StandIn
+from testkit.servers import wait_until
 from tests.support.memory_broker import Broker
 from tests.support.rig import JOURNAL
 
@@ -85,9 +88,19 @@ def test_a_bad_file_is_the_only_line(check):
 
 
 def test_a_server_that_never_answers_is_given_up_and_hides_nothing_else(memory, check, monkeypatch):
-    never = threading.Event()
-    memory.topic_rights = lambda _: never.wait()
-    monkeypatch.setattr(preflight, "SECONDS", 0.5)
+    asked, test_over = threading.Event(), threading.Event()
+    memory.topic_rights = lambda _: asked.set() or test_over.wait()
+
+    def only_the_silent_one_runs():
+        return asked.is_set() and [each.name for each in threading.enumerate()].count("check") == 1
+
+    def clock():
+        yield 0
+        wait_until(only_the_silent_one_runs, "the other checks to end")
+        yield from repeat(3600)
+
+    monkeypatch.setattr(preflight, "time", SimpleNamespace(monotonic=clock().__next__))
     code, subjects, failures = check()
+    test_over.set()
     assert code == 1 and subjects[-1] == "snapshots"
     assert [*failures] == ["table t, input"] and "no answer" in failures["table t, input"]

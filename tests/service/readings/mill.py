@@ -17,7 +17,6 @@ class Mill:
         self.rig, self.broker, self.shape, self.labels = rig, rig.broker, shape, labels
         self.scans, self.log = readings.plant(seed)
         self.messages = readings.messages(shape, self.scans)
-        rig.elapsed += telemetry.START + 86400 - time.time()  # so that no reading is in the future
 
     def settings(self, **more):
         group = Grouping(size=32 if self.shape == "tags" else 4, wait=0)

@@ -44,7 +44,7 @@ def pump_table(names=()):
         "cost": {names.get(name, name): cost for name, cost in COST.items()},
         "id": "id",
         "decision": "decision",
-        "group": {"size": 150, "wait": "200ms"},
+        "group": {"size": 150, "wait": "1h"},  # only full groups, whatever the timing
     }
 
 

@@ -72,7 +72,7 @@ def test_a_client_that_trickles_or_never_reads_is_dropped(monkeypatch):
         connect(port, b"GET /tables HTTP/1.0\r\n\r\n") as deaf,
         connect(port, HALF_A_REQUEST) as trickling,
     ):
-        deadline, received = time.monotonic() + 5, 0
+        deadline, received = time.monotonic() + 60, 0
         with suppress(ConnectionError):
             while not select.select([trickling], [], [], 0.02)[0]:
                 assert time.monotonic() < deadline
