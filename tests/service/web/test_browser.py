@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from testkit.command import STREAMRED
 from testkit.planted import plant, write_csv
 from testkit.scrape import get
-from testkit.servers import LOOPBACK
+from testkit.servers import LOOPBACK, wait_until
 from tests.service.web.rig import daemon, finished, lines, served
 from tests.support.plant import Plant
 from tests.support.pump import COST, SENSORS, SPARES, Pump
@@ -44,7 +44,7 @@ def pump_table(names=()):
         "cost": {names.get(name, name): cost for name, cost in COST.items()},
         "id": "id",
         "decision": "decision",
-        "group": {"size": 150, "wait": "1h"},  # only full groups, whatever the timing
+        "group": {"size": 150, "wait": "5s"},  # so a slow pipe cuts no group short
     }
 
 
@@ -193,6 +193,23 @@ def test_a_thousand_attributes_and_a_hundred_tables_stay_usable(tab, tmp_path):
         assert "lag 4,321" in tab.locator(".facts").text_content()
         tab.get_by_role("button", name="Paused").click()
         expect(tab.locator(".facts")).to_contain_text("lag 7")
+
+
+def test_an_update_that_is_on_its_way_does_not_change_a_paused_page(tab, tmp_path):
+    (tmp_path / "pump.jsonl").write_bytes(lines(Pump().rows(50)))
+    monitor, held = finished(tmp_path / "pump.jsonl", decision="decision"), []
+    monitor.lag = 4321
+    with served({"t": monitor}) as port:
+        tab.route(lambda url: "?" in url, lambda route: held.append(route))
+        tab.goto(f"http://{LOOPBACK}:{port}/")
+        wait_until(lambda: tab.title() and held, "an update")  # a call lets Playwright's events in
+        tab.get_by_role("button", name="Live").click()
+        monitor.lag = 7
+        with tab.expect_request_finished() as update:
+            held[0].continue_()
+        assert "lag 7" in update.value.response().text()
+        tab.wait_for_timeout(500)  # in which nothing may happen
+        assert "lag 4,321" in tab.locator(".facts").text_content()
 
 
 @pytest.fixture

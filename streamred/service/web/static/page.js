@@ -125,6 +125,7 @@ document.addEventListener("click", (event) => {
     remember("");
   } else if (event.target.id === "pause") {
     isPaused = !isPaused;
+    requests++; // an update that is on its way would change a paused page
     event.target.textContent = isPaused ? "Paused" : "Live";
     event.target.title = isPaused ? "Go on updating" : "Stop updating";
     event.target.classList.toggle("paused", isPaused);
