@@ -197,6 +197,7 @@ def test_the_command_gives_lines_of_the_file_in_each_format(run):
     assert "They decide 1 of 5 objects." in text and f"and {len(told) - 1} more" in text
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("rows", ["1,x\n", "1,x\n2,x\n", "1,x\n1,y\n", "1e308,x\n-1e308,y\n0,x\n"])
 def test_the_smallest_tables_get_an_answer(run, rows):
     result = json.loads(run("--json", text=f"a,class\n{rows}"))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from itertools import pairwise
 
 import numpy as np
 
@@ -71,14 +72,15 @@ def _tells_time(name: str, profile: Profile, *, by_name: bool) -> bool:
     # A duration is called "time" as well. It is small, and it goes up and down.
     numbers = profile.numbers[np.isfinite(profile.numbers)].tolist()
     is_clock = plain_name(name) in (*TIME_NAMES, "day") and len(numbers) >= _LEAST_COUNTED
-    is_clock = is_clock and bool((np.diff(numbers) > 0).all())
+    is_clock = is_clock and all(earlier < later for earlier, later in pairwise(numbers))
     return is_clock or (bool(numbers) and all(seconds(n) > FIRST_REAL_TIME for n in numbers[:20]))
 
 
 def _counts_rows(name: str, profile: Profile, place: int, beside_intervals: bool) -> bool:
     if profile.words or profile.fractional or not profile.distinct == profile.sampled > 0:
         return False
-    steps = np.diff(profile.numbers)
+    with np.errstate(over="ignore"):  # an infinite step still has the right sign
+        steps = np.diff(profile.numbers)
     if _ROW_NUMBER(name):
         return bool(profile.sampled >= _LEAST_COUNTED or (beside_intervals and (steps > 0).all()))
     is_long = beside_intervals and profile.sampled >= (_LONGEST_CYCLE if place else _LEAST_COUNTED)
