@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -67,23 +66,25 @@ class Overlap(Cover):
         self.attributes = tuple(attributes)
         self._index = index
         self._unsettled = unsettled  # every other row is known to be positive
-        self._boundary: Ints | None = None
+        self._boundary: Ints | None = None  # as a score has shown it
+        self._pairs: tuple[Ints, Ints] | None = None  # the boundary and its blockers, once sought
         self._children: dict[int, Overlap] = {}
         self._scores: dict[Measure, float] = {}
 
-    @cached_property
-    def _pairs(self) -> tuple[Ints, Ints]:
-        rows = self._unsettled if self._boundary is None else self._boundary
-        blockers = self._index.blockers_of(self.attributes, rows)
-        return rows[blockers >= 0], blockers[blockers >= 0]
+    def _find_pairs(self) -> tuple[Ints, Ints]:
+        if self._pairs is None:
+            rows = self._unsettled if self._boundary is None else self._boundary
+            blockers = self._index.blockers_of(self.attributes, rows)
+            self._pairs = rows[blockers >= 0], blockers[blockers >= 0]
+        return self._pairs
 
     @property
     def boundary(self) -> Ints:
-        return self._pairs[0] if self._boundary is None else self._boundary
+        return self._find_pairs()[0] if self._boundary is None else self._boundary
 
     @property
     def blockers(self) -> Ints:
-        return self._pairs[1]
+        return self._find_pairs()[1]
 
     def earliest_blockers(self) -> Ints:
         return self._index.blockers(self.attributes, self.boundary, earliest=True)
@@ -105,8 +106,9 @@ class Overlap(Cover):
         return self._children.setdefault(candidate, self.refine([candidate]))
 
     def score(self, measure: Measure) -> float:
-        is_pure = not len(self.boundary if "_pairs" in vars(self) else self._unsettled)
-        if measure is POSITIVE_REGION or is_pure:
+        # The tally shows the boundary too, so it is not sought only to learn that it is empty.
+        maybe_impure = self._unsettled if self._pairs is None else self.boundary
+        if measure is POSITIVE_REGION or not len(maybe_impure):
             return len(self.boundary)
         if measure not in self._scores:
             rows = self._unsettled
