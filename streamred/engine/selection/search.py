@@ -53,7 +53,7 @@ def is_outgrown(chosen_among: int, held: int) -> bool:
 def reconsider(task: Task, incumbent: Attributes, seed: int) -> Selection:
     """As `review`, for an outgrown choice: a search from nothing need only be probably better."""
     trial = Trial(task, _generator(seed))
-    if trial.probably_leads(fresh := trial.best(), incumbent):
+    if trial.can_judge(incumbent) and trial.probably_leads(fresh := trial.best(), incumbent):
         return trial.selection(fresh)
     return review(task, incumbent, NO_ROWS, seed)
 

@@ -57,9 +57,12 @@ class Trial:
             return True
         return any(climb.meets(TO_ENTER, added, old) for added in new if added not in old)
 
+    def can_judge(self, attributes: Attributes) -> bool:
+        """Not while a class is new, or if some of them did not make the shortlist."""
+        return not self._is_unsettled and set(attributes) <= set(self._tried)
+
     def probably_leads(self, challenger: Attributes, other: Attributes) -> bool:
-        if self._is_unsettled or not set(other) <= set(self._tried):
-            return False
+        """`other` is a set that it `can_judge`."""
         return self._climb.lead(self._places(challenger), self._places(other), errors=1) > SWAP
 
     def selection(self, attributes: Attributes) -> Selection:
