@@ -6,6 +6,7 @@ choice only says which attributes to prefer. A small table's α and radii are fi
 """
 
 from dataclasses import replace
+from enum import Enum, auto
 
 import numpy as np
 
@@ -39,6 +40,14 @@ SMALL = range(FEWEST_FOR_GUESS, 80)
 OUTAGE = 10  # objects in a row without a value; a sensor that is worth choosing is seldom so sparse
 
 
+class Phase(Enum):
+    """Where the table's scale comes from."""
+
+    STATED = auto()  # from its settings, and the reduct is exact
+    GUESSED = auto()  # from a table too small to measure, and the reduct is still exact
+    FITTED = auto()  # from the chosen attributes, which are the reduct
+
+
 class Steering:
     def __init__(
         self,
@@ -61,7 +70,7 @@ class Steering:
         self._prefer(tuple(columns[name] for name in stored.ranking))
         self._focus = stored.focus  # the numbers of objects for whose sake an attribute came in
         self._fitted_at, self._confused = stored.fitted_at, stored.confused
-        self._is_fitted = self._is_rescaled() and not stored.is_guessed
+        self._phase = self._phase_of_scale(is_guessed=stored.is_guessed)
         self.resolution = stored.resolution
         self.scores: Floats | None = None  # by column, from the latest review
 
@@ -69,7 +78,7 @@ class Steering:
         names = self._store.settings.attributes
         chosen, ranking = ([names[a] for a in part] for part in (self._chosen, self._ranking))
         fit = self._fitted_at, self._confused, self.resolution
-        doubts = self._chosen_among, self._is_rescaled() and not self._is_fitted
+        doubts = self._chosen_among, self._phase is Phase.GUESSED
         return StoredSteering(chosen, ranking, self._focus, *fit, self._schedule.save(), *doubts)
 
     def restore_reduct(self, new_rows: Ints) -> Cause | None:
@@ -82,23 +91,23 @@ class Steering:
             return None
         # Until a gap has ended, or has become a silence, a review could only make the reduct flap.
         waits = not (has_lost or set(self._silence.faltering).isdisjoint(self._regions.reduct))
-        alarm = NO_ROWS
-        if self._is_fitted:
+        alarm, is_fitted = NO_ROWS, self._phase is Phase.FITTED
+        if is_fitted:
             self._regions.catch_up(store.size)
             alarm = NO_ROWS if waits else schedule.alarm(new_rows)
         can_measure = self._can_measure()
-        begins = can_measure and not self._is_fitted and self._has_measurements()
+        begins = can_measure and not is_fitted and self._has_measurements()
         is_renewed = not waits and schedule.is_renewed()
         is_for_class = len(alarm) > 0 or (not waits and schedule.has_grown_class())
-        guesses = not begins and self._is_time_to_guess(len(new_rows), is_renewed)
+        guesses = not (is_fitted or begins) and self._is_time_to_guess(len(new_rows), is_renewed)
         is_due = begins or guesses or is_renewed or is_for_class or has_lost or has_regained
         before, best = set(self._chosen), self._regions.reduct
-        if not self._ranking or (is_due and (can_measure or not self._is_fitted)):
+        if not self._ranking or (is_due and (can_measure or not is_fitted)):
             best = self._review(alarm)
             schedule.note_review()
         is_changed = set(self._chosen) != before
 
-        if not (self._is_fitted or begins):
+        if not (is_fitted or begins):
             if is_changed and can_measure:
                 self._repair.start_from(self._keep, store.scale)
             self._restore_exactly(best if guesses else ())
@@ -123,7 +132,7 @@ class Steering:
     def _is_time_to_guess(self, new: int, is_renewed: bool) -> bool:
         """A table that grows by a few objects can soon be measured, and guesses would only flap."""
         store = self._store
-        if self._is_fitted or store.held not in SMALL or not self._has_measurements():
+        if store.held not in SMALL or not self._has_measurements():
             return False
         has_turned_over = is_renewed and store.seen >= 2 * store.held
         return not self._ranking or new >= SMALL.start or has_turned_over
@@ -132,34 +141,38 @@ class Steering:
         """An exact reduct may be larger than `size`, or impossible without a silent attribute."""
         store, regions = self._store, self._regions
         tolerance = store.settings.tolerance or 0.0
-        if guess or (self._is_rescaled() and store.held in SMALL):
+        if guess or (self._phase is Phase.GUESSED and store.held in SMALL):
             regions.catch_up(store.size)
             fitter = ScaleFitter(store, regions, self._repair, tolerance)
             if guess or not fitter.holds():
                 self._fit_to(fitter, guess or regions.reduct)
+            self._phase = self._phase_of_scale(is_guessed=True)
         self._repair.restore(tolerance)
         is_too_large = len(regions.reduct) > (store.settings.size or len(regions.attributes))
         if is_too_large or regions.lost > allowed_loss(tolerance, regions.positive):
             self._fit()
-        elif self._is_rescaled():
+        elif self._phase is Phase.GUESSED:
             self.resolution = self._fitter.resolution()
 
     def adopt(self, *, is_changed: bool) -> None:
         """Follow a reduct and a scale that were proven elsewhere."""
         store = self._store
         is_exact = store.scale.tolerance == (store.settings.tolerance or 0.0)
-        is_guessed = is_exact and not (self._is_fitted or self._can_measure())
-        self._is_fitted = self._is_rescaled() and not is_guessed
+        is_guessed = is_exact and not (self._phase is Phase.FITTED or self._can_measure())
+        self._phase = self._phase_of_scale(is_guessed=is_guessed)
         self._barred = self._silence.barred
         self._chosen = tuple(a for a in self._chosen if a not in self._barred)
-        if is_changed and self._is_fitted:
+        if is_changed and self._phase is Phase.FITTED:
             self._chosen, self._fitted_at = self._regions.reduct, store.seen
             self._chosen_among = store.held  # or each recovery would doubt a settled choice
-        if is_changed and self._is_rescaled():
+        if is_changed and self._phase is not Phase.STATED:
             self.resolution = self._fitter.resolution()
 
-    def _is_rescaled(self) -> bool:
-        return self._store.scale != self._store.settings.stated_scale()
+    def _phase_of_scale(self, *, is_guessed: bool) -> Phase:
+        """For one that was stored, adopted or guessed, and so may be the stated one."""
+        if self._store.scale == self._store.settings.stated_scale():
+            return Phase.STATED
+        return Phase.GUESSED if is_guessed else Phase.FITTED
 
     def _can_measure(self) -> bool:
         store = self._store
@@ -236,7 +249,7 @@ class Steering:
         self._fit_to(self._fitter, self._chosen)
         if self._can_measure():  # what the proof has no use for must wait for a review
             self._chosen = tuple(a for a in self._chosen if a in self._regions.reduct)
-        self._is_fitted, self.resolution = True, self._fitter.resolution()
+        self._phase, self.resolution = Phase.FITTED, self._fitter.resolution()
         self._fitted_at, self._confused = self._store.seen, self._fitter.confused()
         self._schedule.note_usual_rates()
 
