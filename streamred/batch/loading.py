@@ -1,7 +1,5 @@
 """A dataset from whatever a Python user holds: a path, a frame or arrays."""
 
-import ctypes
-import platform
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,6 +14,7 @@ from streamred.formats.files.frames import column_names, flat_classes
 from streamred.formats.files.opening import read_table
 from streamred.formats.schema import LoadedTable
 from streamred.formats.terms import in_python, worded
+from streamred.jit.heap import trim_heap
 from streamred.model.decoded import Rejections
 from streamred.model.errors import UsageError
 from streamred.model.group import Group
@@ -60,9 +59,8 @@ def for_reader(table: TableOptions, whole: WholeOptions) -> TableOptions:
 
 def as_dataset(source: LoadedTable, options: TableOptions) -> Dataset:
     settings = options.settings(source.layout.schema, source.layout.radii)
-    if source.group.lo.nbytes >= LEAST_TRIMMED_BYTES and platform.libc_ver()[0] == "glibc":
-        # The reader's pieces, as large as the table, are free but stuck in the heap.
-        ctypes.CDLL(None).malloc_trim(0)
+    if source.group.lo.nbytes >= LEAST_TRIMMED_BYTES:
+        trim_heap()  # the reader's pieces, as large as the table, are free but stuck in it
     return Dataset(source, replace(settings, upsert=False))  # its windows are final
 
 

@@ -1,11 +1,9 @@
 """The `streamred` command. Its modules import lazily, so that `--help` is quick."""
 
 import atexit
-import ctypes
 import gc
 import io
 import os
-import platform
 import sys
 from typing import Annotated, Any
 
@@ -16,9 +14,8 @@ from streamred.cli import daemon, demo, init, tables, topics
 from streamred.cli.analysis import discretize, exceptions, reduce, report, rules
 from streamred.cli.terminal import safe
 from streamred.jit.assistant import Assistant, on_cache_miss
+from streamred.jit.heap import share_one_heap
 from streamred.model.errors import StreamredError
-
-_M_ARENA_MAX = -8  # in glibc's malloc.h
 
 app = typer.Typer(
     help="Find the attributes that a labelled stream or file really needs, with proof.",
@@ -76,8 +73,7 @@ def _tune_process() -> None:
     gc.set_threshold(50_000, 100)
     atexit.register(gc.freeze)
     # Buffers pass from thread to thread, and with a heap for each, freed ones are seldom reused.
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    share_one_heap()
     on_cache_miss.append(Assistant("streamred.cli.compiling").wait_for)
 
 

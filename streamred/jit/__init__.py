@@ -1,1 +1,1 @@
-"""Compiled kernels: their decorator, vector operations and threads."""
+"""Compiled kernels: their decorator, vector operations, threads and the heap."""
