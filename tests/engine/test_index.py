@@ -200,3 +200,12 @@ def test_the_kernels_also_run_as_python():
     case = f"{__file__}::test_the_index_loses_no_pair[ties-jaccard-0.8]"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", case]
     subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True)
+
+
+def test_a_join_does_not_wade_through_an_index_of_other_attributes():
+    table = *plant(60_000, attributes=12, seed=2), "jaccard", 0.6
+    fresh, used = Neighbours(*table), Neighbours(*table)
+    used.blockers(range(9))
+    before = used.work.leaf_visits
+    assert np.array_equal(used.blockers(range(4, 12)) >= 0, fresh.blockers(range(4, 12)) >= 0)
+    assert used.work.leaf_visits - before <= 1.1 * fresh.work.leaf_visits

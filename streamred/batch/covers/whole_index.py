@@ -39,10 +39,15 @@ class WholeIndex(Neighbours):
         self.labels, self._sides, self._similarity = labels, (lo, hi), (relation, alpha)
 
     def blockers_of(self, attributes: Sequence[int], rows: Ints) -> Ints:
-        """For distinct rows, in order."""
+        """For distinct rows, in order. They include the boundary, and so all of their blockers."""
         if len(rows) >= LEAST_JOINED_SHARE * len(self.labels):
             return self.blockers(attributes)[rows]
-        return self.blockers(attributes, rows) if len(rows) else rows
+        if not (self._is_long and len(rows)):
+            return self.blockers(attributes, rows) if len(rows) else rows
+        values = self.table.values[np.ix_(rows, np.array(attributes, np.int64))]
+        among = Neighbours(values[..., 0], values[..., 1], self.labels[rows], *self._similarity)
+        found = among.blockers(range(len(attributes)))
+        return np.where(found < 0, found, rows[found])
 
     @cached_property
     def lists(self) -> PairLists | None:

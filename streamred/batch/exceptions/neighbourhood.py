@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamred.engine.evaluation.nearest import MISSING_DISTANCE, Singles
+from streamred.engine.evaluation.nearest import Singles, distance
 from streamred.jit import simd
 from streamred.jit.kernels import kernel
 from streamred.jit.threads import slices, spread
@@ -94,17 +94,13 @@ def _compare(
     columns: Singles, weights: Singles, nominal: Bools, rows: Ints, found: Ints, distances: Singles
 ) -> None:
     """Improve the neighbours of one leaf's rows, whose values are (features, rows)."""
-    zero, far, unknown = np.float32(0), np.float32(1), np.float32(MISSING_DISTANCE)
     sums, last = np.empty(len(rows), np.float32), found.shape[1] - 1
     for place in range(len(rows)):
-        sums[:] = zero
+        sums[:] = 0
         for feature in range(len(weights)):
-            value, weight = columns[feature, place], weights[feature]
-            near = zero if nominal[feature] else far
+            value, weight, is_nominal = columns[feature, place], weights[feature], nominal[feature]
             for other in range(len(rows)):
-                difference = abs(columns[feature, other] - value)
-                difference = far if difference > near else difference
-                sums[other] += weight * (difference if difference == difference else unknown)
+                sums[other] += weight * distance(columns[feature, other], value, is_nominal)
         row = rows[place]
         worst, is_first_tree = distances[row, last], found[row, 0] < 0
         for step in range(1, len(rows)):  # each row starts elsewhere, so that ties fall evenly

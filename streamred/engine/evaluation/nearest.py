@@ -200,15 +200,17 @@ def _add_distances(
 ) -> None:
     low, high = 2 * attribute, 2 * attribute + 1
     lows, highs, own_low, own_high = bounds[low], bounds[high], own[low], own[high]
-    near = np.float32(0 if nominal[low] else 1)  # of a category's codes only equality counts
+    is_nominal = nominal[low]
     for member in range(len(lows)):
-        distance = distances[member] + _capped(abs(lows[member] - own_low), near)
-        distances[member] = distance + _capped(abs(highs[member] - own_high), near)
+        summed = distances[member] + distance(lows[member], own_low, is_nominal)
+        distances[member] = summed + distance(highs[member], own_high, is_nominal)
 
 
 @inlined
-def _capped(difference: np.float32, near: np.float32) -> np.float32:
-    difference = np.float32(1) if difference > near else difference
+def distance(one: np.float32, other: np.float32, is_nominal: bool) -> np.float32:
+    """Of two scaled values, and at most 1. Of a category's codes only equality means anything."""
+    difference = abs(one - other)
+    difference = np.float32(1) if difference > np.float32(not is_nominal) else difference
     return difference if difference == difference else np.float32(MISSING_DISTANCE)
 
 

@@ -45,6 +45,10 @@ class Neighbours:
         With `earliest`, it is the first such row.
         """
         asked = self._rows if rows is None else np.asarray(rows, np.int32)
+        if not len(attributes) and len(asked):  # all are similar
+            labels = self.table.labels
+            other = int((labels != labels[0]).argmax()) or NOBODY
+            return np.where(labels[asked] == labels[0], other, 0)
         index, partners = self._ready(self._index, attributes), self._nobody.copy()
         if earliest:
             lowest = np.full((len(partners), 1), len(partners))

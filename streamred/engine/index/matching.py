@@ -108,6 +108,8 @@ class Index:
         """
         segments, strict = self._segments, len(question.attributes) - question.spared
         wanted, spared = tuple(question.attributes[:strict].tolist()), question.attributes[strict:]
+        if rows is None and question.enough == UNLIMITED:
+            segments.expect_join()
         order = segments.test_order(wanted)
         if question.spared:
             order = np.concatenate([order, spared])

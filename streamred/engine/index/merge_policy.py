@@ -27,6 +27,7 @@ MOST_PLANS = 64  # that a segment caches
 BUILD_PER_OBJECT = 3
 BUILD_PER_BAND = 2
 BUILD_PER_SEGMENT = 10_000
+JOIN_PER_OBJECT = 8
 PROBE = 400
 FAILED_TEST = 3
 BAND_PER_VISIT = 0.6
@@ -149,14 +150,29 @@ class Segments:
         if not self._is_stale(probed):
             self._band_waste = max(self._band_waste + waste - BAND_PER_VISIT * visits, 0)
             return
-        places = zip(probed.layout[:BAND], self.bands.layout, strict=False)
-        lost = sum(
+        self._usage(probed).waste += waste + visits * (1 - VISITS_LEFT ** self._in_vain(probed))
+
+    def expect_join(self) -> None:
+        """Before a complete self-join, which alone can waste many times the cost of a rebuild."""
+        waste = sum(
+            JOIN_PER_OBJECT * segment.size * (VISITS_LEFT ** -self._in_vain(segment) - 1)
+            for segment in self.built
+        )
+        if waste > self._build_cost(0):
+            self.merge(0)
+
+    def _in_vain(self, segment: Segment) -> int:
+        """On how many ranges its tree splits that no longer filter."""
+        places = zip(segment.layout[:BAND], self.bands.layout, strict=False)
+        return sum(
             then != now or then[0] >> 1 not in self.attributes
             for then, now in places
             if then[0] != UNUSED
         )
-        # It splits on those in vain.
-        self._usage(probed).waste += waste + visits * (1 - VISITS_LEFT**lost)
+
+    def _build_cost(self, start: int) -> float:
+        each = BUILD_PER_OBJECT + BUILD_PER_BAND * self._band_count
+        return BUILD_PER_SEGMENT + each * (self.tail.stop - start)
 
     def _usage(self, segment: Segment) -> _Usage:
         return self._usages.get(segment) or self._usages.setdefault(segment, _Usage())
@@ -167,14 +183,13 @@ class Segments:
 
     def _first_overdue(self) -> int:
         """The first segment that is worth rebuilding, or else the number of segments."""
-        stop, cost = self.tail.stop, BUILD_PER_OBJECT + BUILD_PER_BAND * self._band_count
-        if self._band_waste > BUILD_PER_SEGMENT + cost * stop:
+        if self._band_waste > self._build_cost(0):
             self._band_waste = 0
             ranges = len(ranges_of(self.table, self.attributes))
             if self._band_count * BAND < min(ranges, MOST_BANDS * BAND):
                 self._band_count += 1
                 return 0
         for number, segment in enumerate(self.built):
-            if self._usage(segment).waste > BUILD_PER_SEGMENT + cost * (stop - segment.start):
+            if self._usage(segment).waste > self._build_cost(segment.start):
                 return number
         return len(self.built)

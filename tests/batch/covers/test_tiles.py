@@ -113,3 +113,17 @@ def test_a_long_table_is_counted_without_the_index():
     assert index.work.pairs_compared == 0
     counts = index.label_counts([0])
     assert np.array_equal(rivals, counts.sum(axis=1) - counts[rows, labels])
+
+
+@pytest.mark.parametrize(("relation", "alpha"), RELATIONS)
+def test_a_few_unsettled_rows_find_their_blockers_among_themselves(relation, alpha, monkeypatch):
+    monkeypatch.setattr(whole_index, "LEAST_TILED_ROWS", 1)
+    monkeypatch.setattr(whole_index, "LEAST_JOINED_SHARE", 2)
+    lo, hi, labels = awkward(1, 333)
+    similar = np.array([*similarities(lo, hi, relation, alpha)]) & (labels[:, None] != labels)
+    index = WholeIndex(lo, hi, labels, relation, alpha)
+    rows, rivals = np.flatnonzero(similar[[3, 0, 1]].all(axis=0).any(axis=1)), similar.all(axis=0)
+    found = index.blockers_of([3, 0, 1, 2, 4], rows)
+    assert np.array_equal(rows[found >= 0], np.flatnonzero(rivals.any(axis=1)))
+    assert rivals[rows[found >= 0], found[found >= 0]].all() and (found >= 0).any()
+    assert not index.work.leaf_visits
