@@ -1,6 +1,7 @@
 """`verify` at a fitted scale."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import asdict
 
 import numpy as np
@@ -24,8 +25,9 @@ def test_it_uses_the_scale_that_reduce_would_fit(options):
 
 @pytest.mark.parametrize("options", [{}, {"widen": 0.5, "alpha": 0.6}, {"algorithm": "cear"}])
 def test_a_result_is_checked_at_its_own_scale(options, tmp_path):
-    found, path = reduce(TABLE, CLASSES, **options), tmp_path / "result.json"
-    said = found.as_dict()
+    with pytest.warns(match="no width") if "algorithm" in options else nullcontext():
+        found = reduce(TABLE, CLASSES, **options)
+    said, path = found.as_dict(), tmp_path / "result.json"
     path.write_text(json.dumps(said, indent=2))
     assert all(verify(TABLE, CLASSES, result=result) for result in (found, said, path))
     assert not verify(TABLE, CLASSES, result=said | {"reduct": found.reduct[1:]})
