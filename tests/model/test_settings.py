@@ -107,7 +107,7 @@ def arrived(monkeypatch):
 
     spy(Reducer, "__init__", Settings, lambda reducer, *_: reducer.settings)
     spy(Algorithm, "search", Settings, lambda _, data: data.settings)
-    spy(opening.TableReader, "__init__", ReadOptions, lambda _, source, options: options)
+    spy(opening.TableReader, "__init__", ReadOptions, lambda _, source, options, *__: options)
 
     def check(name, kinds=got):
         takers = [kind for kind in kinds if name in settings_of(kind)]
