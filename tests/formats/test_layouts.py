@@ -75,9 +75,19 @@ GAMES = "sun,low,a,yes\nrain,high,b,no\n" * 3
         ("Our games,at home,in May,by Ann\n", f"sky,wind,site,play\n{GAMES}"),
         ("Total,18.0,105,6\n\n", f",heat,flow,fault\n{POINTS}"),
         (SITE, f"pump,heat,flow,fault\n{POINTS}"),
+        ("a,b,c,d,e\n52.5,13.4,38,1,GMT\n", HEADINGS["names above"] + ROWS),
         ("6,2,1\n", "heat,flow,fault\n" + "1.5,3,0\n2.5,4,1\n" * 3),
     ],
-    ids=["no first name", "a name twice", "years", "a few words", "totals", "settings", "counts"],
+    ids=[
+        "no first name",
+        "a name twice",
+        "years",
+        "a few words",
+        "totals",
+        "settings",
+        "two rows",
+        "counts",
+    ],
 )
 def test_a_row_as_wide_as_the_header_is_never_taken_for_it(read, above, table):
     line = above.count("\n") + 1

@@ -66,7 +66,7 @@ def _lowest_names(rows: list[Row], body: Body) -> int:
     """The first wide row, or new names further down: a block of settings has numbers too."""
     upper = [cells for _, cells in rows[: min(len(rows) // 2 + 1, _SETTINGS_ROWS)] if body.numeric]
     unlike = (cells for cells in upper if body.is_no_data(cells) or body.is_axis(cells))
-    return max([_first_wide(rows, body), *map(upper.index, filter(body.may_be_named_by, unlike))])
+    return max([_first_wide(rows, body), *map(upper.index, filter(body.is_spanned_by, unlike))])
 
 
 def _statistics(cells: list[str]) -> int:
