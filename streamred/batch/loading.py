@@ -15,7 +15,7 @@ from streamred.formats.files.opening import read_table
 from streamred.formats.schema import LoadedTable
 from streamred.formats.terms import in_python, worded
 from streamred.jit.heap import trim_heap
-from streamred.model.decoded import Rejections
+from streamred.model.decoded import Rejections, skipped
 from streamred.model.errors import UsageError
 from streamred.model.group import Group
 from streamred.model.settings.declarations import refuse_unknown, settings_of, texts
@@ -88,8 +88,7 @@ def warn_of_reading(data: Dataset, options: Mapping[str, Any], *, layout_too: bo
         causes = ", ".join(f"{name!r} ({cause})" for name, cause in islice(ignored.items(), 5))
         notes.append(f"Left out {len(ignored):,} of the columns, such as {causes}")
     if rejections:
-        first = "; ".join(in_python(str(rejection)) for rejection in rejections[:3])
-        notes.append(f"Skipped {len(rejections):,} of the rows, such as {first}")
+        notes.append(in_python(skipped(rejections, "rows")))
     for note in notes:
         warnings.warn(note, stacklevel=4)
 

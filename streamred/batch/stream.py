@@ -9,7 +9,8 @@ from streamred.engine import intake
 from streamred.engine.reducer import Reducer
 from streamred.formats.files.logs import read_log
 from streamred.formats.files.opening import read_table
-from streamred.model.decoded import Rejection, Rejections
+from streamred.formats.terms import in_python, worded
+from streamred.model.decoded import Rejection, Rejections, skipped
 from streamred.model.errors import DataError, UsageError, placed
 from streamred.model.group import Group
 from streamred.model.results import Change, Summary
@@ -50,6 +51,7 @@ class ReadingReducer:
         decision: str | None = None,
         default_class: Any = None,
         wait: Any = None,
+        missing: Iterable[str] = (),
         **settings: Any,
     ) -> None:
         refuse_unknown(settings, _SETTINGS)
@@ -60,6 +62,7 @@ class ReadingReducer:
             with placed("labels."):
                 labels = Labels(by=by, default=default_class, wait=wait)
         given: dict[str, Any] = {"attributes": attributes, "time": time, "decision": decision}
+        given["missing"] = missing
         self._options = TableOptions(readings=self._readings, labels=labels, **given, **settings)
         self.reducer = Reducer.from_settings(self._options.settings(self._options.schema()))
         self._aggregator = Aggregator(self._readings, labels, self.reducer)
@@ -75,6 +78,7 @@ class ReadingReducer:
         """Of readings, keys and spans, and of the windows that the table does not hold."""
         return self._aggregator.counts()
 
+    @worded(in_python)
     def add(self, readings: Any = None, now: float | None = None) -> Change | None:
         """Take in a frame, a mapping of columns or a list of dicts. Without any, time passes."""
         schema = self._options.schema()
@@ -84,12 +88,15 @@ class ReadingReducer:
         table = read_table(columns, self._options)
         known = self.reducer.settings.categories
         if texts := [name for name in table.layout.schema.categories if name not in known]:
-            raise DataError(f"{texts[0]!r} holds text. Name it in `categories`.")
+            raise DataError(
+                f"{texts[0]!r} holds text. Name it in `categories`, or list the text in `missing`."
+            )
         if self._aggregator.excess_keys(table.group) is not None:
             raise DataError(f"by: there are over {MAX_KEYS:,} keys. Check that it names a machine.")
         _warn_of(table.rejections, "readings")
         return self._process(table.group, now=now)
 
+    @worded(in_python)
     def label(self, spans: Any, now: float | None = None, **columns: str) -> Change | None:
         """Add or correct spans, given as readings are or as a file.
 
@@ -108,11 +115,13 @@ class ReadingReducer:
         _warn_of(log.rejections, "spans")
         return self._process(spans=log.spans, now=now)
 
+    @worded(in_python)
     def withdraw(self, ids: Iterable[Any] | Any, now: float | None = None) -> Change | None:
         """Take back the spans that have these ids."""
         names = map(str, intake.as_object_names(ids).tolist())
         return self._process(spans=[Span("", 0, 0, "", n, deleted=True) for n in names], now=now)
 
+    @worded(in_python)
     def flush(self, now: float | None = None) -> Change | None:
         """Close every window and end every wait, as the end of a file does. More may still come."""
         return self._process(now=now, final=True)
@@ -127,7 +136,7 @@ class ReadingReducer:
     ) -> Change | None:
         objects = self._aggregator.process(readings, spans, intake.as_real_time(now), final=final)
         if (excess := self.reducer.excess_classes(objects)) is not None:
-            warnings.warn(f"Left out {excess.sum():,} windows: too many classes.", stacklevel=3)
+            warnings.warn(f"Left out {excess.sum():,} windows: too many classes.", stacklevel=4)
             objects = objects[~excess]
         return self.reducer.apply(objects, now)
 
@@ -151,5 +160,4 @@ def _columns(rows: Any, expected: Iterable[str] = ()) -> Any:
 
 def _warn_of(rejections: Rejections | list[Rejection], what: str) -> None:
     if rejections:
-        first = "; ".join(map(str, rejections[:3]))
-        warnings.warn(f"Skipped {len(rejections):,} of the {what}, such as {first}", stacklevel=3)
+        warnings.warn(in_python(skipped(rejections, what)), stacklevel=4)

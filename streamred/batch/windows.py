@@ -10,7 +10,7 @@ from streamred.formats.files.logs import Log, read_log
 from streamred.formats.files.opening import open_table
 from streamred.formats.inference.notes import some
 from streamred.formats.schema import LoadedTable
-from streamred.model.decoded import Rejections
+from streamred.model.decoded import Rejections, skipped
 from streamred.model.errors import DataError
 from streamred.model.group import Group
 from streamred.model.schema import NO_CLASS
@@ -18,8 +18,6 @@ from streamred.model.settings.readings import Readings, Span
 from streamred.model.settings.reduct import Settings
 from streamred.model.settings.table import TableOptions
 from streamred.readings.aggregator import Aggregator, Counts
-
-_SHOWN_REJECTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -85,8 +83,7 @@ def _notes(log: Log, spans: list[Span], objects: Group, counts: Counts) -> Itera
     """`spans` are those that the log's own corrections leave."""
     yield from log.notes
     if log.rejections:
-        first = "; ".join(map(str, log.rejections[:_SHOWN_REJECTIONS]))
-        yield f"Skipped {len(log.rejections):,} of the spans in {log.name}, such as {first}"
+        yield skipped(log.rejections, f"spans in {log.name}")
     if unlabelled := counts.waiting + counts.dropped:
         yield (
             f"{unlabelled:,} windows touch no span, and were left out. "

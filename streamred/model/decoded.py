@@ -92,6 +92,12 @@ class Rejections:
         return f"Rejections({dict(self.counts)})"
 
 
+def skipped(rejections: Rejections | list[Rejection], what: str) -> str:
+    """A note that counts them, and shows the first few."""
+    first = " ".join(map(str, rejections[:3]))
+    return f"Skipped {len(rejections):,} of the {what}, such as {first}"
+
+
 @dataclass(frozen=True)
 class Entry:
     """An object as plain values, for input that is too sparse to need arrays."""

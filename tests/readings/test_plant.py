@@ -207,6 +207,17 @@ def test_evidence_does_not_remember_default_labels_that_were_corrected():
     assert late.evidence.accuracy == pytest.approx(early.evidence.accuracy, abs=0.05)
 
 
+def test_a_stream_offers_missing_as_an_argument_and_takes_it():
+    rows = SCANS[:40].astype({"flow": object})
+    rows.loc[0, "flow"] = "I/O Timeout"
+    strict, lenient = new_stream(), new_stream(missing=["I/O Timeout"])
+    with pytest.warns(UserWarning, match=r"`missing=\['I/O Timeout'\]`") as caught:
+        strict.add(rows)
+    lenient.add(rows)
+    assert caught[0].filename == __file__
+    assert (strict.counts().readings, lenient.counts().readings) == (39, 40)
+
+
 def test_a_stream_takes_single_dicts_and_closes_by_the_real_time():
     stream = new_stream()
     stream.add([{"machine": "a", "time": 10, "flow": 1.5}], now=1000)

@@ -20,6 +20,7 @@ from streamred.formats.schema import LoadedTable
 from streamred.formats.terms import in_python, worded
 from streamred.formats.writing import csv_text
 from streamred.model.arrays import NO_ROWS, Bools, Ints
+from streamred.model.decoded import skipped
 from streamred.model.errors import DataError, UsageError
 from streamred.model.results import ObjectName, Status
 from streamred.model.schema import NO_CLASS
@@ -67,9 +68,8 @@ class RuleSet:
     ) -> Score:
         """How well the rules do on rows whose classes are known."""
         table = self.reading.read(data, self.tested, options, classes)
-        if rejections := table.rejections:
-            first = in_python(str(rejections[0]))
-            warnings.warn(f"Skipped {len(rejections):,} of the rows, such as {first}", stacklevel=3)
+        if table.rejections:
+            warnings.warn(in_python(skipped(table.rejections, "rows")), stacklevel=3)
         return self.score(table, fallback)
 
     def read(self, data: Any, options: Mapping[str, Any]) -> LoadedTable:
