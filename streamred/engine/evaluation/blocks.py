@@ -129,14 +129,16 @@ def drifting_slowly(
 
 def _residuals(bounds: Floats, classes: Ints) -> tuple[Ints, Floats]:
     """For each bound that varies: its attribute, and its ranks less their class's mean."""
-    owners, lines, shares = [], [], np.bincount(classes) / len(classes)
+    owners: list[int] = []
+    shares = np.bincount(classes) / len(classes)
     # An outage, as of an unplugged sensor, can serve as a clock only for classes that last.
     do_classes_last = 2 * np.count_nonzero(classes[1:] == classes[:-1]) > len(classes) * (
         1 + shares @ shares
     )
-    sides = np.ascontiguousarray(bounds.T)
+    sides = bounds.T.copy()  # the residuals take the place of bounds that have been read
+    has_width = (sides[::2] < sides[1::2]).any(axis=1)
     for side, bound in enumerate(sides):
-        if side % 2 and not (sides[side - 1] < bound).any():
+        if side % 2 and not has_width[side // 2]:
             continue  # a point's two bounds are one
         _, codes, counts = np.unique(bound, return_inverse=True, return_counts=True)
         ranks = (counts.cumsum() - counts / 2)[codes]
@@ -145,9 +147,9 @@ def _residuals(bounds: Floats, classes: Ints) -> tuple[Ints, Floats]:
         line = known * (ranks - means[classes])
         # What a class all but decides has only a few stray values left, which show nothing.
         if np.count_nonzero(abs(line) > abs(line).max() / 4) >= FEWEST_ROWS / 3:
+            sides[len(owners)] = line / sqrt(line @ line)
             owners.append(side // 2)
-            lines.append(line / sqrt(line @ line))
-    return np.array(owners, np.int64), np.array(lines).reshape(len(lines), len(classes))
+    return np.array(owners, np.int64), sides[: len(owners)]
 
 
 def _remembers(residuals: Floats) -> Bools:
@@ -155,7 +157,9 @@ def _remembers(residuals: Floats) -> Bools:
     _, stretches, length = residuals.shape
     lags = min(LONGEST_LAG, length // 8)
     size = 1 << (length + lags).bit_length()
-    power = (abs(np.fft.rfft(residuals, size)) ** 2).sum(axis=1)
+    power = np.empty((len(residuals), size // 2 + 1))
+    for bound, own in enumerate(residuals):  # the spectra of all would take four times their room
+        power[bound] = (abs(np.fft.rfft(own, size)) ** 2).sum(axis=0)
     correlations = np.fft.irfft(power, size)[:, 1 : lags + 1]
     luck = sqrt(2 * np.log(correlations.size + 1) / (stretches * length))
     return np.asarray((correlations > MEMORY + luck).any(axis=1))

@@ -24,6 +24,7 @@ NEWCOMERS_PART = 0.25  # a new class lies within this last part of the table
 TAIL = 0.01  # the share of values at each end that may be wild
 REACH = 3  # wild values are pulled in to so many times the range of the others
 CATEGORY_STEP = 4  # between codes: more than any two categories count as apart
+AT_ONCE = 32  # attributes, since scaling takes several copies of their values
 
 Scaled = NDArray[np.float32]
 
@@ -80,6 +81,9 @@ def has_newcomer(sample: Sample, held: int) -> bool:
 
 def scaled(task: Task, rows: Ints, attributes: Sequence[int]) -> Scaled:
     """(attributes, 2, rows). Bounds are standardised, and a missing one is the mean."""
+    if len(attributes) > AT_ONCE:
+        starts = range(0, len(attributes), AT_ONCE)
+        return np.concatenate([scaled(task, rows, attributes[at : at + AT_ONCE]) for at in starts])
     values = np.ascontiguousarray(task.values[rows[:, None], attributes].transpose(1, 2, 0))
     result = _standardised(tamed(values))
     for place, attribute in enumerate(attributes):

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from streamred.engine.selection.sample import CATEGORY_STEP, Sample, scaled
+from streamred.engine.selection.sample import AT_ONCE, CATEGORY_STEP, Sample, scaled
 from streamred.engine.selection.task import Task
 from streamred.model.arrays import Floats
 
 SHORTLIST = 128  # attributes that the search tries; its time grows with them
 BINS = 12  # half a standard deviation wide; the outer two are open
-AT_ONCE = 128  # attributes; it bounds the memory
 
 
 def shortlist(task: Task, sample: Sample, held: set[int]) -> tuple[list[int], list[int]]:
