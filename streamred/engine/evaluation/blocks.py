@@ -136,7 +136,7 @@ def _residuals(bounds: Floats, classes: Ints) -> tuple[Ints, Floats]:
         1 + shares @ shares
     )
     sides = bounds.T.copy()  # the residuals take the place of bounds that have been read
-    has_width = (sides[::2] < sides[1::2]).any(axis=1)
+    has_width = np.count_nonzero(sides[::2] < sides[1::2], axis=1) > 0
     for side, bound in enumerate(sides):
         if side % 2 and not has_width[side // 2]:
             continue  # a point's two bounds are one
