@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -78,10 +79,11 @@ class Chunk:
     def of_rows(
         rows: Sequence[Sequence[str]], lines: Sequence[int], rejections: Sequence[Rejection] = ()
     ) -> "Chunk":
-        def column(index: int, _use: Use) -> Column:
+        @cache  # a workbook's one chunk serves every pass
+        def column(index: int) -> Column:
             return Column.of_texts([row[index] for row in rows])
 
-        return Chunk(column, np.array(lines, np.int64), list(rejections))
+        return Chunk(lambda index, _: column(index), np.array(lines, np.int64), list(rejections))
 
 
 @dataclass

@@ -122,12 +122,12 @@ class Profile:
         sample, self.largest = lo[::stride], np.fmax.reduce(lo, initial=self.largest)
         if not len(self.numbers):
             self.numbers, self.upper_numbers, self.stride = sample, hi[::stride], stride
-        if column.texts and self.mostly_values and not (self.fractional and self.is_continuous):
-            self._find_codes(column.texts)
         sample = sample[np.isfinite(sample)]
         self.fractional = self.fractional or bool((sample != np.floor(sample)).any())
         if (distinct := len(set(sample.tolist()))) > self.distinct:
             self.distinct, self.sampled = distinct, len(sample)
+        if column.texts and self.mostly_values and not (self.fractional and self.is_continuous):
+            self._find_codes(column.texts)
 
     def _count_texts(self, texts: Sequence[str], codes: Ints, kinds: Ints) -> None:
         frequency = np.bincount(codes.astype(np.intp), minlength=len(texts))
